@@ -1,0 +1,74 @@
+"""Checks and conversions of the arrays that a caller passes."""
+
+from typing import Any
+
+import numpy as np
+
+from conformance.spec.dtypes import BFLOAT16, FLOAT16, KINDS, Array, DType, is_inexact
+from conformance.spec.families import FAMILIES
+from conformance.spec.model import Spec
+from conformance.spec.signature import Signature
+
+
+def as_host_array(operand: Any) -> Array:
+    """A NumPy array that kernels can address. Only an unaligned or byte-swapped one is copied."""
+    if type(operand) is not np.ndarray:
+        if isinstance(operand, np.ma.MaskedArray):
+            raise TypeError("masked arrays are not supported: pass array.filled() or array.data")
+        exported = hasattr(operand, "__dlpack__") and not isinstance(operand, np.ndarray)
+        operand = np.from_dlpack(operand) if exported else np.asarray(operand)
+    dtype = operand.dtype
+    if dtype not in KINDS:
+        if dtype.newbyteorder() not in KINDS:
+            raise TypeError(f"arrays of dtype {dtype} are not supported")
+        return operand.astype(dtype.newbyteorder())
+    # A complex array counts as aligned when its parts are, but strides must be whole elements.
+    ragged = dtype.kind == "c" and any(stride % dtype.itemsize for stride in operand.strides)
+    return operand if operand.flags.aligned and not ragged else operand.copy()
+
+
+def scalar_array(value: complex, dtype: DType) -> Array:
+    """A Python scalar in an op's dtype. An integer that does not fit raises OverflowError, as in NumPy."""
+    with np.errstate(over="ignore"):
+        return np.array(float(value) if is_inexact(dtype) and isinstance(value, int) else value, dtype)
+
+
+def check_out(spec: Spec, signature: Signature, out: Any, array_type: type) -> tuple[Any, ...]:
+    """`out` as one array for each output. Raises as NumPy would where they cannot take the result."""
+    targets = out if isinstance(out, tuple) else (out,)
+    if len(targets) != len(spec.outputs):
+        problem = ValueError if isinstance(out, tuple) else TypeError
+        raise problem(
+            f"out must be a tuple of {len(spec.outputs)} for {spec.name}, one array for each output"
+        )
+    for target in targets:
+        if not isinstance(target, np.ndarray | array_type):
+            raise TypeError(f"out must be an array, not {type(target).__name__}")
+        _check_target(spec, signature, target)
+    if len({target.shape for target in targets}) > 1:
+        raise ValueError("the arrays in out must have the same shape")
+    return targets
+
+
+def _check_target(spec: Spec, signature: Signature, target: Any) -> None:
+    shape, dtype = signature.shape, signature.result_dtype
+    if target.shape != shape:
+        stretches = (
+            FAMILIES[spec.family].in_place and np.broadcast_shapes(shape, target.shape) == target.shape
+        )
+        if not stretches:
+            raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
+    if target.dtype != dtype and not _can_store(dtype, target.dtype):
+        raise TypeError(f"out has dtype {target.dtype}, which cannot take a {dtype} result")
+    if isinstance(target, np.ndarray) and not target.flags.writeable:
+        raise ValueError("out is read-only")
+    repeats = any(size > 1 and not stride for size, stride in zip(target.shape, target.strides, strict=True))
+    if repeats and 0 not in target.shape:
+        raise ValueError("out is a broadcast view: several of its elements share one address")
+
+
+def _can_store(result: DType, target: DType) -> bool:
+    if target not in KINDS and target.newbyteorder() not in KINDS:
+        return False
+    source, destination = (FLOAT16 if dtype == BFLOAT16 else dtype for dtype in (result, target))
+    return np.can_cast(source, destination, "same_kind")

@@ -1,0 +1,46 @@
+"""What the sets that compute on NumPy arrays share."""
+
+from typing import Any
+
+import numpy as np
+
+from backends.arguments import as_host_array
+from backends.kernel_set import KernelSet
+from conformance.errors import UsageError
+from conformance.spec.dtypes import Array, DType
+from conformance.spec.families import Shape
+
+
+class HostSet(KernelSet[Array]):
+    array_type = np.ndarray
+
+    def __init__(self, option: str | None = None) -> None:
+        if option is not None:
+            raise UsageError(f"this backend runs on the CPU alone; leave out ':{option}'")
+
+    def asarray(self, array: Any) -> Array:
+        return as_host_array(array)
+
+    def to_numpy(self, array: Array) -> Array:
+        return as_host_array(array)
+
+    def as_strided(self, buffer: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+        size = buffer.itemsize
+        return np.ndarray(shape, buffer.dtype, buffer, offset * size, [stride * size for stride in strides])
+
+    def synchronize(self, result: Any = None) -> None:
+        """Host kernels have finished when they return."""
+
+    def _empty(self, shape: Shape, dtype: DType, order: Shape | None) -> Array:
+        if order is None:
+            return np.empty(shape, dtype)
+        return np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+
+    def _overlap(self, first: Array, second: Array) -> bool:
+        return np.may_share_memory(first, second)
+
+    def _same_view(self, first: Array, second: Array) -> bool:
+        return first is second or (
+            (first.shape, first.strides, first.itemsize) == (second.shape, second.strides, second.itemsize)
+            and first.ctypes.data == second.ctypes.data
+        )

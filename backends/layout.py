@@ -1,0 +1,205 @@
+"""The layout planner: broadcasts, sorts and merges axes, and names the loop that is left.
+
+Strides and offsets count elements. An offset is from an operand's element at index (0, 0, ...).
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+from conformance.spec.families import Shape
+
+# The variable lets small arrays reach the 64-bit index path.
+NARROW_INDEX_LIMIT = int(os.environ.get("CONFORMANCE_NARROW_INDEX_LIMIT", 2**31 - 1))
+
+
+class LayoutClass(StrEnum):
+    SCALAR_SCALAR = "scalar-scalar"
+    """Every input is one element."""
+    SCALAR_VECTOR = "scalar-vector"
+    """The first input is one element; the others are contiguous or one element."""
+    VECTOR_SCALAR = "vector-scalar"
+    """The first input is contiguous, and a later one is one element."""
+    VECTOR_VECTOR = "vector-vector"
+    STRIDED_1 = "strided-1"
+    STRIDED_2 = "strided-2"
+    STRIDED_3 = "strided-3"
+    GENERAL = "general"
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """Nested loops, the outermost first, with each operand's strides. There is at least one."""
+
+    shape: Shape
+    strides: tuple[Shape, ...]
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class ElementwisePlan:
+    """Operands are the inputs, then the outputs."""
+
+    loop: Loop
+    offsets: Shape
+    layout: LayoutClass
+    wide_index: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AxisPlan:
+    """One line of work (`along`) for each index of `across`. Operands are the input, then the output."""
+
+    across: Loop
+    along: Loop
+    offsets: Shape
+    wide_index: bool
+
+
+def element_strides(array: Any) -> Shape:
+    size = array.dtype.itemsize
+    return tuple([stride // size for stride in array.strides])
+
+
+def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    """Strides without gaps, for axes laid out in `order` from the outermost."""
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)
+
+
+def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
+    stretched = tuple(0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True))
+    return (0,) * (len(target) - len(shape)) + stretched
+
+
+def extent(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """The lowest and highest offsets that a non-empty view touches."""
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(reach for reach in reaches if reach < 0), sum(reach for reach in reaches if reach > 0)
+
+
+@lru_cache(maxsize=1024)
+def shared_order(shape: Shape, inputs: tuple[tuple[Shape, Shape], ...]) -> Shape | None:
+    """The axis order in memory of the full-sized inputs (shape, strides), if they agree and it is not C's."""
+    orders = {
+        tuple(sorted(range(len(shape)), key=lambda axis: -abs(strides[axis])))
+        for own, strides in inputs
+        if own == shape and all(strides)
+    }
+    order = orders.pop() if len(orders) == 1 else None
+    return None if order == tuple(range(len(shape))) else order
+
+
+def plan_elementwise(inputs: Sequence[Any], outputs: Sequence[Any]) -> ElementwisePlan:
+    """Plan a pass over arrays (anything with shape, byte strides and dtype) in the first output's order."""
+    return _plan_elementwise(tuple([_view(array) for array in (*inputs, *outputs)]), len(inputs))
+
+
+def plan_reduction(x: Any, out: Any, axes: Shape, *, ordered: bool = False) -> AxisPlan:
+    """Plan a reduction of `axes`. Unless `ordered` (argmin), their elements are visited in memory order."""
+    strides, kept = element_strides(x), [axis for axis in range(x.ndim) if axis not in axes]
+    out_strides = element_strides(out)
+    if out.ndim < x.ndim:
+        out_strides = tuple(out_strides[kept.index(axis)] if axis in kept else 0 for axis in range(x.ndim))
+    out_strides = tuple(0 if axis in axes else stride for axis, stride in enumerate(out_strides))
+    return _plan_along(x.shape, (strides, out_strides), axes, ordered, False)
+
+
+def plan_scan(x: Any, out: Any, axis: int | None, *, reverse: bool = False) -> AxisPlan:
+    """Plan lines that are read and written in order. With no axis there is one, over all of `x` in C order.
+
+    A reverse scan is planned as a forward scan of the flipped views.
+    """
+    out_strides = element_strides(out)
+    if axis is None:
+        out_strides = tuple(stride * out_strides[0] for stride in dense_strides(x.shape))
+    axes = tuple(range(x.ndim)) if axis is None else (axis % x.ndim,)
+    return _plan_along(x.shape, (element_strides(x), out_strides), axes, True, reverse)
+
+
+_Axis = tuple[int, Shape]
+"""A size, and each operand's stride."""
+
+
+def _view(array: Any) -> tuple[Shape, Shape, int]:
+    return array.shape, array.strides, array.dtype.itemsize
+
+
+@lru_cache(maxsize=1024)
+def _plan_elementwise(views: tuple[tuple[Shape, Shape, int], ...], input_count: int) -> ElementwisePlan:
+    shape = views[input_count][0]
+    strides = [broadcast_strides(own, tuple(s // size for s in steps), shape) for own, steps, size in views]
+    offsets = [0] * len(views)
+    loop = _merge(_memory_order(_axes(shape, strides, range(len(shape))), input_count, offsets), len(views))
+    return ElementwisePlan(loop, tuple(offsets), _classify(loop, input_count), _is_wide(shape, strides))
+
+
+@lru_cache(maxsize=1024)
+def _plan_along(
+    shape: Shape, strides: tuple[Shape, Shape], axes: Shape, ordered: bool, flip: bool
+) -> AxisPlan:
+    offsets = [0, 0]
+    across = _axes(shape, strides, [axis for axis in range(len(shape)) if axis not in axes])
+    along = _axes(shape, strides, axes)
+    if not ordered:
+        along = _memory_order(along, 0, offsets)
+    elif flip:
+        along = [_flip(axis, offsets) for axis in along]
+    across = _memory_order(across, 0, offsets)
+    return AxisPlan(_merge(across, 2), _merge(along, 2), tuple(offsets), _is_wide(shape, strides))
+
+
+def _axes(shape: Shape, strides: Sequence[Shape], chosen: Sequence[int]) -> list[_Axis]:
+    return [(shape[axis], tuple(own[axis] for own in strides)) for axis in chosen if shape[axis] != 1]
+
+
+def _flip(axis: _Axis, offsets: list[int]) -> _Axis:
+    size, strides = axis
+    for operand, stride in enumerate(strides):
+        offsets[operand] += max(size - 1, 0) * stride
+    return size, tuple(-stride for stride in strides)
+
+
+def _memory_order(axes: list[_Axis], leader: int, offsets: list[int]) -> list[_Axis]:
+    """Order the axes so that one operand is walked forwards, with its least stride innermost."""
+    forward = [_flip(axis, offsets) if axis[1][leader] < 0 else axis for axis in axes]
+    return sorted(forward, key=lambda axis: (axis[1][leader] != 0, -axis[1][leader]))
+
+
+def _merge(axes: list[_Axis], operand_count: int) -> Loop:
+    merged: list[_Axis] = []
+    for size, strides in axes:
+        if merged and merged[-1][1] == tuple(size * stride for stride in strides):
+            size *= merged.pop()[0]
+        merged.append((size, strides))
+    sizes, by_axis = zip(*(merged or [(1, (0,) * operand_count)]), strict=True)
+    return Loop(sizes, tuple(zip(*by_axis, strict=True)))
+
+
+def _classify(loop: Loop, input_count: int) -> LayoutClass:
+    if loop.size == 1:
+        return LayoutClass.SCALAR_SCALAR
+    if len(loop.shape) > 1:
+        return {2: LayoutClass.STRIDED_2, 3: LayoutClass.STRIDED_3}.get(len(loop.shape), LayoutClass.GENERAL)
+    steps = [strides[0] for strides in loop.strides]
+    inputs, outputs = set(steps[:input_count]), set(steps[input_count:])
+    if outputs != {1} or not inputs <= {0, 1}:
+        return LayoutClass.STRIDED_1
+    if len(inputs) == 1:
+        return LayoutClass.VECTOR_VECTOR if steps[0] else LayoutClass.SCALAR_SCALAR
+    return LayoutClass.VECTOR_SCALAR if steps[0] else LayoutClass.SCALAR_VECTOR
+
+
+def _is_wide(shape: Shape, strides: Sequence[Shape]) -> bool:
+    spans = [high - low for low, high in (extent(shape, own) for own in strides)]
+    return max(prod(shape), *spans) > NARROW_INDEX_LIMIT

@@ -1,0 +1,1 @@
+"""An exact-oracle test harness for array kernels."""

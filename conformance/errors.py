@@ -1,0 +1,16 @@
+"""Errors that are the user's to mend, shown without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(ValueError):
+    """Bad input: the message says what is wrong and, where it can, how to mend it."""
+
+
+def unknown(what: str, name: str, choices: Iterable[str]) -> UsageError:
+    """The error for a name that matches nothing, with the nearest names that would."""
+    choices = sorted(choices)
+    nearest = get_close_matches(name.lower(), choices, n=3, cutoff=0.5)
+    hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"choose from {', '.join(choices)}"
+    return UsageError(f"unknown {what} {name!r}: {hint}")

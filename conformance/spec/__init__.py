@@ -1,0 +1,1 @@
+"""What an op means: the model of a spec, and the loader of its YAML."""

@@ -1,0 +1,150 @@
+"""The dtypes that specs can name, their formats, and how they promote."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from conformance.errors import unknown
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Kind = Literal["bool", "signed", "unsigned", "float", "complex"]
+
+BOOL, INT64, UINT64 = np.dtype(bool), np.dtype("int64"), np.dtype("uint64")
+FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+_BY_KIND: dict[Kind, tuple[DType, ...]] = {
+    "bool": (BOOL,),
+    "signed": tuple(np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)),
+    "unsigned": tuple(np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)),
+    "float": (FLOAT16, BFLOAT16, FLOAT32, FLOAT64),
+    "complex": (np.dtype("complex64"), np.dtype("complex128")),
+}
+KINDS: dict[DType, Kind] = {dtype: kind for kind, members in _BY_KIND.items() for dtype in members}
+# `dtype.name` is computed anew on each access, which shows in a kernel call on a small array.
+NAMES: dict[DType, str] = {dtype: dtype.name for dtype in KINDS}
+DTYPES: dict[str, DType] = {name: dtype for dtype, name in NAMES.items()}
+
+GROUPS: dict[str, tuple[DType, ...]] = {
+    **{kind: members for kind, members in _BY_KIND.items()},  # noqa: C416 (widens the key type)
+    "half": (FLOAT16, BFLOAT16),
+    "integer": _BY_KIND["signed"] + _BY_KIND["unsigned"],
+    "real": _BY_KIND["signed"] + _BY_KIND["unsigned"] + _BY_KIND["float"],
+    "all": tuple(KINDS),
+}
+_SPELLINGS = {
+    **{f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{"bf16": "bfloat16", "c64": "complex64", "c128": "complex128", "double": "float64"},
+}
+
+
+def dtypes_named(name: str) -> tuple[DType, ...]:
+    """The dtypes that a name stands for: one (`float32`, `f32`) or a group (`integer`)."""
+    key = name.strip().lower()
+    key = _SPELLINGS.get(key, key)
+    if key in DTYPES:
+        return (DTYPES[key],)
+    if key in GROUPS:
+        return GROUPS[key]
+    raise unknown("dtype", name, {*DTYPES, *GROUPS})
+
+
+def as_dtype(value: Any) -> DType:
+    """One dtype, from a name or from anything that `numpy.dtype` takes."""
+    if isinstance(value, str):
+        named = dtypes_named(value)
+        if len(named) > 1:
+            raise unknown("dtype", value, DTYPES)
+        return named[0]
+    dtype = np.dtype(value)
+    if dtype not in KINDS:
+        raise TypeError(f"dtype {dtype} is not supported")
+    return dtype
+
+
+def is_inexact(dtype: DType) -> bool:
+    return KINDS[dtype] in ("float", "complex")
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of a complex number's parts; any other dtype is its own."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if KINDS[dtype] == "complex" else dtype
+
+
+def bits_of(array: Array) -> Array:
+    """The bit patterns of a real array, as unsigned integers."""
+    return array.view(f"u{array.dtype.itemsize}")
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    precision: int
+    """Significant bits, the hidden one included."""
+    least_exponent: int
+    """The least subnormal is 2 to this power."""
+    max: float
+    tiny: float
+    """The least normal number."""
+
+    @property
+    def least(self) -> float:
+        return math.ldexp(1, self.least_exponent)
+
+    @property
+    def roundoff(self) -> float:
+        """The largest relative error of one rounding."""
+        return math.ldexp(1, -self.precision)
+
+
+@cache
+def float_format(dtype: DType) -> FloatFormat:
+    info = ml_dtypes.finfo(real_dtype(dtype))
+    return FloatFormat(info.nmant + 1, info.minexp - info.nmant, float(info.max), float(info.tiny))
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+@cache
+def promote(first: DType, second: DType) -> DType:
+    """The Array API's promotion within a kind, and NumPy's across kinds.
+
+    bfloat16 promotes as float16 does, and the two together give float32. uint64 with a signed integer is
+    refused, since no dtype holds both.
+    """
+    if first == second:
+        return first
+    if BFLOAT16 in (first, second):
+        other = second if first == BFLOAT16 else first
+        if other == FLOAT16:
+            return FLOAT32
+        common = promote(FLOAT16, other)
+        return BFLOAT16 if common == FLOAT16 else common
+    if UINT64 in (first, second) and "signed" in (KINDS[first], KINDS[second]):
+        raise TypeError(f"no dtype holds both {first} and {second}: convert one with astype")
+    return np.promote_types(first, second)
+
+
+_SCALAR_DEFAULTS: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: DTYPES["complex128"]}
+PYTHON_SCALARS = frozenset(_SCALAR_DEFAULTS)
+
+
+def promote_scalar(dtype: DType | None, scalar: type) -> DType:
+    """A Python scalar takes the arrays' dtype, unless it is of a higher kind."""
+    if dtype is None or dtype == BOOL:
+        return _SCALAR_DEFAULTS[scalar]
+    if scalar is complex and is_inexact(dtype):
+        return promote(dtype, DTYPES["complex64"])
+    if scalar in (float, complex) and not is_inexact(dtype):
+        return _SCALAR_DEFAULTS[scalar]
+    return dtype

@@ -1,0 +1,73 @@
+"""Field types shared by the YAML files that users write."""
+
+import math
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints
+
+from conformance.spec import formula
+from conformance.spec.dtypes import DType, dtypes_named
+
+T = TypeVar("T")
+
+
+class Record(BaseModel):
+    """A misspelt key is an error, never ignored."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        use_attribute_docstrings=False,
+        coerce_numbers_to_str=True,
+    )
+
+
+def read_number(value: Any) -> Any:
+    """A number as people spell it: 1e-8, -0, .inf, NaN, 0x1p-149."""
+    if not isinstance(value, str):
+        return value
+    sign, node = 1.0, formula.parse(value)
+    if isinstance(node, formula.Apply) and node.function == "negative":
+        sign, node = -1.0, node.arguments[0]
+    if isinstance(node, formula.Number):
+        return sign * (float(node.value) if node.value < 2**1024 - 2**970 else math.inf)
+    if isinstance(node, formula.Name) and node.name in ("inf", "nan"):
+        return sign * float(node.name)
+    raise ValueError(f"{value!r} is not a number")
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _parsed(text: str) -> str:
+    formula.parse(text)
+    return text
+
+
+def _dtype_name(name: str) -> str:
+    dtypes_named(name)
+    return name
+
+
+def _keyed_by_dtype(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"all": value}
+
+
+Float = Annotated[float, BeforeValidator(read_number)]
+Formula = Annotated[str, AfterValidator(_parsed)]
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
+DTypeName = Annotated[str, AfterValidator(_dtype_name)]
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(listed, json_schema_input_type=Any)]
+PerDType = Annotated[dict[DTypeName, T], BeforeValidator(_keyed_by_dtype, json_schema_input_type=Any)]
+
+
+def expand(names: tuple[str, ...]) -> tuple[DType, ...]:
+    return tuple(dict.fromkeys(dtype for name in names for dtype in dtypes_named(name)))
+
+
+def pick(table: dict[str, T], dtype: DType) -> T | None:
+    """A dtype's entry in a table keyed by dtypes and groups. The narrowest key wins."""
+    keys = [key for key in table if dtype in dtypes_named(key)]
+    return table[min(keys, key=lambda key: len(dtypes_named(key)))] if keys else None

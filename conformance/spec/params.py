@@ -1,0 +1,117 @@
+"""An op's keyword parameters: their types, defaults and limits."""
+
+import math
+import operator
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, model_validator
+
+from conformance.spec.dtypes import as_dtype
+from conformance.spec.fields import Float, Record, listed, read_number
+
+
+class Param(Record):
+    type: Literal["float", "int", "ints", "bool", "choice", "dtype", "axis", "axes"] = "float"
+    default: Any = None
+    """Left out, the parameter is required."""
+    tries: tuple[Any, ...] = ()
+    """The values that generated cases use besides the default."""
+    choices: tuple[str, ...] = ()
+    minimum: Float = -math.inf
+    maximum: Float = math.inf
+    positive: bool = False
+    note: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_values(cls, fields: Any) -> Any:
+        fields = dict(fields) if isinstance(fields, dict) else {"default": fields}
+        kind = fields.get("type", "float")
+        if "default" in fields:
+            fields["default"] = _from_text(kind, fields["default"])
+        fields["tries"] = [_from_text(kind, value) for value in listed(fields.get("tries", ()))]
+        return fields
+
+    @model_validator(mode="after")
+    def _check_values(self) -> "Param":
+        if self.required and not self.candidates:
+            raise ValueError("give a default, or values to try")
+        return self
+
+    @property
+    def required(self) -> bool:
+        return "default" not in self.model_fields_set
+
+    @property
+    def candidates(self) -> tuple[Any, ...]:
+        """Every value that generated cases use, the plainest first."""
+        default = () if self.required else (self.default,)
+        switches = (False, True) if self.type == "bool" else ()
+        values = (*default, *self.tries, *switches, *self.choices)
+        return tuple(dict.fromkeys(self.accept("a value", value) for value in values))
+
+    def accept(self, name: str, value: Any) -> Any:
+        """The value in its normal form. Raises TypeError or ValueError, naming the argument."""
+        if value is None and not self.required and self.default is None:
+            return None
+        try:
+            value = self._convert(value)
+        except TypeError:
+            raise TypeError(f"{name} must be {_DESCRIPTIONS[self.type]}, not {value!r}") from None
+        if self.choices and value not in map(self._convert, self.choices):
+            raise ValueError(f"{name} must be one of {', '.join(self.choices)}, not {value!r}")
+        if self.type in ("float", "int", "ints"):
+            for number in listed(value):
+                self._check_range(name, number)
+        return value
+
+    def _convert(self, value: Any) -> Any:
+        match self.type:
+            case "float" if not isinstance(value, str):
+                return float(value)
+            case "ints" | "axes" if isinstance(value, tuple | list):
+                return tuple(operator.index(item) for item in value)
+            case "int" | "ints" | "axis" | "axes":
+                return operator.index(value)
+            case "bool" if value in (True, False):
+                return bool(value)
+            case "dtype" if value is not None:
+                return as_dtype(value)
+            case "choice" if isinstance(value, str):
+                return value
+        raise TypeError
+
+    def _check_range(self, name: str, number: float) -> None:
+        if not math.isfinite(number) or (self.positive and number <= 0):
+            raise ValueError(f"{name} must be {'positive and ' * self.positive}finite, not {number}")
+        if not self.minimum <= number <= self.maximum:
+            raise ValueError(f"{name} must be from {self.minimum:g} to {self.maximum:g}, not {number}")
+
+
+_DESCRIPTIONS = {
+    "float": "a number",
+    "int": "an integer",
+    "ints": "an integer or a tuple of integers",
+    "bool": "True or False",
+    "choice": "a string",
+    "dtype": "a dtype",
+    "axis": "an integer",
+    "axes": "an integer or a tuple of integers",
+}
+
+
+def _from_text(kind: Any, value: Any) -> Any:
+    """YAML scalars arrive as text, since only the parameter's type says what they mean."""
+    if isinstance(value, list | tuple) and kind in ("ints", "axes"):
+        return tuple(_from_text("int", item) for item in value)
+    if isinstance(value, list | dict):
+        raise ValueError(f"expected one value, not {value!r}")
+    if not isinstance(value, str) or kind == "choice":
+        return value
+    if value.lower() in ("null", "none", "~"):
+        return None
+    if kind == "float":
+        return read_number(value)
+    if kind == "bool":
+        return TypeAdapter(bool).validate_python(value)
+    return value if kind == "dtype" else int(value)

@@ -1,0 +1,123 @@
+"""From a call's arguments to its dtypes, parameters and result shape. The oracle and the kernels both ask here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from conformance.spec.dtypes import (
+    DTYPES,
+    FLOAT32,
+    INT64,
+    KINDS,
+    PYTHON_SCALARS,
+    UINT64,
+    DType,
+    is_inexact,
+    promote,
+    promote_scalar,
+    real_dtype,
+)
+from conformance.spec.families import FAMILIES, Params, Shape, axes_of
+from conformance.spec.fields import pick
+from conformance.spec.model import Spec
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    dtype: DType
+    """The operands' common dtype, in which the op is defined."""
+    input_dtypes: tuple[DType, ...]
+    """What each operand is converted to before the op."""
+    result_dtype: DType
+    shape: Shape
+    params: Params
+    """Every parameter, in its normal form."""
+    undefined: bool
+    """A reduction over no elements, of an op that gives it no result."""
+
+
+def bind(spec: Spec, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """Split a call's arguments into operands (None for one left out) and parameters."""
+    if len(args) == len(spec.inputs):
+        return args, keywords
+    required = [name for name, param in spec.parameters.items() if param.required]
+    positional = [*(operand.name for operand in spec.inputs), *required]
+    named = dict(zip(positional, args, strict=False))
+    if len(args) > len(positional) or named.keys() & keywords.keys():
+        raise TypeError(f"{spec.name}() takes the positional arguments {', '.join(positional)}, once each")
+    named |= keywords
+    return [named.pop(operand.name, None) for operand in spec.inputs], named
+
+
+def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:
+    """Check a call on arrays (anything with a shape and a dtype) and Python scalars. Raises as NumPy would."""
+    described = tuple(
+        [(type(x), ()) if x is None or type(x) in PYTHON_SCALARS else (x.dtype, x.shape) for x in operands]
+    )
+    accepted = tuple([(name, _accept(spec, name, value)) for name, value in params.items()])
+    # repr tells -0.0 from 0.0, which compare equal.
+    return _resolve(spec, described, accepted, repr(accepted) if accepted else "")
+
+
+def result_dtype(spec: Spec, dtype: DType, params: Params) -> DType:
+    match pick(spec.result, dtype) or "same":
+        case "param":
+            return dtype if params["dtype"] is None else params["dtype"]
+        case rule:
+            return _apply_rule(rule, dtype)
+
+
+def input_dtypes(spec: Spec, dtype: DType) -> tuple[DType, ...]:
+    return tuple(_apply_rule(operand.dtype or "same", dtype) for operand in spec.inputs)
+
+
+def _apply_rule(rule: str, dtype: DType) -> DType:
+    if rule == "real":
+        return real_dtype(dtype)
+    if rule == "wide" and not is_inexact(dtype):
+        return UINT64 if KINDS[dtype] == "unsigned" else INT64
+    return DTYPES.get(rule, dtype)
+
+
+def _accept(spec: Spec, name: str, value: Any) -> Any:
+    if name not in spec.parameters:
+        raise TypeError(f"{spec.name}() got an unexpected keyword argument {name!r}")
+    return spec.parameters[name].accept(name, value)
+
+
+@lru_cache(maxsize=4096)
+def _resolve(
+    spec: Spec, operands: tuple[tuple[Any, Shape], ...], given: tuple[tuple[str, Any], ...], _: str
+) -> Signature:
+    params = spec.defaults | dict(given)
+    absent = [kind is type(None) for kind, _ in operands]
+    missing = [x.name for x, gone in zip(spec.inputs, absent, strict=True) if gone and not x.optional]
+    if missing := missing + [name for name in spec.parameters if name not in params]:
+        raise TypeError(f"{spec.name}() is missing the argument {missing[0]!r}")
+    shapes = [None if gone else shape for (_, shape), gone in zip(operands, absent, strict=True)]
+    kinds = [kind for (kind, _), x in zip(operands, spec.inputs, strict=True) if not x.dtype]
+    dtype = _common_dtype(spec, [kind for kind in kinds if kind is not type(None)])
+    shape = FAMILIES[spec.family].result_shape(shapes, params)
+    first = operands[0][1]
+    undefined = spec.empty == "undefined" and any(first[i] == 0 for i in axes_of(len(first), params["axis"]))
+    return Signature(
+        dtype, input_dtypes(spec, dtype), result_dtype(spec, dtype, params), shape, params, undefined
+    )
+
+
+def _common_dtype(spec: Spec, kinds: list[Any]) -> DType:
+    arrays = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    dtype = reduce(promote, arrays) if arrays else None
+    for scalar in (kind for kind in kinds if not isinstance(kind, np.dtype)):
+        dtype = promote_scalar(dtype, scalar)
+    assert dtype is not None
+    if dtype in spec.supported:
+        return dtype
+    # Integers go to a float op as the narrowest of float32 and float64 that NumPy promotes them to.
+    floats_only = all(map(is_inexact, spec.supported))
+    if floats_only and not is_inexact(dtype) and promote(dtype, FLOAT32) in spec.supported:
+        return promote(dtype, FLOAT32)
+    raise TypeError(f"{spec.name} is not defined for {dtype}; it takes {', '.join(spec.dtypes)}")
