@@ -1,0 +1,210 @@
+"""A user's own functions as a backend. docs/checking.md gives the contract."""
+
+import inspect
+import symtable
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field, ValidationError
+
+from conformance.errors import UsageError, unknown
+from conformance.protocol import Support, load_backend
+from conformance.spec.catalogue import Catalogue
+from conformance.spec.catalogue import catalogue as built_in_catalogue
+from conformance.spec.dtypes import Array
+from conformance.spec.families import Shape
+from conformance.spec.fields import DTypeName, OneOrMore, Record, expand
+from conformance.spec.model import Spec
+from conformance.user_module import Location, import_kernels
+
+DECLARATION = "CONFORMANCE"
+"""The module-level name under which a file says what its kernels take."""
+
+Trait = Literal["transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar"]
+
+
+def _dtype_name(value: Any) -> Any:
+    return np.dtype(value).name if isinstance(value, np.dtype | type) else value
+
+
+class Limits(Record):
+    """What a kernel takes. A field that is left out sets no limit."""
+
+    dtypes: OneOrMore[Annotated[DTypeName, BeforeValidator(_dtype_name)]] | None = None
+    layouts: OneOrMore[Trait] | None = None
+
+
+class Declaration(Limits):
+    arrays: str = "numpy"
+    """The backend whose arrays the kernels take and return, such as `torch:cuda`."""
+    dialect: str | None = None
+    ops: dict[str, Limits] = Field(default_factory=dict)
+    """Limits for single ops, in place of the file's."""
+
+
+class UserKernels:
+    """One function for each op, under the op's name or one of its aliases."""
+
+    def __init__(
+        self,
+        functions: Mapping[str, Callable[..., Any]],
+        catalogue: Catalogue | None = None,
+        declaration: Mapping[str, Any] | None = None,
+    ) -> None:
+        catalogue = catalogue or built_in_catalogue()
+        self._declared = _read_declaration(declaration or {})
+        self._limits = {catalogue[name].name: limits for name, limits in self._declared.ops.items()}
+        self._functions = dict(functions)
+        self._names: dict[str, str] = {}
+        for name in functions:
+            spec = catalogue.find(name)
+            if spec is not None and (spec.name not in self._names or name == spec.name):
+                self._names[spec.name] = name
+        self.ignored = [name for name in functions if name not in self._names.values()]
+        """The public names that are not checked."""
+        self.dialect = self._declared.dialect
+        arrays = self._declared.arrays
+        self._arrays: Any = _NumpyArrays() if arrays == "numpy" else load_backend(arrays)
+        self._location: Location | None = None
+
+    @classmethod
+    def load(cls, path_or_module: str, catalogue: Catalogue) -> "UserKernels":
+        """The kernels of a Python file or an importable module."""
+        module, location = import_kernels(path_or_module)
+        names = getattr(module, "__all__", None) or [name for name in vars(module) if name[0] != "_"]
+        public = {name: getattr(module, name, None) for name in names if name != DECLARATION}
+        functions = {name: value for name, value in public.items() if _could_be_kernel(value)}
+        try:
+            kernels = cls(functions, catalogue, vars(module).get(DECLARATION))
+        except UsageError as error:
+            raise type(error)(f"{path_or_module}: {error}") from error
+        own = _defined_in(module)
+        kernels.ignored = [name for name in public if name in own and name not in kernels._names.values()]
+        kernels._location = location
+        if not kernels._names:
+            strays = [name for name in kernels.ignored if name in functions]
+            hint = unknown("op", strays[0], catalogue.paths) if strays else "`conformance ops` lists them"
+            raise UsageError(f"{path_or_module}: no function is named after an op; {hint}")
+        return kernels
+
+    def describe(self) -> Mapping[str, str]:
+        return self._arrays.describe()
+
+    def support(self, spec: Spec) -> Support | None:
+        if spec.name not in self._names:
+            return None
+        own = self._limits.get(spec.name, Limits())
+        dtypes = self._declared.dtypes if own.dtypes is None else own.dtypes
+        layouts = self._declared.layouts if own.layouts is None else own.layouts
+        keywords = _keywords(self._functions[self._names[spec.name]], spec)
+        return Support(
+            dtypes=frozenset(spec.supported).intersection(expand(("all",) if dtypes is None else dtypes)),
+            params=keywords - {"out"},
+            out="out" in keywords,
+            layouts=None if layouts is None else frozenset(layouts),
+        )
+
+    def kernel(self, spec: Spec) -> Callable[..., Any]:
+        return self._functions[self._names[spec.name]]
+
+    def asarray(self, array: Array) -> Any:
+        return self._arrays.asarray(array)
+
+    def as_strided(self, buffer: Any, shape: Shape, strides: Shape, offset: int) -> Any:
+        return self._arrays.as_strided(buffer, shape, strides, offset)
+
+    def to_numpy(self, array: Any) -> Array:
+        return self._arrays.to_numpy(array)
+
+    def synchronize(self, result: Any) -> None:
+        self._arrays.synchronize(result)
+
+    def script(self, spec: Spec) -> str:
+        """Python source that defines `run(*views, **params)` without importing the harness."""
+        if self._location is None or not hasattr(self._arrays, "runner_source"):
+            raise NotImplementedError("these kernels cannot be called from a stand-alone script")
+        return (
+            "import importlib\nimport sys\n\n"
+            f"sys.path.insert(0, {str(self._location.folder)!r})\n"
+            f"kernel = importlib.import_module({self._location.name!r}).{self._names[spec.name]}\n"
+            f"{self._arrays.runner_source()}"
+        )
+
+
+class _NumpyArrays:
+    """Stricter than the NumPy kernel set, which would take a list or None for a result."""
+
+    def describe(self) -> Mapping[str, str]:
+        return {"device": "cpu", "numpy": np.__version__}
+
+    def asarray(self, array: Array) -> Array:
+        return array
+
+    def as_strided(self, buffer: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+        size = buffer.itemsize
+        view = np.ndarray(shape, buffer.dtype, buffer, offset * size, [stride * size for stride in strides])
+        if _overlaps_itself(shape, strides):
+            view.flags.writeable = False
+        return view
+
+    def to_numpy(self, array: Any) -> Array:
+        if not isinstance(array, np.ndarray | np.generic):
+            raise TypeError(f"expected a NumPy array, not {type(array).__name__}")
+        return np.asarray(array)
+
+    def synchronize(self, result: Any) -> None:
+        """A function on NumPy arrays has finished when it returns."""
+
+    def runner_source(self) -> str:
+        return "run = kernel\n"
+
+
+def _overlaps_itself(shape: Shape, strides: Shape) -> bool:
+    reach = 0
+    for stride, size in sorted((abs(stride), size) for stride, size in zip(strides, shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return 0 not in shape
+        reach += stride * (size - 1)
+    return False
+
+
+def _read_declaration(fields: Any) -> Declaration:
+    try:
+        return Declaration.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"[{key!r}]" for key in first["loc"])
+        raise UsageError(f"{DECLARATION}{where}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def _could_be_kernel(value: Any) -> bool:
+    """`from math import prod` brings in a helper: those functions take no arrays."""
+    scalar_only = getattr(value, "__module__", None) in ("math", "cmath")
+    return callable(value) and not isinstance(value, type) and not scalar_only
+
+
+def _defined_in(module: ModuleType) -> set[str]:
+    """The names that a module binds by other means than an import."""
+    path = getattr(module, "__file__", None) or ""
+    if not path.endswith(".py"):
+        return {name for name, value in vars(module).items() if callable(value)}
+    symbols = symtable.symtable(Path(path).read_bytes(), path, "exec").get_symbols()  # type: ignore[arg-type]
+    return {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
+
+
+def _keywords(function: Callable[..., Any], spec: Spec) -> frozenset[str]:
+    """Which of the op's parameters, and `out`, a function takes. Without a signature: the required ones."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return frozenset(name for name, param in spec.parameters.items() if param.required)
+    positional = [
+        p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD or p.kind is p.POSITIONAL_ONLY
+    ]
+    named = {p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD or p.kind is p.KEYWORD_ONLY}
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        named |= set(spec.parameters)
+    return frozenset(named.intersection({*spec.parameters, "out"}).difference(positional[: len(spec.inputs)]))
