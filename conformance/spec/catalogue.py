@@ -83,7 +83,7 @@ class Catalogue:
 
 
 def _read(path: Path) -> tuple[Spec, YamlFile]:
-    file = YamlFile(path, MAX_SPEC_BYTES)
+    file = YamlFile(path, MAX_SPEC_BYTES, shipped=path.is_relative_to(SPECS))
     return file.validate(Spec), file
 
 

@@ -22,6 +22,7 @@ from conformance.spec.params import Param
 
 EXACT = 0.5
 """The bound of a correctly rounded result. Ties go to even, so it is judged by equality."""
+MAX_CHOICES = 4
 
 
 def _read_bound(value: Any) -> Any:
@@ -64,7 +65,7 @@ class EdgeCase(Record):
     at: OneOrMore[Formula] = ()
     when: Formula | None = None
     gives: OneOrMore[Formula] = ()
-    one_of: tuple[OneOrMore[Formula], ...] = ()
+    one_of: Annotated[tuple[OneOrMore[Formula], ...], Field(max_length=MAX_CHOICES)] = ()
     undefined: bool = False
     any_sign: Literal["real", "imag", "both"] | None = None
     bound: Bound | None = None

@@ -24,14 +24,15 @@ Location = Sequence[str | int]
 
 
 class YamlFile:
-    def __init__(self, path: Path, max_bytes: int = MAX_BYTES) -> None:
+    def __init__(self, path: Path, max_bytes: int = MAX_BYTES, *, shipped: bool = False) -> None:
         self.path = path
         self._nodes_left = MAX_NODES
         self._lines: dict[tuple[str, ...], int] = {(): 1}
         try:
             if path.stat().st_size > max_bytes:
                 raise UsageError(f"{path}: larger than the limit of {max_bytes >> 10} KiB")
-            root = yaml.compose(path.read_bytes(), Loader=yaml.BaseLoader)
+            # The C loader is ten times as fast, but a deeply nested file would overflow its stack.
+            root = yaml.compose(path.read_bytes(), Loader=yaml.CBaseLoader if shipped else yaml.BaseLoader)
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:

@@ -1,0 +1,10 @@
+format: 1
+name: logical_and
+summary: Whether both operands are non-zero.
+inputs: [x1, x2]
+dtypes: [all]
+result: bool
+reference: x1 and x2
+edge_cases:
+  - {at: [nan, LEAST], gives: true, dtypes: float}
+  - {at: [-0, 0], gives: false, dtypes: float}

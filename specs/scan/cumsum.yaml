@@ -1,0 +1,14 @@
+format: 1
+name: cumsum
+family: scan
+summary: Running sums.
+aliases: [cumulative_sum]
+dtypes: [all]
+result: wide
+reference: sum(x)
+bound: exact
+bound_source: One final rounding, plus the error of any order of accumulation, computed from the input.
+examples:
+  - {inputs: [[3, 1, 2]], params: {reverse: true, inclusive: false}, gives: [3, 2, 0], dtypes: real}
+  - {inputs: [[1, inf, -inf, 1]], gives: [1, inf, nan, nan], dtypes: float}
+  - {inputs: [[127, 1]], gives: [127, 128], dtypes: int8}

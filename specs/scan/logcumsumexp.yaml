@@ -1,0 +1,12 @@
+format: 1
+name: logcumsumexp
+family: scan
+summary: The logarithm of the running sum of exponentials.
+aliases: [cumlogsumexp]
+dtypes: [float]
+reference: logsumexp(x)
+bound: 4
+bound_source: OpenCL's limits for exp and log, plus the error of any order of accumulation, computed from the input.
+examples:
+  - {inputs: [[-inf, -inf, 1000, inf, inf, nan]], gives: [-inf, -inf, 1000, inf, inf, nan], dtypes: float}
+  - {inputs: [[1, 2]], params: {inclusive: false}, gives: [-inf, 1], dtypes: float}

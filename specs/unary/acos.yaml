@@ -1,0 +1,18 @@
+format: 1
+name: acos
+summary: The inverse cosine.
+aliases: [arccos]
+inputs:
+  - {name: x, domain: {float: [-1, 1]}}
+dtypes: [float, complex]
+reference: acos(x)
+bound: {half: 2, float: 4, complex: 16}
+bound_source: OpenCL C full profile; for complex, three real functions and the products that join them.
+points: [1, 0.5, sqrt(0.5), sqrt(EPS)]
+edge_cases:
+  - {at: 1, gives: 0, dtypes: float}
+  - {at: 2, gives: nan, dtypes: float}
+  - {at: -2, gives: nan, dtypes: float}
+  - {at: inf, gives: nan, dtypes: float}
+  - {at: nan, gives: nan, dtypes: float}
+  - {when: "isinf(real(x)) and isnan(imag(x))", any_sign: imag, dtypes: complex, note: C99 Annex G leaves this sign open}

@@ -1,0 +1,19 @@
+format: 1
+name: asin
+summary: The inverse sine.
+aliases: [arcsin]
+inputs:
+  - {name: x, domain: {float: [-1, 1]}}
+dtypes: [float, complex]
+reference: asin(x)
+bound: {half: 2, float: 4, complex: 16}
+bound_source: OpenCL C full profile; for complex, three real functions and the products that join them.
+points: [1, 0.5, sqrt(0.5), sqrt(EPS)]
+edge_cases:
+  - {at: 0, gives: 0, dtypes: float}
+  - {at: -0, gives: -0, dtypes: float}
+  - {at: nan, gives: nan, dtypes: float}
+  - {at: 2, gives: nan, dtypes: float}
+  - {at: -2, gives: nan, dtypes: float}
+  - {at: inf, gives: nan, dtypes: float}
+  - {when: "isnan(real(x)) and isinf(imag(x))", any_sign: imag, dtypes: complex, note: C99 Annex G leaves this sign open}

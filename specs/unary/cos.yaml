@@ -1,0 +1,18 @@
+format: 1
+name: cos
+summary: The cosine, of radians.
+inputs:
+  - {name: x, domain: {float: [-100, 100]}}
+dtypes: [float, complex]
+reference: cos(x)
+bound: {half: 2, float: 4, complex: 8}
+bound_source: OpenCL C full profile; for complex, three real functions and the products that join them.
+points: [pi / 4, pi / 2, pi, 3 * pi / 2, 2 * pi, 100 * pi, 29 * pi / 2, 2**15 * pi, 2**23, 2**30 * pi]
+edge_cases:
+  - {at: 0, gives: 1, dtypes: float}
+  - {at: -0, gives: 1, dtypes: float}
+  - {at: inf, gives: nan, dtypes: float}
+  - {at: -inf, gives: nan, dtypes: float}
+  - {at: nan, gives: nan, dtypes: float}
+  - {when: "isinf(imag(x)) and not isfinite(real(x))", any_sign: both, dtypes: complex, note: C99 Annex G leaves this sign open}
+  - {when: "not isfinite(real(x)) or isnan(imag(x))", any_sign: imag, dtypes: complex, note: C99 Annex G leaves this sign open}

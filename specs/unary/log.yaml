@@ -1,0 +1,19 @@
+format: 1
+name: log
+summary: The natural logarithm.
+inputs:
+  - {name: x, domain: {float: [0, 4]}}
+dtypes: [float, complex]
+reference: log(x)
+bound: {half: 2, float: 3, complex: 8}
+bound_source: OpenCL C full profile; for complex, three real functions and the products that join them.
+points: [1, sqrt(2), sqrt(0.5), e]
+edge_cases:
+  - {at: 1, gives: 0, dtypes: float}
+  - {at: 0, gives: -inf, dtypes: float}
+  - {at: -0, gives: -inf, dtypes: float}
+  - {at: -1, gives: nan, dtypes: float}
+  - {at: -LEAST, gives: nan, dtypes: float}
+  - {at: inf, gives: inf, dtypes: float}
+  - {at: -inf, gives: nan, dtypes: float}
+  - {at: nan, gives: nan, dtypes: float}

@@ -1,0 +1,18 @@
+format: 1
+name: tan
+summary: The tangent, of radians.
+inputs:
+  - {name: x, domain: {float: [-100, 100]}}
+dtypes: [float, complex]
+reference: tan(x)
+bound: {half: 2.5, float: 5, complex: 16}
+bound_source: OpenCL C full profile; for complex, three real functions and the products that join them.
+points: [pi / 4, pi / 2, pi, 3 * pi / 2, 2 * pi, 100 * pi, 29 * pi / 2, 2**15 * pi, 2**23, 2**30 * pi]
+edge_cases:
+  - {at: 0, gives: 0, dtypes: float}
+  - {at: -0, gives: -0, dtypes: float}
+  - {at: nan, gives: nan, dtypes: float}
+  - {at: inf, gives: nan, dtypes: float}
+  - {at: -inf, gives: nan, dtypes: float}
+  - {when: "not isfinite(real(x)) and imag(x) == 0", one_of: ["complex(nan, nan)", "complex(nan, imag(x))"], dtypes: complex, note: C99 and C23 differ}
+  - {when: "isinf(imag(x)) and not isfinite(real(x))", any_sign: real, dtypes: complex, note: C99 Annex G leaves this sign open}
