@@ -84,11 +84,15 @@ class EdgeCase(Record):
         return self
 
 
-class Example(Record):
+class Call(Record):
+    inputs: tuple[Any, ...]
+    """For each operand, nested lists of formulas."""
+    params: dict[Identifier, Any] = Field(default_factory=dict)
+
+
+class Example(Call):
     """A whole call with its result, for the families whose results span several inputs."""
 
-    inputs: tuple[Any, ...]
-    params: dict[Identifier, Any] = Field(default_factory=dict)
     gives: Any
     dtypes: OneOrMore[DTypeName] = ("all",)
     note: str = ""

@@ -50,6 +50,10 @@ class Param(Record):
         values = (*default, *self.tries, *switches, *self.choices)
         return tuple(dict.fromkeys(self.accept("a value", value) for value in values))
 
+    def read(self, name: str, written: Any) -> Any:
+        """The normal form of a value as a YAML file gives it."""
+        return self.accept(name, _from_text(self.type, written))
+
     def accept(self, name: str, value: Any) -> Any:
         """The value in its normal form. Raises TypeError or ValueError, naming the argument."""
         if value is None and not self.required and self.default is None:

@@ -1,0 +1,96 @@
+"""Hypothesis strategies for the structure of a case. NumPy fills in the values."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from conformance.cases import elementwise_values, fold_values
+from conformance.cases.layout import PLAIN, Layout
+from conformance.cases.recipe import Recipe
+from conformance.spec.families import Shape
+from conformance.spec.model import Spec
+
+MAX_RANK = 8
+_SIDES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 129, 255, 256, 257, 513, 1025)
+
+
+@st.composite
+def shapes(draw: st.DrawFn, *, min_rank: int = 0, max_rank: int = MAX_RANK, max_size: int = 4096) -> Shape:
+    """Shapes whose sides straddle vector widths and work-group sizes. A few are empty."""
+    rank = draw(st.integers(min_rank, max(min_rank, min(max_rank, 3))) | st.integers(min_rank, max_rank))
+    sides: list[int] = []
+    for left in range(rank, 0, -1):
+        room = max(max_size // (prod(sides) * min(2 ** (left - 1), 16)), 1)
+        sides.append(draw(st.sampled_from([side for side in _SIDES if side <= room]) | st.integers(1, room)))
+    if sides and draw(st.integers(0, 19)) == 19:
+        sides[0] = 0
+    return tuple(draw(st.permutations(sides)))
+
+
+@st.composite
+def layouts(draw: st.DrawFn, rank: int, *, writable: bool = False) -> Layout:
+    """Permuted, stepped, reversed, padded and offset views; unless `writable`, broadcast and overlapping too."""
+    order = tuple(draw(st.permutations(range(rank)))) if draw(st.booleans()) else ()
+    # Few axes step, or the buffer would be vast at high ranks.
+    steps = [1] * rank
+    for axis in draw(st.lists(st.integers(0, rank - 1), max_size=3)) if rank else ():
+        steps[axis] = draw(st.sampled_from((-1, 2, -2, 3) if writable else (-1, 2, -2, 3, 0)))
+    overlap = not writable and draw(st.integers(0, 7)) == 7
+    return Layout(order, tuple(steps), draw(st.sampled_from((0, 0, 1, 5))), draw(st.integers(0, 3)), overlap)
+
+
+@st.composite
+def broadcastable(draw: st.DrawFn, shape: Shape) -> Shape:
+    """Shapes that broadcast to `shape`."""
+    if not draw(st.booleans()):
+        return shape
+    return tuple(1 if draw(st.booleans()) else side for side in shape[draw(st.integers(0, len(shape))) :])
+
+
+@st.composite
+def recipes(draw: st.DrawFn, spec: Spec, *, max_size: int = 4096) -> Recipe:
+    params: dict[str, Any] = {}
+    if spec.family == "elementwise":
+        shape = draw(shapes(max_size=max_size))
+        own = tuple(draw(broadcastable(shape)) for _ in spec.inputs) if len(spec.inputs) > 1 else (shape,)
+        classes: Sequence[str] = elementwise_values.CLASSES
+    else:
+        own, classes = (
+            (draw(shapes(min_rank=1, max_size=max_size)),),
+            ("mixed", "exact", *fold_values.CLASSES),
+        )
+        axis = st.integers(-len(own[0]), len(own[0]) - 1)
+        several = st.lists(st.integers(0, len(own[0]) - 1), unique=True).map(tuple)
+        forms = [
+            axis,
+            *[st.none()] * (spec.family != "softmax"),
+            *[several] * (spec.parameters["axis"].type == "axes"),
+        ]
+        params["axis"] = draw(st.one_of(forms))
+    for name, param in spec.parameters.items():
+        if name not in params:
+            params[name] = draw(st.sampled_from(param.candidates))
+    views = tuple(draw(st.just(PLAIN) | layouts(len(shape)) | layouts(len(shape))) for shape in own)
+    out = draw(st.none() | st.integers(0, len(own) - 1) | layouts(max(map(len, own)), writable=True))
+    return Recipe(own, draw(st.sampled_from(classes)), views, params, out, draw(st.integers(0, 63)))
+
+
+def draw_recipes(spec: Spec, random: np.random.Generator, count: int) -> list[Recipe]:
+    """Recipes that depend on `random` alone.
+
+    Hypothesis's own seeding also mixes in constants from whichever modules happen to be loaded.
+    """
+    found: list[Recipe] = []
+
+    @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+    @given(recipes(spec))
+    def collect(recipe: Recipe) -> None:
+        found.append(recipe)
+
+    while len(found) < count:
+        collect.hypothesis.fuzz_one_input(random.bytes(2048))  # type: ignore[attr-defined]
+    return found

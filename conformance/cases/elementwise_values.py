@@ -1,0 +1,207 @@
+"""Classes of values for elementwise ops. Cases draw from pools, so that the oracle meets few distinct inputs."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from conformance.cases import numbers
+from conformance.cases.layout import PLAIN
+from conformance.cases.numbers import Random
+from conformance.cases.recipe import Recipe
+from conformance.oracle.evaluate import constant
+from conformance.spec.dtypes import KINDS, Array, DType, float_format, integer_range, real_dtype
+from conformance.spec.fields import expand, pick
+from conformance.spec.model import Spec
+from conformance.spec.signature import input_dtypes
+
+POOLED = ("plain", "bits", "scaled", "near", "related", "special")
+CLASSES = (*POOLED, "mixed", "sprinkled", "lone", "tail", "runs")
+Columns = list[Array]
+"""A 1-D array for each operand."""
+
+
+class ElementwiseValues:
+    def __init__(self, spec: Spec, dtype: DType, random: Random, pool_size: int) -> None:
+        self._spec, self._dtype, self._random = spec, dtype, random
+        self._dtypes = input_dtypes(spec, dtype)
+        self._points = [self._points_of(real_dtype(own)) for own in self._dtypes]
+        self._pools = {name: self.fresh(name, pool_size) for name in POOLED if name != "special"}
+        self._pools["special"] = self._special_tuples()
+        joined = [np.concatenate(columns) for columns in zip(*self._pools.values(), strict=True)]
+        self._pools["mixed"] = _take(joined, random.permutation(len(joined[0])))
+
+    def pool(self, name: str) -> Columns:
+        return self._pools[name]
+
+    def fill(self, recipe: Recipe) -> list[Array]:
+        shapes = recipe.shapes
+        repeats = any(layout.overlap or 0 in layout.steps for layout in recipe.layouts or [PLAIN])
+        if len(shapes) == 1 or (len(set(shapes)) == 1 and not repeats):
+            return [column.reshape(shapes[0]) for column in self._aligned(recipe, prod(shapes[0]))]
+        return [self._crossed(recipe, position).reshape(shape) for position, shape in enumerate(shapes)]
+
+    def fresh(self, name: str, size: int) -> Columns:
+        """New values of a class, not from its pool."""
+        if name == "related":
+            return self._related(size)
+        draw: dict[str, Callable[[int, DType], Array]] = {
+            "plain": lambda position, dtype: self._plain(position, size, dtype),
+            "bits": lambda position, dtype: numbers.any_bits(self._random, size, dtype),
+            "scaled": lambda position, dtype: numbers.scaled(self._random, size, dtype),
+            "near": lambda position, dtype: self._near(position, size, dtype),
+        }
+        columns = []
+        for position, dtype in enumerate(self._dtypes):
+            parts = [draw[name](position, real_dtype(dtype)) for _ in range(1 + (KINDS[dtype] == "complex"))]
+            columns.append(parts[0] if len(parts) == 1 else numbers.join_parts(parts[0], parts[1], dtype))
+        return columns
+
+    def _aligned(self, recipe: Recipe, size: int) -> Columns:
+        """Operands whose elements meet one to one."""
+        random, name = self._random, recipe.values
+        if name == "runs":
+            special = self._pools["special"]
+            return _take(
+                special, np.arange(size) // 64 * (1 if size >= 64 * len(special[0]) else 7) % len(special[0])
+            )
+        if name in self._pools:
+            return _take(self._pools[name], random.integers(0, len(self._pools[name][0]), size))
+        columns = _take(self._pools["plain"], random.integers(0, len(self._pools["plain"][0]), size))
+        if name == "sprinkled":
+            places = random.integers(0, max(size, 1), -(-size // 24))
+            odd = self._pools["special" if recipe.variant % 2 else "mixed"]
+            for column, source in zip(
+                columns, _take(odd, random.integers(0, len(odd[0]), len(places))), strict=True
+            ):
+                column[places] = source
+        elif size:
+            self._plant(recipe, columns, size)
+        return columns
+
+    def _plant(self, recipe: Recipe, columns: Columns, size: int) -> None:
+        """One special value alone, or the next few of them in the last elements."""
+        if recipe.values == "lone":
+            places = [(1 % size, size // 2, size - 1)[recipe.variant // 2 % 3]]
+        else:
+            places = list(range(size - 1, max(size - 16, -1), -1))
+        for step, place in enumerate(places):
+            turn = recipe.variant // 6 if recipe.values == "lone" else 3 * recipe.variant + step
+            position = (recipe.variant if recipe.values == "lone" else turn) % len(columns)
+            special = numbers.specials(self._dtypes[position])
+            columns[position][place] = special[turn // len(columns) % len(special)]
+
+    def _crossed(self, recipe: Recipe, position: int) -> Array:
+        """An operand whose elements may meet any of the others', so that it has few distinct values."""
+        size, dtype = prod(recipe.shapes[position]), self._dtypes[position]
+        count = (24 if KINDS[self._dtype] != "complex" else 12) // (len(self._dtypes) - 1)
+        special = numbers.specials(dtype)
+        if recipe.values == "special" and size == 1:
+            return special[[recipe.variant % len(special)]]
+        source = self._pools["plain"][position][:count]
+        if recipe.values != "plain":
+            source = np.concatenate(
+                [source[: count // 2], special[:count], self._pools["bits"][position][: count // 4]]
+            )
+        return source[self._random.integers(0, len(source), size)]
+
+    def _plain(self, position: int, size: int, dtype: DType) -> Array:
+        if dtype == bool:
+            return numbers.any_bits(self._random, size, dtype)
+        is_float = KINDS[dtype] == "float"
+        ends = pick(self._spec.inputs[position].domain, self._dtype) or (
+            ("-8", "8") if is_float else ("-100", "100")
+        )
+        values = [constant(end, dtype) for end in ends]
+        low, high = (float(integer_range(dtype)[i] if end is None else end) for i, end in enumerate(values))
+        return numbers.cast(self._random.uniform(low / 2, high / 2, size) * 2, dtype)
+
+    def _points_of(self, dtype: DType) -> Array:
+        values = [constant(text, dtype) for text in self._spec.points] if dtype != bool else []
+        points = np.array([value for value in values if value is not None], dtype)
+        return points if dtype == bool else np.concatenate([points, -points])
+
+    def _near(self, position: int, size: int, dtype: DType) -> Array:
+        points = self._points[position]
+        special = numbers.specials(dtype)
+        centres = np.concatenate([special, np.tile(points, 1 + 2 * len(special) // max(len(points), 1))])
+        return numbers.near(self._random, self._random.choice(centres, size))
+
+    def _related(self, size: int) -> Columns:
+        """Operands that are equal, opposite, neighbours or multiples; for one operand, integers and halves."""
+        random = self._random
+        columns = [
+            np.where(random.random(size) < 0.6, *pair)
+            for pair in zip(self.fresh("plain", size), self.fresh("scaled", size), strict=True)
+        ]
+        last = columns[-1]
+        if KINDS[self._dtype] == "complex" and len(columns) == 1:
+            # The unit circle, the axes (which carry the branch cuts), and the circle where log1p cancels.
+            circle = np.exp(1j * random.uniform(-4, 4, size) * random.choice([1, 1e-3], size))
+            zero = random.choice([0.0, -0.0], size)
+            axes = [numbers.join_parts(*pair, last.dtype) for pair in ((last.real, zero), (zero, last.imag))]
+            return [np.choose(random.integers(0, 4, size), [circle, circle - 1, *axes]).astype(last.dtype)]
+        if last.dtype == bool:
+            return columns
+        whole = (random.integers(-40, 41, size) / random.choice([1, 1, 2], size)).astype(np.float32)
+        whole = (
+            whole.astype(last.dtype)
+            if KINDS[last.dtype] in ("float", "complex")
+            else whole.astype(np.int64).astype(last.dtype)
+        )
+        if len(columns) == 1:
+            return [np.where(random.random(size) < 0.3, whole, numbers.near(random, whole))]
+        if columns[-2].dtype == last.dtype:
+            multiple = last * whole
+            close = [
+                numbers.nudged(
+                    x.view(real_dtype(x.dtype)),
+                    random.integers(-2, 3, x.nbytes // real_dtype(x.dtype).itemsize),
+                ).view(x.dtype)
+                for x in (last, -last, multiple)
+            ]
+            choices = np.stack([last, -last, multiple, *close, columns[-2], -columns[-2]])
+            picked = random.integers(0, len(choices), size)
+            columns[-2:] = choices[picked, np.arange(size)], np.where(picked >= 6, whole, last)
+        return columns
+
+    def _special_tuples(self) -> Columns:
+        """Every combination of special values, and the spec's edge cases and points with their neighbours."""
+        arity, lists = len(self._dtypes), []
+        for dtype, points in zip(self._dtypes, self._points, strict=True):
+            special = numbers.specials(dtype)[
+                : {1: 400, 2: 40 if KINDS[dtype] != "complex" else 16}.get(arity, int(2000 ** (1 / arity)))
+            ]
+            if arity == 1 and len(points):
+                points = np.concatenate(
+                    [numbers.nudged(points, np.array(step)) for step in (0, 1, -1, 2, -2)]
+                )
+            if KINDS[dtype] == "complex" and len(points):
+                other = self._random.choice([0.0, -0.0, 1.0, float_format(dtype).roundoff], len(points))
+                points = np.concatenate(
+                    [numbers.join_parts(*pair, dtype) for pair in ((points, other), (other, points))]
+                )
+            lists.append(
+                numbers.unique(
+                    np.concatenate(
+                        [special, points.astype(dtype)[: 400 if arity == 1 else 10 if arity == 2 else 0]]
+                    )
+                )
+            )
+        grid = np.indices([len(values) for values in lists]).reshape(arity, -1)
+        edges = [
+            [constant(text, dtype) for text, dtype in zip(edge.at, self._dtypes, strict=True)]
+            for edge in self._spec.edge_cases
+            if edge.at and self._dtype in expand(edge.dtypes)
+        ]
+        edges = [edge for edge in edges if not any(value is None for value in edge)]
+        return [
+            np.concatenate(
+                [np.array([edge[position] for edge in edges], values.dtype), values[grid[position]]]
+            )
+            for position, values in enumerate(lists)
+        ]
+
+
+def _take(columns: Columns, index: Array) -> Columns:
+    return [column.take(index) for column in columns]

@@ -1,0 +1,19 @@
+"""The structure of a case, before it has values."""
+
+from dataclasses import dataclass, field
+
+from conformance.cases.layout import Layout
+from conformance.spec.families import Params, Shape
+
+
+@dataclass(frozen=True)
+class Recipe:
+    shapes: tuple[Shape, ...]
+    values: str
+    """The name of a class of values."""
+    layouts: tuple[Layout, ...] = ()
+    """Left out, every operand is contiguous."""
+    params: Params = field(default_factory=dict)
+    out: Layout | int | None = None
+    variant: int = 0
+    """Steps through the special values or positions, in the classes that hold few of them."""

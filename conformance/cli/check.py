@@ -1,0 +1,193 @@
+"""`conformance check` and `conformance replay`."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from conformance.cli import options, terminal
+from conformance.cli.terminal import say
+from conformance.errors import UsageError
+from conformance.report import tables
+from conformance.report.known import BUILT_IN, load_known, write_baseline
+from conformance.report.results import Result, Results
+from conformance.report.store import DEFAULT_FOLDER, past_findings, save_findings
+from conformance.run.check import CheckUnit, run_check
+from conformance.run.plan import Cell, make_plan
+from conformance.run.scheduling import each_done, executor, stop_workers, worker_for
+from conformance.run.settings import Settings
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import DTYPES
+
+
+@click.command()
+@options.selection
+@click.option("--quick/--full", help="Fewer cases, in float32 and int32 unless --dtype says otherwise.")
+@options.together(options.seed, options.profile, options.timeout, options.known)
+@options.output(
+    "--write-known", help="Write a baseline, with which later runs fail only on what is new or worse."
+)
+@click.option(
+    "--large", is_flag=True, help="Also try arrays of over 2^31 elements, in each op's narrowest dtype."
+)
+@click.option(
+    "--findings",
+    "store",
+    type=options.FILE,
+    default=DEFAULT_FOLDER,
+    metavar="DIR",
+    help="Where findings and their scripts are kept.",
+    show_default=True,
+)
+@click.option(
+    "--verbose", "-v", is_flag=True, help="Also show known failures, and the layouts that were tried."
+)
+@options.spreading
+def check(**given: Any) -> None:
+    """Check kernels against the oracle, and shrink each failure.
+
+    \b
+    conformance check --quick
+    conformance check --backend my_kernels.py --op exp --dtype f32
+    conformance check --backend torch --write-known known.yaml
+    """
+    ops = catalogue(*given["specs"])
+    known_files = () if given["no_known"] else given["known"]
+    known = load_known(() if given["no_known"] else (*BUILT_IN, *known_files), ops)
+    settings = Settings(
+        given["seed"], given["quick"], given["profile"], given["timeout"], given["specs"], known
+    )
+    done: dict[Cell, list[Result]] = {}
+    with executor(1 if given["large"] else given["jobs"], given["scheduler"]) as pool:
+        plan = make_plan(
+            pool, given["backend"], given["op"], given["dtype"], settings.spec_folders, settings.quick
+        )
+        terminal.print_plan(plan)
+        index, count = given["shard"] or (1, 1)
+        cells = plan.cells[index - 1 :: count]
+        units = _units(cells, settings, given["store"], _narrowest(plan.cells) if given["large"] else set())
+        with terminal.progress("checking", len(units)) as advance, suppress(KeyboardInterrupt):
+            for unit, results in each_done(pool, run_check, units):
+                done[unit.cell] = results
+                advance()
+    results = [result for cell in cells for result in done.get(cell, ())]
+    run = terminal.describe_run(
+        "check", plan, settings.seed, settings.quick, settings.profile, given["large"],
+        seed=settings.seed, profile=settings.profile, specs=list(map(str, settings.spec_folders)),
+        shard=given["shard"], complete=len(done) == len(cells),
+    )  # fmt: skip
+    for result in results:
+        for finding in result.findings:
+            finding.replay = _rerun_command(result, settings, given["large"])
+    if given["json_file"]:
+        Results(run=run, results=results).write(given["json_file"])
+    try:
+        save_findings(given["store"], run, results)
+    except UsageError as error:
+        say(f"findings are not kept: {error}", error=True)
+    print_results(results, settings, given["verbose"])
+    status = terminal.exit_status(results, run.complete) if cells else 0
+    if given["write_known"] and run.complete:
+        stale = {(result.op, reason) for result in results for reason in result.stale}
+        shown = {(result.op, finding.known) for result in results for finding in result.findings}
+        kept = [
+            entry for entry in load_known(known_files, ops) if (entry.op, entry.reason) not in stale - shown
+        ]
+        say(
+            f"wrote {write_baseline(given['write_known'], results, kept, ops)} known failures to {given['write_known']}"
+        )
+    raise SystemExit(status)
+
+
+def _narrowest(cells: Sequence[Cell]) -> set[Cell]:
+    by_size = sorted(
+        cells, key=lambda cell: (cell.dtype == "bool", DTYPES[cell.dtype].itemsize), reverse=True
+    )
+    return set({cell.op: cell for cell in by_size}.values())
+
+
+def _units(cells: Sequence[Cell], settings: Settings, store: Path, large: set[Cell]) -> list[CheckUnit]:
+    """Cells that failed before come first."""
+    past = past_findings(store)
+    units = []
+    for cell in cells:
+        earlier = tuple(result for result in past[cell.op, cell.dtype] if result.backend in cell.backends)
+        own = Settings(
+            **{**vars(settings), "known": tuple(entry for entry in settings.known if entry.op == cell.op)}
+        )
+        units.append(CheckUnit(cell, own, earlier, cell in large))
+    return sorted(units, key=lambda unit: not unit.earlier)
+
+
+def _rerun_command(result: Result, settings: Settings, large: bool) -> str:
+    words = ["conformance", "check", "--backend", result.backend, "--op", result.op, "--dtype", result.dtype]
+    words += ["--seed", str(settings.seed), *["--quick"] * settings.quick, *["--large"] * large]
+    words += ["--profile", settings.profile] * (settings.profile != "default")
+    return shlex.join(words + [word for folder in settings.spec_folders for word in ("--specs", str(folder))])
+
+
+def print_results(results: Sequence[Result], settings: Settings, verbose: bool) -> None:
+    ops = catalogue(*settings.spec_folders)
+    folds = frozenset(result.op for result in results if ops[result.op].family != "elementwise")
+    terminal.print_table(tables.matrix(results, folds - {"min", "max", "cummin", "cummax"}))
+    terminal.print_findings(results, known=verbose)
+    say()
+    for backend in dict.fromkeys(result.backend for result in results):
+        own = [result for result in results if result.backend == backend]
+        for difference in dict.fromkeys(text for result in own for text in result.dialect):
+            say(f"{backend} is judged by its documented difference: {difference}")
+        if copied := sorted({trait for result in own for trait in result.layouts_copied}):
+            say(f"{backend} cannot hold these layouts, and was given copies: {', '.join(copied)}")
+        if verbose:
+            say(
+                f"{backend} was tried on: {', '.join(sorted({trait for result in own for trait in result.layouts}))}"
+            )
+        shown = {(result.op, finding.known) for result in own for finding in result.findings}
+        for result in own:
+            for reason in (reason for reason in result.stale if (result.op, reason) not in shown):
+                say(
+                    f"no longer fails, so its entry can go: {result.op} {result.dtype} on {backend}: {reason}"
+                )
+            if "large arrays" in result.note:
+                say(f"{result.op} {result.dtype} on {backend}: {result.note}")
+    say(tables.tally(results))
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=options.FILE)
+@click.option("--backend", "-b", metavar="NAME", help="Try the cases on this backend, in place of their own.")
+@options.together(options.specs, options.timeout)
+def replay(files: Sequence[Path], backend: str | None, specs: tuple[Path, ...], timeout: float) -> None:
+    """Run the findings in results files again.
+
+    \b
+    conformance replay .conformance/findings/*.json
+    conformance replay results.json --backend my_fixed_kernels.py
+    """
+    from conformance.run.replay import replay_finding
+
+    outcomes = []
+    try:
+        for stored in map(Results.read, files):
+            folders = specs or tuple(map(Path, stored.run.specs))
+            settings = Settings(profile=stored.run.profile, timeout=timeout, spec_folders=folders)
+            for result in stored.results:
+                name = backend or result.backend
+                for finding in (finding for finding in result.findings if finding.case):
+                    outcomes.append(
+                        replay_finding(name, worker_for(name, folders), result, finding, settings)
+                    )
+                    terminal.print_findings(outcomes[-1:])
+                    if not outcomes[-1].failed:
+                        verdict = "passes now" if outcomes[-1].status == "pass" else "is unsupported"
+                        say(
+                            f"{result.op} {result.dtype} on {name} [{finding.rule}]: the stored case {verdict}"
+                        )
+    finally:
+        stop_workers()
+    if not outcomes:
+        raise UsageError("there is no stored case to replay")
+    raise SystemExit(terminal.exit_status(outcomes))

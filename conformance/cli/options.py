@@ -1,0 +1,156 @@
+"""Options that several commands share."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from conformance.protocol import backend_names
+from conformance.report.files import check_writable
+from conformance.run.scheduling import default_jobs
+from conformance.run.settings import DEFAULT_TIMEOUT
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import DTYPES, GROUPS, dtypes_named
+from conformance.spec.overrides import load_profile
+
+Decorator = Callable[[Any], Any]
+FILE = click.Path(path_type=Path)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def completing(names: Callable[[], Any]) -> Callable[..., list[str]]:
+    return lambda context, parameter, start: [name for name in names() if name.startswith(start)]
+
+
+def _each(check: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A callback that refuses a bad value before any work starts."""
+
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        for item in value if isinstance(value, tuple) else [] if value is None else [value]:
+            check(item)
+        return value
+
+    return callback
+
+
+def _words(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    words = tuple(word.strip() for value in values for word in value.split(","))
+    for word in words if parameter.name == "dtype" else ():
+        dtypes_named(word)
+    return words
+
+
+def _spec_folders(
+    context: click.Context, parameter: click.Parameter, folders: tuple[Path, ...]
+) -> tuple[Path, ...]:
+    if folders:
+        from conformance.oracle.validate import validate
+
+        validate(catalogue(*folders))
+    return folders
+
+
+def _shard(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)) or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("write I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+def _finite(seconds: float) -> None:
+    if not math.isfinite(seconds):
+        raise click.BadParameter("must be finite")
+
+
+def output(*names: str, help: str, **more: Any) -> Decorator:
+    return click.option(*names, type=FILE, metavar="FILE", callback=_each(check_writable), help=help, **more)
+
+
+op_names = completing(lambda: catalogue().paths)
+specs = click.option(
+    "--specs",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    callback=_spec_folders,
+    metavar="DIR",
+    help="A folder of your own op specs.",
+)
+backend = click.option(
+    "--backend",
+    "-b",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=completing(backend_names),
+    help="A kernel set, an adapter, or your own file or module. Repeatable. [default: numpy, numba, opencl]",
+)
+op = click.option(
+    "--op",
+    multiple=True,
+    metavar="NAME",
+    callback=_words,
+    shell_complete=op_names,
+    help="An op, a family (unary, scan) or a glob ('log*'). Repeatable.",
+)
+dtype = click.option(
+    "--dtype",
+    multiple=True,
+    metavar="NAME",
+    callback=_words,
+    shell_complete=completing(lambda: [*DTYPES, *GROUPS]),
+    help="A dtype (float32, bf16) or a group (integer). Repeatable.",
+)
+json = output("--json", "json_file", help="Write the results here.")
+seed = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="The same seed gives the same results. [default: 0]",
+)
+profile = click.option(
+    "--profile",
+    default="default",
+    metavar="NAME",
+    callback=_each(load_profile),
+    help="default, strict, relaxed, or a YAML file.",
+)
+timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_TIMEOUT,
+    callback=_each(_finite),
+    metavar="SECONDS",
+    help=f"For one kernel call, compiling included. [default: {DEFAULT_TIMEOUT:g}]",
+)
+jobs = click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(min=1),
+    default=default_jobs,
+    metavar="N",
+    help="Processes that judge at once. [default: the cores, up to 8]",
+)
+known = together(
+    click.option("--known", multiple=True, type=FILE, metavar="FILE", help="A file of known failures."),
+    click.option("--no-known", is_flag=True, help="Excuse nothing, not even NumPy's listed failures."),
+)
+selection = together(backend, op, dtype, specs, json)
+spreading = together(
+    jobs,
+    click.option(
+        "--shard", metavar="I/N", callback=_shard, help="Run part I of N; `conformance merge` joins them."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
+)

@@ -1,0 +1,107 @@
+"""What commands print. It is plain when piped."""
+
+import hashlib
+import platform
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from tabulate import tabulate
+
+from conformance.report.finding_text import describe_finding
+from conformance.report.results import Result, Run
+from conformance.report.tables import Table
+from conformance.run.plan import Plan
+
+_COLOURS = {"pass": "green", "known": "yellow", "FAIL": "red", "CRASH": "red", "TIMEOUT": "red"}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "", *, error: bool = False) -> None:
+    """A kernel's message may hold control characters, which a terminal would obey."""
+    click.echo(_CONTROL.sub(lambda match: repr(match[0])[1:-1], text), err=error)
+
+
+def print_table(table: Table) -> None:
+    text = _CONTROL.sub("?", tabulate(table[1], table[0], disable_numparse=True))
+    click.echo(
+        re.sub(rf"\b({'|'.join(_COLOURS)})\b", lambda word: click.style(word[0], fg=_COLOURS[word[0]]), text)
+    )
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda: bar.advance(task)
+
+
+def print_findings(results: Sequence[Result], *, known: bool = False) -> None:
+    """A finding that recurs in other dtypes is shown once."""
+    groups: dict[tuple[Any, ...], list[tuple[Result, Any]]] = {}
+    for result in sorted(results, key=lambda result: result.dtype not in ("float32", "int32")):
+        for finding in result.findings:
+            if known or finding.known is None:
+                key = (result.backend, result.op, finding.rule, finding.inputs, *finding.needs, finding.known)
+                groups.setdefault(key, []).append((result, finding))
+    order = {result.op: position for position, result in enumerate(results)}
+    for (result, finding), *rest in sorted(groups.values(), key=lambda group: order[group[0][0].op]):
+        say("\n" + describe_finding(result, finding))
+        if finding.script and finding.replay and finding.replay.startswith("conformance replay"):
+            say(f"    script: {shlex.split(finding.replay)[-1].removesuffix('.json')}.py")
+        if rest:
+            say(f"    also in: {', '.join(dict.fromkeys(other.dtype for other, _ in rest))}")
+
+
+def print_plan(plan: Plan) -> None:
+    for reason in plan.unavailable:
+        say(f"left out: {reason}", error=True)
+    for name, survey in plan.surveys.items():
+        say(f"{name}: {details_text(survey.description.details)}")
+        if survey.description.ignored:
+            say(f"{name}: ignored, since they match no op: {', '.join(survey.description.ignored)}")
+    say()
+
+
+def details_text(details: Any) -> str:
+    return ", ".join(value if key == "device" else f"{key} {value}" for key, value in details.items())
+
+
+def describe_run(kind: Any, plan: Plan, *settings: Any, **fields: Any) -> Run:
+    """`settings` are whatever else decides the results, for the digest that shards share."""
+    release = version("kernel-conformance")
+    return Run(
+        kind=kind,
+        command=shlex.join(["conformance", *sys.argv[1:]]),
+        versions={
+            "kernel-conformance": release,
+            "python": platform.python_version(),
+            "numpy": version("numpy"),
+        },
+        backends={name: dict(survey.description.details) for name, survey in plan.surveys.items()},
+        plan=hashlib.sha256(repr((kind, release, plan.cells, settings)).encode()).hexdigest()[:16],
+        **fields,
+    )
+
+
+def exit_status(results: Sequence[Result], complete: bool = True) -> int:
+    if not complete:
+        say("interrupted: these results are partial", error=True)
+        return 2
+    if any(result.failed for result in results):
+        return 1
+    if all(result.status == "unsupported" for result in results):
+        say("Error: nothing was judged", error=True)
+        return 2
+    return 0

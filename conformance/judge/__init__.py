@@ -1,0 +1,1 @@
+"""Compares what a kernel did with what the oracle expects."""

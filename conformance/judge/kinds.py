@@ -1,0 +1,54 @@
+"""Names the kind of input at which a kernel is wrong, so that different faults are told apart."""
+
+import numpy as np
+
+from conformance.oracle.expected import parts_of
+from conformance.oracle.folds import as_lines
+from conformance.spec.dtypes import Array, float_format, integer_range, is_inexact
+from conformance.spec.families import axes_of
+from conformance.spec.model import Spec
+from conformance.spec.signature import Signature
+
+KINDS = ("ordinary", "negative", "tiny", "huge", "zero", "subnormal", "extreme", "infinite", "nan")
+"""Where several operands or elements meet, the last that applies counts."""
+_CODES = {name: np.int8(code) for code, name in enumerate(KINDS)}
+
+
+def kinds_of(values: Array) -> Array:
+    codes = np.zeros(values.size, np.int8)
+    if values.dtype == bool:
+        return codes.reshape(values.shape)
+    for part in parts_of(values.ravel()).T:
+        if is_inexact(part.dtype):
+            form, size = float_format(part.dtype), np.abs(part.astype(np.float64))
+            tests = {"tiny": size < form.roundoff**0.5, "huge": size > form.roundoff**-0.5}
+            tests |= {
+                "subnormal": size < form.tiny,
+                "zero": size == 0,
+                "infinite": np.isinf(size),
+                "nan": np.isnan(size),
+            }
+        else:
+            low, high = integer_range(part.dtype)
+            tests = {"negative": part < 0, "huge": np.abs(part.astype(np.float64)) > min(high // 2, 2**24)}
+            tests |= {"extreme": (part == low) | (part == high), "zero": part == 0}
+        own = np.zeros_like(codes)
+        for name, holds in tests.items():
+            own[holds] = _CODES[name]
+        codes = np.maximum(codes, own)
+    return codes.reshape(values.shape)
+
+
+def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: Array) -> Array:
+    """The kind of the inputs behind each of these output elements."""
+    if spec.family == "elementwise":
+        return np.maximum.reduce(
+            [kinds_of(np.broadcast_to(x, signature.shape).flat[positions]) for x in inputs]
+        )
+    x = inputs[0]
+    axes, codes = axes_of(x.ndim, signature.params["axis"]), kinds_of(x)
+    # Any long line holds some zeros and small values, so only the rarer kinds say anything about it.
+    codes = np.where(np.isin(codes, [_CODES[name] for name in ("negative", "tiny", "zero")]), 0, codes)
+    if spec.family == "reduction":
+        return as_lines(codes, axes).max(axis=1, initial=0)[positions]
+    return np.broadcast_to(codes.max(axis=axes, keepdims=True), x.shape).flat[positions]

@@ -1,0 +1,97 @@
+"""The harness as functions, for a user's own tests."""
+
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conformance.oracle import oracle_for
+from conformance.oracle.validate import validate
+from conformance.report.finding_text import describe_result
+from conformance.run.cell import check_cell
+from conformance.run.host import Host
+from conformance.run.settings import Settings
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import PYTHON_SCALARS, DType, as_dtype, dtypes_named
+from conformance.spec.overrides import rules_for
+from conformance.spec.signature import bind, resolve
+from conformance.user_kernels import UserKernels
+
+Folder = str | PathLike[str]
+
+
+def reference(op: str, *arrays: Any, specs: Folder | None = None, **params: Any) -> Any:
+    """The correctly rounded result of an op: an array, or a tuple of them.
+
+    Where the op allows several results this is one of them, and where it defines none it is arbitrary.
+    `specs` is a folder of your own ops.
+    """
+    spec = catalogue(*_folders(specs))[op]
+    operands, params = bind(spec, arrays, params)
+    operands = [x if x is None or type(x) in PYTHON_SCALARS else _native(np.asarray(x)) for x in operands]
+    signature = resolve(spec, operands, params)
+    if signature.undefined:
+        raise ValueError(f"{spec.name} of a zero-size axis has no result")
+    with np.errstate(all="ignore"):
+        inputs: list[Any] = [
+            None if x is None else np.asarray(x, dtype)
+            for x, dtype in zip(operands, signature.input_dtypes, strict=True)
+        ]
+        outputs = oracle_for(rules_for(spec, signature.dtype)).expect(inputs, signature, exact=True)
+    results = tuple(output.wanted.reshape(signature.shape) for output in outputs)
+    return results[0] if len(results) == 1 else results
+
+
+def assert_conforms(
+    fn: Callable[..., Any],
+    op: str,
+    dtypes: Any = None,
+    *,
+    layouts: Iterable[str] | None = None,
+    arrays: str = "numpy",
+    profile: str = "default",
+    seed: int = 0,
+    quick: bool = False,
+    specs: Folder | None = None,
+) -> None:
+    """Raise AssertionError, with the shrunk case, unless `fn` computes `op` in each of `dtypes`.
+
+    `dtypes` defaults to all of the op's. `fn` runs in this process, so use `conformance check` or the pytest
+    plug-in for a kernel that may crash or hang.
+    """
+    __tracebackhide__ = True
+    settings = Settings(seed=seed, quick=quick, profile=profile, spec_folders=_folders(specs))
+    ops = catalogue(*settings.spec_folders)
+    validate(ops)
+    spec = ops[op]
+    chosen = spec.supported if dtypes is None else _dtypes(dtypes, spec.supported)
+    declared = {
+        "arrays": arrays,
+        "layouts": layouts if layouts is None or isinstance(layouts, str) else list(layouts),
+    }
+    callers = {getattr(fn, "__name__", "the kernel"): Host(UserKernels({spec.name: fn}, ops, declared), ops)}
+    results = [result for dtype in chosen for result in check_cell(callers, spec, dtype, settings)]
+    if failed := [result for result in results if result.failed]:
+        raise AssertionError("\n\n".join(map(describe_result, failed)))
+    if not any(result.status == "pass" for result in results):
+        raise AssertionError(f"nothing was judged: {spec.name} was unsupported in every case")
+
+
+def _folders(specs: Folder | None) -> tuple[Path, ...]:
+    return () if specs is None else (Path(specs).absolute(),)
+
+
+def _native(array: Any) -> Any:
+    return array.astype(as_dtype(array.dtype.newbyteorder("=")), copy=False)
+
+
+def _dtypes(given: Any, supported: tuple[DType, ...]) -> list[DType]:
+    chosen = []
+    for item in [given] if isinstance(given, str | type | np.dtype) else given:
+        named = dtypes_named(item) if isinstance(item, str) else (as_dtype(item),)
+        if not (usable := [dtype for dtype in named if dtype in supported]):
+            raise ValueError(f"the op is not defined for {item}")
+        chosen += usable
+    return chosen

@@ -1,0 +1,136 @@
+"""What the oracle hands the judge: one row for each output element."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from conformance.spec.dtypes import KINDS, Array, DType, float_format, is_inexact, real_dtype
+from conformance.spec.model import EXACT, MAX_CHOICES
+from conformance.spec.overrides import Rules
+from conformance.spec.signature import Signature
+
+CONFIRMED, SCREENED, UNIT_IN_DOUBT = range(3)
+"""A screened row is from float64. Beside a power of two, its unit may be twice the true one."""
+NO_EDGE = -1
+_EXPONENT_BITS = np.uint64(0x7FF << 52)
+
+
+@cache
+def row_type(dtype: DType) -> DType:
+    """A complex number has two parts, and any other number one."""
+    parts = (2 if KINDS[dtype] == "complex" else 1,)
+    return np.dtype(
+        [
+            ("unit", "f8"),  # the size of one ULP
+            ("wanted", dtype),  # the correctly rounded result
+            ("others", dtype, (MAX_CHOICES - 1,)),  # results that are right too
+            ("limit", "f4"),  # in ULP; infinite where any result is right
+            ("residual", "f4", parts),  # true minus wanted, in ULP; past the range, minus the largest float
+            ("edge", "i2"),  # the index of the edge case that applies
+            ("pinned", "?", parts),  # exactly zero, infinite or NaN, so that no bound applies
+            ("signed", "?", parts),  # the sign of a zero or an infinity is judged
+            ("doubt", "i1"),
+        ],
+        align=True,
+    )
+
+
+def exact_rows(wanted: Array) -> Array:
+    """Rows that accept these values alone."""
+    rows = np.zeros(wanted.size, row_type(wanted.dtype))
+    rows["wanted"], rows["others"] = wanted, wanted[:, None]
+    rows["unit"], rows["limit"], rows["edge"], rows["signed"] = 1, EXACT, NO_EDGE, True
+    return rows
+
+
+def parts_of(values: Array) -> Array:
+    """A 1-D array as a column for each part."""
+    part = real_dtype(values.dtype)
+    return np.ascontiguousarray(values).view(part).reshape(values.size, values.itemsize // part.itemsize)
+
+
+def ulp_of(value: Array, dtype: DType) -> Array:
+    """OpenCL's ULP: a power of two has the gap below it, and the last gap goes on past the largest float."""
+    form = float_format(dtype)
+    magnitude = np.fmax(np.fmin(np.abs(value).astype(np.float64, copy=False), form.max), 1.5 * form.tiny)
+    return ((magnitude.view(np.uint64) - np.uint64(1)) & _EXPONENT_BITS).view(np.float64) * (
+        2 * form.roundoff
+    )
+
+
+def round_to(value: Array, dtype: DType, unit: Array) -> Array:
+    """Wide floats rounded once to a real dtype's precision and range. They keep their wide dtype."""
+    rounded = np.rint(value / unit) * unit
+    return np.where(np.abs(rounded) > float_format(dtype).max, rounded * np.inf, rounded)
+
+
+def rounded_rows(value: Array, dtype: DType) -> Array:
+    """Rows for true values that a wider real dtype holds."""
+    unit, largest = ulp_of(value, dtype), float_format(dtype).max
+    rounded = round_to(value, dtype, unit)
+    rows = exact_rows(rounded.astype(np.float64, copy=False).astype(dtype))
+    rows["unit"] = unit
+    rows["residual"][:, 0] = (value - np.clip(rounded, -largest, largest)) / unit
+    rows["pinned"][:, 0] = ~np.isfinite(value) | (value == 0)
+    return rows
+
+
+def complex_rows(real: Array, imag: Array, dtype: DType) -> Array:
+    """Join the rows of two parts. Error is in ULP of the larger part."""
+    rows = exact_rows(np.stack([real["wanted"], imag["wanted"]], axis=1).view(dtype)[:, 0])
+    units = [np.where(part["pinned"][:, 0], 0, part["unit"]) for part in (real, imag)]
+    rows["unit"] = np.maximum(np.maximum(*units), float_format(dtype).least)
+    rows["limit"] = np.maximum(real["limit"], imag["limit"])
+    only_pinned = real["pinned"][:, 0] & imag["pinned"][:, 0]
+    for index, part in enumerate((real, imag)):
+        pinned = part["pinned"][:, 0]
+        rows["residual"][:, index] = part["residual"][:, 0] * (part["unit"] / rows["unit"])
+        rows["pinned"][:, index] = pinned & (only_pinned | (part["wanted"] != 0))
+        rows["signed"][:, index] = part["signed"][:, 0] & (pinned | (part["wanted"] != 0))
+    return rows
+
+
+@dataclass
+class Expected:
+    """One output, flattened in C order."""
+
+    rows: Array
+    index: Array | None = None
+    """Each element's row, where equal inputs share one."""
+    confirm: Callable[[Array], Array] | None = None
+    """The rows of the elements at these positions, from MPFR."""
+
+    def at(self, positions: Array) -> Array:
+        return self.rows.take(positions if self.index is None else self.index[positions])
+
+    @cached_property
+    def wanted(self) -> Array:
+        return self._spread(np.ascontiguousarray(self.rows["wanted"]))
+
+    @cached_property
+    def undefined(self) -> Array:
+        return self._spread(np.isinf(self.rows["limit"]))
+
+    @cached_property
+    def rounding_error(self) -> Array:
+        """How far `wanted` is from the true value, in ULP."""
+        if not is_inexact(self.rows.dtype["wanted"]):
+            return np.zeros(self.wanted.size, np.float32)
+        residual = np.abs(self.rows["residual"])
+        worst = np.fmax(residual[:, 0], residual[:, -1])
+        return self._spread(np.where((worst <= EXACT) & np.isfinite(self.rows["limit"]), worst, 0))
+
+    def _spread(self, column: Array) -> Array:
+        return column if self.index is None else column.take(self.index)
+
+
+class Oracle(ABC):
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+
+    @abstractmethod
+    def expect(self, inputs: Sequence[Array], signature: Signature, *, exact: bool = False) -> list[Expected]:
+        """One entry for each output. With `exact` nothing is screened, and `wanted` is correctly rounded."""

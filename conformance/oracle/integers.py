@@ -1,0 +1,70 @@
+"""Evaluates formulas of integers with Python's own, which never overflow."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from conformance.spec.dtypes import BOOL, Array, DType
+from conformance.spec.formula import Apply, Name, Node, Number, walk
+
+MODULUS = 2**64
+_LONGEST_SHIFT = 128
+
+
+def _truncated_remainder(a: int, b: int) -> int:
+    return b and abs(a) % abs(b) * (-1 if a < 0 else 1)
+
+
+def _power(base: int, exponent: int) -> int:
+    """Past any dtype's range only the low bits can matter."""
+    whole = exponent * abs(base).bit_length() <= 1024
+    return 0 if exponent < 0 else base**exponent if whole else pow(base, exponent, MODULUS)
+
+
+# Both arms of a conditional are evaluated, so that each function has some result for any arguments.
+_UNARY: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("floor", "ceil", "trunc", "round", "real", "conj"), int),
+    **dict.fromkeys(("isnan", "isinf", "imag"), lambda a: 0),
+    **{"negative": operator.neg, "abs": abs, "signbit": lambda a: a < 0},
+}
+_BINARY: dict[str, Callable[..., Any]] = {
+    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "pow": _power},
+    **{"less": operator.lt, "less_equal": operator.le, "fmod": _truncated_remainder},
+    **{"bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor},
+    "floor_divide": lambda a, b: b and a // b,
+    "remainder": lambda a, b: b and a % b,
+    "bitwise_left_shift": lambda a, b: a << b if 0 <= b <= _LONGEST_SHIFT else 0,
+    "bitwise_right_shift": lambda a, b: a >> b if b >= 0 else 0,
+}
+_FUNCTIONS = {
+    name: np.frompyfunc(function, count, 1)
+    for count, table in ((1, _UNARY), (2, _BINARY))
+    for name, function in table.items()
+}
+
+
+def is_integral(formula: Node) -> bool:
+    return all(
+        node.value.denominator == 1 if isinstance(node, Number) else node.function in (*_FUNCTIONS, "where")
+        for node in walk(formula)
+        if isinstance(node, Number | Apply)
+    )
+
+
+def evaluate(node: Node, inputs: Mapping[str, Array]) -> Array:
+    """Inputs and result are arrays of Python integers."""
+    if isinstance(node, Name):
+        return inputs[node.name]
+    if isinstance(node, Number):
+        return np.array([int(node.value)], object)
+    assert isinstance(node, Apply)
+    arguments = [evaluate(argument, inputs) for argument in node.arguments]
+    if node.function == "where":
+        return np.where(arguments[0].astype(bool), arguments[1], arguments[2])
+    return _FUNCTIONS[node.function](*arguments)
+
+
+def wrap(values: Array, dtype: DType) -> Array:
+    return values.astype(bool) if dtype == BOOL else (values % MODULUS).astype(np.uint64).astype(dtype)

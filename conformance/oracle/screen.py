@@ -1,0 +1,137 @@
+"""Encloses a formula's true value in float64, in bulk. What it cannot decide goes to MPFR."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.special
+
+from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS, SIGN_BLIND
+from conformance.spec.dtypes import Array
+from conformance.spec.formula import Apply, Name, Node, Number
+
+FUNCTION_ERROR = 2.0**-42
+"""The relative error allowed for a float64 function. SciPy's erfc, the worst, is near 2^-44."""
+_ROUNDING_ERROR = 2.0**-52
+_NEAR_UNDERFLOW, _NEAR_OVERFLOW = 2.0**-960, 2.0**1023
+_LOW_BITS = np.uint64(2**27 - 1)
+
+_EXACT: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("negative", "abs", "floor", "ceil", "trunc", "copysign", "fmod")},
+    **{name: getattr(np, name) for name in ("isnan", "isinf", "signbit", "less", "less_equal")},
+    **{"round": np.rint, "real": np.positive, "conj": np.positive, "imag": np.zeros_like},
+}
+_ROUNDED: dict[str, Callable[..., Any]] = {
+    name: getattr(np, name, None) or getattr(scipy.special, name)
+    for name in (*ROUNDING_FUNCTIONS, "add", "subtract", "multiply", "divide", "pow", "atan2", "hypot")
+}
+_UNDERFLOWS = frozenset(("exp", "exp2", "erfc", "pow", "multiply", "divide", "atan2"))
+_POLES = frozenset(("atanh", "log1p", "erfinv"))
+FUNCTIONS = frozenset((*_EXACT, *_ROUNDED, "where", "pi", "inf", "nan"))
+
+
+class Enclosure(NamedTuple):
+    low: Array
+    high: Array
+    """The very same array as `low`, if every value is exact."""
+    unsure: Any = np.False_
+
+
+def enclose(formula: Node, inputs: Mapping[str, Array]) -> Enclosure:
+    seen: dict[Node, Enclosure] = {}
+
+    def visit(node: Node) -> Enclosure:
+        if node not in seen:
+            if isinstance(node, Name):
+                seen[node] = Enclosure(inputs[node.name], inputs[node.name])
+            elif isinstance(node, Apply) and node.arguments:
+                seen[node] = _apply(node.function, [visit(argument) for argument in node.arguments])
+            else:
+                seen[node] = _constant(node)
+        return seen[node]
+
+    return visit(formula)
+
+
+def _constant(node: Node) -> Enclosure:
+    if isinstance(node, Number):
+        value = float(node.value) if node.value < _NEAR_OVERFLOW * 1.9999999999999998 else math.inf
+        exact = value == node.value
+    else:
+        assert isinstance(node, Apply)
+        value, exact = getattr(math, node.function), node.function != "pi"
+    point = np.array([value])
+    return (
+        Enclosure(point, point) if exact else Enclosure(np.nextafter(point, 0), np.nextafter(point, np.inf))
+    )
+
+
+def _apply(function: str, arguments: list[Enclosure]) -> Enclosure:
+    if function == "where":
+        return _select(*arguments)
+    unsure = reduce(np.logical_or, [argument.unsure for argument in arguments])
+    ends = [(a.low,) if a.low is a.high else (a.low, a.high) for a in arguments]
+    results = [end for corner in product(*ends) for end in _evaluate(function, corner)]
+    if len(results) == 1:
+        return Enclosure(results[0], results[0], unsure)
+    low, high = reduce(np.minimum, results), reduce(np.maximum, results)
+    if inexact := [argument for argument in arguments if argument.low is not argument.high]:
+        unsure = unsure | (np.isnan(low) & ~np.isnan(reduce(np.fmin, results)))
+        for argument in inexact if function not in SIGN_BLIND else ():
+            unsure = unsure | ((argument.low < 0) & (argument.high > 0))
+    return Enclosure(low, high, unsure)
+
+
+def _select(condition: Enclosure, first: Enclosure, second: Enclosure) -> Enclosure:
+    holds = condition.low != 0
+    unsure = condition.unsure | np.where(holds, first.unsure, second.unsure)
+    if condition.low is not condition.high:
+        unsure = unsure | ((condition.low <= 0) & (condition.high >= 0) & (condition.low < condition.high))
+    low = np.where(holds, first.low, second.low)
+    exact = first.low is first.high and second.low is second.high
+    return Enclosure(low, low if exact else np.where(holds, first.high, second.high), unsure)
+
+
+def _evaluate(function: str, arguments: Sequence[Array]) -> tuple[Array, ...]:
+    """The result if it is exact, or else two values on either side of it."""
+    if function in _EXACT:
+        return (_EXACT[function](*arguments).astype(np.float64, copy=False),)
+    result = _ROUNDED[function](*arguments)
+    error = _relative_error(function, arguments, result)
+    size = np.abs(result)
+    escaped = size == np.inf if function not in _POLES else np.False_
+    if function in _UNDERFLOWS:
+        escaped = escaped | (size < _NEAR_UNDERFLOW)
+    if escaped.any():
+        for argument in arguments:
+            escaped = escaped & np.isfinite(argument) & (argument != 0)
+    if not escaped.any():
+        return (result * (1 - error), result * (1 + error)) if np.any(error) else (result,)
+    inner = np.where(
+        escaped, np.copysign(np.where(size < 1, 0, _NEAR_OVERFLOW), result), result * (1 - error)
+    )
+    outer = np.where(escaped & (size < 1), np.copysign(2 * _NEAR_UNDERFLOW, result), result * (1 + error))
+    return inner, outer
+
+
+def _relative_error(function: str, arguments: Sequence[Array], result: Array) -> Any:
+    """Exact arithmetic is told apart, since ties are common in it and could not be rounded otherwise."""
+    first, second = arguments[0], arguments[-1]
+    if function in ("add", "subtract"):
+        second = second if function == "add" else -second
+        inexact = (result - first != second) | (result - second != first)
+    elif function == "multiply":
+        inexact = _is_long(first) | _is_long(second)
+    elif function == "divide":
+        inexact = _is_long(result) | _is_long(second) | (result * second != first)
+    else:
+        return FUNCTION_ERROR
+    return (inexact & np.isfinite(result)) * _ROUNDING_ERROR
+
+
+def _is_long(values: Array) -> Array:
+    """More than 26 significant bits, so that a product of two may round."""
+    return (values.view(np.uint64) & _LOW_BITS) != 0

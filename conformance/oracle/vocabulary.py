@@ -1,0 +1,144 @@
+"""What the names in a formula mean. Everything is rewritten into the primitives that the evaluators share."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+from conformance.errors import unknown
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import KINDS, DType, float_format, integer_range, is_inexact, real_dtype
+from conformance.spec.fields import pick
+from conformance.spec.formula import Apply, Name, Node, Number, Text, parse, walk
+
+MAX_STEPS = 5000
+"""The size of a formula once the ops that it names are written out."""
+
+ROUNDING_FUNCTIONS = (
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "erfinv"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+)
+BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift")
+PRIMITIVES = {
+    **dict.fromkeys(("pi", "inf", "nan"), 0),
+    **dict.fromkeys((*ROUNDING_FUNCTIONS, "negative", "abs", "floor", "ceil", "trunc", "round"), 1),
+    **dict.fromkeys(("isnan", "isinf", "signbit", "real", "imag", "conj"), 1),
+    **dict.fromkeys(("add", "subtract", "multiply", "divide", "pow", "fmod", "atan2", "hypot"), 2),
+    **dict.fromkeys(("copysign", "less", "less_equal", "complex", *BITWISE), 2),
+    "where": 3,
+}
+"""Each primitive's number of arguments."""
+INTEGER_PRIMITIVES = {"floor_divide": 2, "remainder": 2}
+SIGN_BLIND = frozenset(("add", "subtract", "negative", "less", "less_equal", "isnan", "isinf", "complex"))
+"""Primitives that are monotone across zero, so that an argument of unknown sign can still be enclosed."""
+
+_DERIVED = {
+    "e": "exp(1)",
+    "logical_not": "0 if a else 1",
+    "logical_and": "(1 if b else 0) if a else 0",
+    "logical_or": "1 if a else (1 if b else 0)",
+    "greater": "b < a",
+    "greater_equal": "b <= a",
+    "equal": "a <= b and b <= a",
+    "not_equal": "not a == b",
+    "isfinite": "not (isnan(a) or isinf(a))",
+    "bitwise_invert": "-1 - a",
+    "minimum": "a if isnan(a) or a <= b else b",
+    "maximum": "a if isnan(a) or a >= b else b",
+    "sign": "a if isnan(a) else (a > 0) - (a < 0)",
+    "round_away": "copysign(floor(abs(a) + 0.5), a)",
+    "floor_divide": "floor(a / b)",
+    "remainder": "(fmod(a, b) if (a < 0) == (b < 0) else fmod(a, b) + b) if fmod(a, b) else copysign(0, b)",
+}
+_DERIVED_FOR_COMPLEX = _DERIVED | {
+    "equal": "real(a) <= real(b) <= real(a) and imag(a) <= imag(b) <= imag(a)",
+}
+_parse = cache(parse)
+
+
+def expand(text: str, dtype: DType, inputs: tuple[str, ...] = (), params: Mapping[str, Any] = {}) -> Node:
+    """A formula over primitives, numbers and `inputs` alone. Raises ValueError for a name it does not know."""
+    names: dict[str, Node] = {name: _literal(value) for name, value in {**_limits(dtype), **params}.items()}
+    return _Expansion(dtype).run(_parse(text), names | {name: Name(name) for name in inputs})[0]
+
+
+@cache
+def _limits(dtype: DType) -> dict[str, float]:
+    bits = 8 * real_dtype(dtype).itemsize
+    if not is_inexact(dtype):
+        low, high = integer_range(dtype)
+        return {"MAX": high, "MIN": low, "TINY": 1, "LEAST": 1, "EPS": 1, "BITS": bits, "PRECISION": bits}
+    form = float_format(dtype)
+    sizes = {"MAX": form.max, "MIN": -form.max, "TINY": form.tiny, "LEAST": form.least}
+    return sizes | {"EPS": 2 * form.roundoff, "BITS": bits, "PRECISION": form.precision}
+
+
+def _literal(value: Any) -> Node:
+    if not isinstance(value, int | float):
+        return Text(str(value))
+    magnitude = Number(Fraction(abs(value)))
+    return Apply("negative", (magnitude,)) if math.copysign(1, value) < 0 else magnitude
+
+
+class _Expansion:
+    def __init__(self, dtype: DType) -> None:
+        self._dtype = dtype
+        self._derived = _DERIVED_FOR_COMPLEX if KINDS[dtype] == "complex" else _DERIVED
+        self._primitives = PRIMITIVES if is_inexact(dtype) else PRIMITIVES | INTEGER_PRIMITIVES
+        self._sizes: dict[int, tuple[Node, int]] = {}
+
+    def run(self, node: Node, names: Mapping[str, Node]) -> tuple[Node, int]:
+        """The expanded node and its size."""
+        if isinstance(node, Name):
+            if node.name in names:
+                return self._sizes.get(id(names[node.name]), (names[node.name], 1))
+            if node.name not in ("pi", "inf", "nan", "e"):
+                raise unknown("name", node.name, [*names, "pi", "inf", "nan", "e"])
+            node = Apply(node.name, ())
+        if not isinstance(node, Apply):
+            return node, 1
+        expanded = [self.run(argument, names) for argument in node.arguments]
+        arguments = tuple(argument for argument, _ in expanded)
+        if any(isinstance(argument, Text) for argument in arguments):
+            if node.function not in ("equal", "not_equal"):
+                raise ValueError("a quoted word can only be compared, with == or !=")
+            return Number(Fraction((arguments[0] == arguments[1]) == (node.function == "equal"))), 1
+        if node.function not in self._primitives:
+            return self._write_out(node.function, arguments)
+        _check_count(node.function, self._primitives[node.function], arguments)
+        if node.function == "where" and isinstance(arguments[0], Number):
+            return expanded[1 if arguments[0].value else 2]
+        result = Apply(node.function, arguments), 1 + sum(size for _, size in expanded)
+        if result[1] > MAX_STEPS:
+            raise ValueError(f"the formula expands past the limit of {MAX_STEPS} steps")
+        self._sizes[id(result[0])] = result
+        return result
+
+    def _write_out(self, function: str, arguments: tuple[Node, ...]) -> tuple[Node, int]:
+        fixed: dict[str, Any] = dict(_limits(self._dtype))
+        if function in self._derived:
+            text = self._derived[function]
+            inputs = [name for name in "ab" if name in _names_in(text)]
+        else:
+            spec = catalogue().find(function)
+            formulas = pick(spec.reference, self._dtype) if spec and spec.family == "elementwise" else None
+            if spec is None or formulas is None or len(formulas) > 1:
+                raise unknown(
+                    "function", function, {*self._primitives, *self._derived, *catalogue().paths} - {function}
+                )
+            text, inputs = formulas[0], [operand.name for operand in spec.inputs]
+            fixed |= spec.defaults
+        _check_count(function, len(inputs), arguments)
+        names = {name: _literal(value) for name, value in fixed.items()}
+        return self.run(_parse(text), names | dict(zip(inputs, arguments, strict=True)))
+
+
+@cache
+def _names_in(text: str) -> frozenset[str]:
+    return frozenset(node.name for node in walk(_parse(text)) if isinstance(node, Name))
+
+
+def _check_count(function: str, count: int, arguments: tuple[Node, ...]) -> None:
+    if len(arguments) != count:
+        raise ValueError(f"{function} takes {count} argument{'s' * (count != 1)}, not {len(arguments)}")

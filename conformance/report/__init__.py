@@ -1,0 +1,1 @@
+"""Results: their stored forms, and the ways to show them."""

@@ -1,0 +1,83 @@
+"""Turns a fault into a finding that can be stored, read and replayed."""
+
+from typing import Any
+
+from conformance.cases.layout import Layout, geometry
+from conformance.judge.verdict import Fault, Trial
+from conformance.oracle.expected import NO_EDGE
+from conformance.report.numbers import listing, with_bits
+from conformance.report.results import Finding
+from conformance.report.script import script_for
+from conformance.report.stored_case import StoredCase, plain_params
+from conformance.spec.model import EXACT
+
+MOST_STORED = 1 << 21
+"""Elements in a stored case."""
+_MESSAGES = {
+    "value": "the result is wrong",
+    "special-value": "an infinity, a NaN or an exact zero is wrong",
+    "zero-sign": "a zero has the wrong sign",
+    "unwritten": "an element of out was never written",
+}
+
+
+def make_finding(trial: Trial, fault: Fault, runner: str | None, **fields: Any) -> Finding:
+    """`runner` is source that defines `run`, for a stand-alone script."""
+    case = trial.case
+    finding = Finding(
+        rule=fault.rule,
+        message=_message(trial, fault),
+        inputs=fault.kind,
+        operands=_call_lines(trial),
+        error=fault.error,
+        size=case.size,
+        needs=sorted(trial.traits) + ["out"] * (case.out is not None),
+        case=StoredCase.of(case) if case.size <= MOST_STORED else None,
+        **fields,
+    )
+    if fault.index is not None and fault.row is not None and fault.got is not None:
+        finding.index, finding.got = list(fault.index), with_bits(fault.got[0])
+        choices = [fault.row["wanted"][0], *fault.row["others"][0]]
+        finding.wanted = " or ".join(dict.fromkeys(map(with_bits, choices)))
+    if runner and finding.case:
+        finding.script = script_for(trial, fault, runner, finding.message)
+    return finding
+
+
+def _message(trial: Trial, fault: Fault) -> str:
+    spec = trial.spec
+    message = fault.detail or _MESSAGES.get(fault.rule, "")
+    if fault.row is not None:
+        limit, edge = float(fault.row["limit"][0]), int(fault.row["edge"][0])
+        if fault.rule == "accuracy":
+            allowed = "it must be correctly rounded" if limit == EXACT else f"the bound is {limit:.4g}"
+            message = f"the error is {fault.error:.4g} ULP, and {allowed}"
+        if edge != NO_EDGE and (fault.rule != "accuracy" or spec.edge_cases[edge].bound):
+            rule = spec.edge_cases[edge]
+            if rule.gives or rule.one_of or rule.bound:
+                message += f" (edge case: {rule.when or 'at ' + ', '.join(rule.at)})"
+    return (
+        f"{spec.outputs[fault.output]}: {message}"
+        if len(spec.outputs) > 1 and fault.row is not None
+        else message
+    )
+
+
+def _call_lines(trial: Trial) -> list[str]:
+    case, lines = trial.case, []
+    for declared, x in zip(trial.spec.inputs, case.operands, strict=True):
+        form = "a Python scalar" if x.python else f"{x.drawn.dtype}, {_geometry(x.layout, x.drawn.shape)}"
+        lines.append(f"{declared.name} = {listing(x.values)}  {form}")
+    if isinstance(case.out, int):
+        lines.append(f"out = {trial.spec.inputs[case.out].name}")
+    elif case.out is not None and trial.signature:
+        lines.append(f"out: {_geometry(case.out, trial.signature.shape)}")
+    if case.params:
+        lines.append(", ".join(f"{name}={value!r}" for name, value in plain_params(case).items()))
+    return lines
+
+
+def _geometry(layout: Layout, shape: tuple[int, ...]) -> str:
+    return f"shape {shape}, strides {geometry(layout, shape)[0]}" + f", offset {layout.offset}" * bool(
+        layout.offset
+    )

@@ -1,0 +1,158 @@
+"""The results file that check, sweep and bench write. docs/formats.md describes it."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from conformance.errors import UsageError
+from conformance.report.files import write_text
+from conformance.report.stored_case import StoredCase
+
+FORMAT = 1
+Status = Literal["pass", "fail", "crash", "timeout", "unsupported", "known"]
+FAILED = ("fail", "crash", "timeout")
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+
+class Covered(Stored):
+    """A broken rule that a finding accounts for."""
+
+    rule: str
+    inputs: str
+    max_ulp: float = 0
+
+
+class Finding(Stored):
+    rule: str
+    message: str = ""
+    inputs: str = "any"
+    """The kind of input at the wrong element."""
+    operands: list[str] = Field(default_factory=list)
+    """The call as text: a line for each operand, for `out` and for the parameters."""
+    index: list[int] | None = None
+    got: str | None = None
+    wanted: str | None = None
+    error: float = 0
+    size: int = 0
+    needs: list[str] = Field(default_factory=list)
+    """The layout traits left in the shrunk case, and `out` if it has one."""
+    depends_on: list[str] = Field(default_factory=list)
+    covers: list[Covered] = Field(default_factory=list)
+    intermittent: bool = False
+    known: str | None = None
+    """The reason given in a known-failures file."""
+    case: StoredCase | None = None
+    script: str | None = None
+    replay: str | None = None
+
+
+class Sweep(Stored):
+    exhaustive: bool
+    worst_input: list[str] = Field(default_factory=list)
+    incorrectly_rounded: int = 0
+    over_bound: int = 0
+    special_mismatches: int = 0
+    histogram: list[tuple[float, int]] = Field(default_factory=list)
+    """How many results have an error up to each value, and above the one before."""
+    binades: list[tuple[int, int, float]] = Field(default_factory=list)
+    """The first operand's sign and exponent, with the largest error there."""
+
+
+class Result(Stored):
+    backend: str
+    op: str
+    dtype: str
+    status: Status
+    max_ulp: float | None = None
+    bound: float | None = None
+    cases: int = 0
+    elements: int = 0
+    findings: list[Finding] = Field(default_factory=list)
+    layouts: list[str] = Field(default_factory=list)
+    layouts_copied: list[str] = Field(default_factory=list)
+    """Those that the backend cannot hold, and was given contiguous."""
+    dialect: list[str] = Field(default_factory=list)
+    stale: list[str] = Field(default_factory=list)
+    """The reasons of known failures that did not show."""
+    note: str = ""
+    sweep: Sweep | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.backend, self.op, self.dtype
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILED
+
+
+class Timing(Stored):
+    backend: str
+    op: str
+    dtype: str
+    case: str
+    elements: int
+    bytes: int
+    """Read and written, counting each element once."""
+    seconds: float | None = None
+    """The median of a call. None if the kernel is wrong or missing, and `note` then says so."""
+    spread: float = 0
+    """The interquartile range, as a share of the median."""
+    copy_share: float | None = None
+    ratio: float | None = None
+    """The time of the fastest other backend, over this one's."""
+    max_ulp: float | None = None
+    first_call_seconds: float = 0
+    transfer_seconds: float = 0
+    note: str = ""
+
+
+class Run(Stored):
+    kind: Literal["check", "sweep", "bench"] = "check"
+    command: str = ""
+    versions: dict[str, str] = Field(default_factory=dict)
+    backends: dict[str, dict[str, str]] = Field(default_factory=dict)
+    seed: int = 0
+    profile: str = "default"
+    specs: list[str] = Field(default_factory=list)
+    plan: str = ""
+    """A digest of what the whole run covers, which its shards share."""
+    shard: tuple[int, int] | None = None
+    complete: bool = True
+
+
+class Results(Stored):
+    format: int = FORMAT
+    run: Run = Field(default_factory=Run)
+    results: list[Result]
+    timings: list[Timing] = Field(default_factory=list)
+
+    def write(self, path: Path) -> None:
+        write_text(path, json.dumps(self.model_dump(mode="json"), indent=1, allow_nan=False) + "\n")
+
+    @classmethod
+    def read(cls, path: Path) -> "Results":
+        try:
+            data = json.loads(path.read_bytes())
+        except OSError as error:
+            raise UsageError(f"{path}: {error.strerror}") from None
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{path}: cut short, or not JSON: {error}") from None
+        if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+            raise UsageError(f"{path}: not a results file of kernel-conformance: it has no format number")
+        if data["format"] > FORMAT:
+            raise UsageError(
+                f"{path}: format {data['format']} is newer than this release reads; upgrade kernel-conformance"
+            )
+        try:
+            return cls.model_validate(data)
+        except ValidationError as invalid:
+            first = invalid.errors()[0]
+            raise UsageError(
+                f"{path}: not a valid results file: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+            ) from None

@@ -1,0 +1,132 @@
+"""Results as rows and columns, which the terminal and the Markdown report share."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from conformance.report.results import Result, Timing
+from conformance.spec.model import EXACT
+
+Table = tuple[list[str], list[list[str]]]
+SEVERITY = ("crash", "timeout", "fail", "known", "pass", "unsupported")
+
+
+def ulp_text(error: float | None) -> str:
+    return "" if error is None else f"{error:.2f}" if error < 100 else f"{error:.3g}"
+
+
+def bound_text(bound: float | None) -> str:
+    return "exact" if bound in (None, EXACT) else f"{bound:g}"
+
+
+def worst_of(results: Iterable[Result]) -> Result:
+    return min(results, key=lambda result: (SEVERITY.index(result.status), -(result.max_ulp or 0)))
+
+
+def matrix(results: Sequence[Result], folds: frozenset[str] = frozenset()) -> Table:
+    """Op × backend. Dtypes share a row where they have the same bound and the same status on every backend."""
+    backends = list(dict.fromkeys(result.backend for result in results))
+    cells: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
+    for result in results:
+        cells[result.op, result.dtype][result.backend] = result
+    groups: dict[tuple[str, ...], list[dict[str, Result]]] = defaultdict(list)
+    for (op, dtype), own in cells.items():
+        bounds = [result.bound for result in own.values() if result.status != "unsupported"]
+        bound = bound_text(bounds[0]) if bounds else ""
+        if op in folds and bounds and bounds[0] is not None:
+            bound = f"{bounds[0]:g} + order"
+        apart = dtype if bound not in ("exact", "") else ""
+        groups[op, bound, apart, *(own[name].status if name in own else "" for name in backends)].append(own)
+    rows = []
+    for (op, bound, *_), members in groups.items():
+        dtypes = [next(iter(own.values())).dtype for own in members]
+        worst = [worst_of(own[name] for own in members) if name in members[0] else None for name in backends]
+        label = " ".join(dtypes) if len(dtypes) < 3 else f"{len(dtypes)} dtypes"
+        if len(dtypes) >= 3 and any(result and result.failed for result in worst):
+            label = " ".join(dtypes)
+        rows.append([op, label, bound, *map(_cell_text, worst)])
+    return ["op", "dtype", "bound", *(f"{name} (max ULP)" for name in backends)], rows
+
+
+def _cell_text(result: Result | None) -> str:
+    if result is None or result.status == "unsupported":
+        return "unsupported" if result else ""
+    return f"{result.status.upper() if result.failed else result.status} {ulp_text(result.max_ulp)}"
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.status for result in results)
+    statuses = ", ".join(
+        f"{counts[status]} {status}"
+        for status in ("pass", "known", *SEVERITY[:3], "unsupported")
+        if counts[status]
+    )  # type: ignore[index]
+    return f"{statuses or 'no results'}; {sum(r.cases for r in results):,} cases, {sum(r.elements for r in results):,} elements"
+
+
+def sweep_table(results: Sequence[Result]) -> Table:
+    headers = [
+        "op",
+        "dtype",
+        "backend",
+        "status",
+        "inputs",
+        "max ULP",
+        "bound",
+        "worst input",
+        "misrounded",
+        "over bound",
+        "special",
+    ]
+    return headers, [
+        [
+            r.op,
+            r.dtype,
+            r.backend,
+            r.status,
+            f"{r.elements:,}",
+            "" if r.max_ulp is None else f"{r.max_ulp:.4f}" if r.max_ulp < 1e4 else f"{r.max_ulp:.4g}",
+            bound_text(r.bound),
+        ]
+        + [
+            ", ".join(s.worst_input),
+            *(f"{count:,}" for count in (s.incorrectly_rounded, s.over_bound, s.special_mismatches)),
+        ]
+        for r in results
+        if (s := r.sweep)
+    ]
+
+
+def duration_text(seconds: float) -> str:
+    scale, unit = next(
+        ((scale, unit) for scale, unit in ((1, "s"), (1e-3, "ms")) if seconds >= scale), (1e-6, "µs")
+    )
+    return f"{seconds / scale:.{0 if seconds / scale >= 100 else 1 if seconds / scale >= 10 else 2}f} {unit}"
+
+
+def timing_table(timings: Sequence[Timing]) -> Table:
+    headers = [
+        "op",
+        "dtype",
+        "case",
+        "backend",
+        "median",
+        "spread",
+        "GB/s",
+        "of copy",
+        "vs best peer",
+        "max ULP",
+        "first call",
+        "transfer",
+    ]
+    rows = []
+    for t in timings:
+        measured = [t.note, "", "", "", ""]
+        if t.seconds:
+            measured = [duration_text(t.seconds), f"{t.spread:.0%}", f"{t.bytes / t.seconds / 1e9:.1f}"]
+            measured += [f"{t.copy_share:.0%}" if t.copy_share else "", f"{t.ratio:.2f}×" if t.ratio else ""]
+        setup = [
+            duration_text(seconds) if seconds else ""
+            for seconds in (t.first_call_seconds, t.transfer_seconds)
+        ]
+        rows.append([t.op, t.dtype, t.case, t.backend, *measured, ulp_text(t.max_ulp), *setup])
+    return headers, rows

@@ -1,0 +1,1 @@
+"""Runs kernels on cases, in processes that may crash."""

@@ -1,0 +1,97 @@
+"""Which backends, ops and dtypes a run covers."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.errors import UsageError
+from conformance.protocol import BackendUnavailable
+from conformance.run.host import Description
+from conformance.run.scheduling import worker_for
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import DTYPES, DType
+from conformance.spec.fields import expand
+from conformance.spec.model import Spec
+from conformance.spec.overrides import load_dialect
+
+OWN_SETS = ("numpy", "numba", "opencl")
+COMMON_DTYPES = (DTYPES["float32"], DTYPES["int32"])
+
+
+@dataclass(frozen=True)
+class Survey:
+    description: Description
+    dtypes: dict[str, frozenset[DType]]
+    """For each op that the backend has."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    op: str
+    dtype: str
+    backends: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    cells: list[Cell]
+    surveys: dict[str, Survey]
+    unavailable: list[str]
+    """Why a backend that was not asked for by name is left out."""
+
+
+def survey(backend: str, spec_folders: tuple[Path, ...], ops: Sequence[str]) -> Survey:
+    worker = worker_for(backend, spec_folders)
+    description = worker.describe()
+    if description.dialect:
+        load_dialect(description.dialect)
+    return Survey(description, {op: support.dtypes for op in ops if (support := worker.support(op))})
+
+
+def chosen_dtypes(
+    spec: Spec, names: Sequence[str], offered: frozenset[DType], common_only: bool
+) -> list[DType]:
+    if names:
+        return [dtype for dtype in spec.supported if dtype in expand(tuple(names))]
+    if not common_only:
+        return list(spec.supported)
+    usable = [dtype for dtype in spec.supported if dtype in offered] or list(spec.supported)
+    return [dtype for dtype in usable if dtype in COMMON_DTYPES] or usable[:1]
+
+
+def make_plan(
+    pool: Executor,
+    backends: Sequence[str],
+    ops: Sequence[str],
+    dtypes: Sequence[str],
+    spec_folders: tuple[Path, ...],
+    common_only: bool,
+) -> Plan:
+    """An op that a backend lacks is left out, unless it was asked for."""
+    specs, _ = catalogue(*spec_folders).select(ops), expand(tuple(dtypes))
+    names = [spec.name for spec in specs]
+    futures = {
+        backend: pool.submit(survey, backend, spec_folders, names)
+        for backend in dict.fromkeys(backends or OWN_SETS)
+    }
+    surveys, unavailable = {}, []
+    for backend, future in futures.items():
+        try:
+            surveys[backend] = future.result()
+        except BackendUnavailable as error:
+            if backends:
+                raise
+            unavailable.append(str(error))
+    cells = []
+    for spec in specs:
+        having = tuple(backend for backend, found in surveys.items() if ops or spec.name in found.dtypes)
+        offered = frozenset().union(*(found.dtypes.get(spec.name, ()) for found in surveys.values()))
+        cells += [
+            Cell(spec.name, dtype.name, having)
+            for dtype in chosen_dtypes(spec, dtypes, offered, common_only)
+            if having
+        ]
+    if not cells:
+        raise UsageError("nothing to run: none of these ops is defined for these dtypes on these backends")
+    return Plan(cells, surveys, unavailable)

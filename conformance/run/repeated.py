@@ -1,0 +1,48 @@
+"""The part of a large check that runs in the kernel's process."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from conformance.protocol import Backend
+from conformance.run.call import Outcome
+from conformance.spec.dtypes import Array
+from conformance.spec.families import Params
+
+_MOST_ROWS = 8
+_ROWS_AT_ONCE = 64
+
+
+class RepeatedJob(NamedTuple):
+    op: str
+    rows: Sequence[Array]
+    """One row of each operand."""
+    params: Params
+    count: int
+    reverse: bool
+    """The first operand's rows are walked backwards, so that the layout is not one contiguous run."""
+
+
+def perform_repeated(backend: Backend, kernel: Any, job: RepeatedJob) -> list[Outcome]:
+    """The first row of the result, and a few rows that differ from it."""
+    operands = []
+    for position, row in enumerate(job.rows):
+        buffer, backwards = backend.asarray(np.tile(row.ravel(), job.count)), job.reverse and not position
+        strides, offset = ((-row.size, 1), (job.count - 1) * row.size) if backwards else ((row.size, 1), 0)
+        operands.append(backend.as_strided(buffer, (job.count, row.size), strides, offset))
+    with np.errstate(all="ignore"):
+        result = kernel(*operands, **job.params)
+    outputs = [backend.to_numpy(output) for output in (result if isinstance(result, tuple) else [result])]
+    if any(output.shape[:1] != (job.count,) for output in outputs):
+        return [Outcome(failure="result", detail=f"the result has shape {outputs[0].shape}")]
+    picked = {0, job.count - 1}
+    for output in outputs:
+        first = output[:1].tobytes() * _ROWS_AT_ONCE
+        for start in range(0, job.count, _ROWS_AT_ONCE):
+            block = output[start : start + _ROWS_AT_ONCE]
+            if len(picked) < _MOST_ROWS and not first.startswith(block.tobytes()):
+                picked.add(
+                    start + next(i for i, row in enumerate(block) if not first.startswith(row.tobytes()))
+                )
+    return [Outcome([output[row : row + 1].copy() for output in outputs]) for row in sorted(picked)]

@@ -1,0 +1,96 @@
+"""Spreads units of work over local processes, or over a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+from conformance.errors import UsageError
+from conformance.run.worker import Worker
+
+T = TypeVar("T")
+MOST_JOBS = 8
+"""By default. Each job holds a process for every backend."""
+_local = threading.local()
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_JOBS)
+
+
+def worker_for(backend: str, spec_folders: tuple[Path, ...]) -> Worker:
+    """This thread's process for a backend, which is kept from one unit to the next."""
+    # Dask marks its workers as daemons, which may not start processes.
+    multiprocessing.current_process().daemon = False
+    workers = _local.__dict__.setdefault("workers", {})
+    if (backend, spec_folders) not in workers:
+        workers[backend, spec_folders] = Worker(backend, spec_folders)
+    return workers[backend, spec_folders]
+
+
+def stop_workers() -> None:
+    for worker in _local.__dict__.pop("workers", {}).values():
+        worker.restart()
+
+
+@contextmanager
+def executor(jobs: int, scheduler: str | None = None) -> Iterator[Executor]:
+    """On leaving it, no process that it started is left."""
+    if scheduler:
+        with _dask_client(scheduler) as client:
+            yield client.get_executor(pure=False)
+        return
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_job)
+    before = set(multiprocessing.active_children())
+    try:
+        yield pool
+    finally:
+        for job in set(multiprocessing.active_children()) - before:
+            with suppress(psutil.Error):
+                _kill_tree(psutil.Process(job.pid))
+        pool.shutdown(cancel_futures=True)
+
+
+def each_done(pool: Executor, function: Callable[[Any], T], units: Iterable[Any]) -> Iterator[tuple[Any, T]]:
+    """Each unit with its result, as they finish."""
+    futures = {pool.submit(function, unit): unit for unit in units}
+    for future in as_completed(list(futures)):
+        yield futures.pop(future), future.result()
+
+
+def _kill_tree(root: psutil.Process) -> None:
+    for process in (*root.children(recursive=True), root):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _start_job() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_outlive_nobody, daemon=True).start()
+
+
+def _outlive_nobody() -> None:
+    """A job whose parent was killed would otherwise wait for work for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    _kill_tree(psutil.Process())
+
+
+def _dask_client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: pip install 'kernel-conformance[dask]'") from None
+    try:
+        return Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None

@@ -1,0 +1,18 @@
+"""What a run is told, apart from which backends, ops and dtypes to cover."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.report.known import KnownFailure
+
+DEFAULT_TIMEOUT = 20.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    quick: bool = False
+    profile: str = "default"
+    timeout: float = DEFAULT_TIMEOUT
+    spec_folders: tuple[Path, ...] = ()
+    known: tuple[KnownFailure, ...] = ()

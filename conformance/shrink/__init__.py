@@ -1,0 +1,1 @@
+"""Makes a failing case small, and says what the failure depends on."""
