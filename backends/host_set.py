@@ -15,6 +15,7 @@ class HostSet(KernelSet[Array]):
     array_type = np.ndarray
 
     def __init__(self, option: str | None = None) -> None:
+        super().__init__()
         if option is not None:
             raise UsageError(f"this backend runs on the CPU alone; leave out ':{option}'")
 

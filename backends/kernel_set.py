@@ -4,6 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -12,12 +13,14 @@ from backends.arguments import as_host_array, check_out, scalar_array
 from backends.layout import shared_order
 from conformance.protocol import Support
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import PYTHON_SCALARS, Array, DType
+from conformance.spec.dtypes import FLOAT32, FLOAT64, PYTHON_SCALARS, Array, DType, real_dtype
 from conformance.spec.families import FAMILIES, Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature, bind, resolve
 
 Native = TypeVar("Native")
+_MOST_REMEMBERED = 256
+"""Prepared calls of each op."""
 
 
 @dataclass(slots=True)
@@ -34,12 +37,28 @@ class Call(Generic[Native]):
     inputs: Sequence[Native]
     outputs: Sequence[Native]
 
+    def split_params(self) -> tuple[list[Array], tuple[tuple[str, Any], ...]]:
+        """Numbers, as operands of rank 0, so that one kernel serves all their values; and the other choices."""
+        numbers, choices = [], []
+        for name, param in self.spec.params.items():
+            value = self.signature.params[name]
+            if param.type in ("float", "int"):
+                wide = real_dtype(self.signature.dtype) == FLOAT64
+                numbers.append(np.array(value, np.int32 if param.type == "int" else FLOAT64 if wide else FLOAT32))
+            else:
+                choices.append((name, value))
+        return numbers, tuple(choices)
+
 
 class KernelSet(ABC, Generic[Native]):
     """Every op of the catalogue as a method, on NumPy arrays or on the set's own arrays."""
 
     dialect: str | None = None
     array_type: type[Native]
+
+    def __init__(self) -> None:
+        self._prepared: dict[Any, Callable[..., None]] = {}
+        self._offered = cache(lambda spec: frozenset(self._dtypes(spec)))
 
     @abstractmethod
     def describe(self) -> Mapping[str, str]:
@@ -78,20 +97,32 @@ class KernelSet(ABC, Generic[Native]):
         """Whether two arrays have the same elements at the same indices."""
 
     @abstractmethod
-    def _launch(self, call: Call[Native]) -> None:
-        """Fill the call's outputs."""
+    def _prepare(self, call: Call[Native]) -> Callable[..., None]:
+        """A function of the inputs and outputs that fills the outputs.
+
+        It is kept for later calls with the same shapes, strides and dtypes, so it must not hold the arrays.
+        """
 
     def support(self, spec: Spec) -> Support | None:
         """What the set's kernel for an op takes, or None if it has none."""
-        dtypes = frozenset(self._dtypes(spec))
+        dtypes = self._offered(spec)
         params = frozenset(spec.parameters)
         return Support(dtypes, params, out=True, promotes=True, validates=True) if dtypes else None
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         """The function for an op."""
 
+        shortcuts: dict[Any, Callable[..., Any]] = {}
+
         def kernel(*args: Any, out: Any = None, **keywords: Any) -> Any:
-            return self._call(spec, *bind(spec, args, keywords), out)
+            key = self._shortcut_key(args, keywords) if out is None and len(args) == len(spec.inputs) else None
+            if key is None:
+                return self._call(spec, *bind(spec, args, keywords), out)
+            if (shortcut := shortcuts.get(key)) is None:
+                if len(shortcuts) >= _MOST_REMEMBERED:
+                    shortcuts.clear()
+                shortcut = shortcuts[key] = self._shortcut(spec, args, keywords)
+            return shortcut(*args)
 
         kernel.__name__ = kernel.__qualname__ = spec.name
         kernel.__doc__ = spec.summary
@@ -108,6 +139,48 @@ class KernelSet(ABC, Generic[Native]):
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *catalogue().paths})
 
+    def _shortcut_key(self, operands: Sequence[Any], params: dict[str, Any]) -> Any:
+        """What decides a call on well-formed native arrays, or None for any other call."""
+        key: list[Any] = [repr(params)] if params else []
+        for x in operands:
+            if type(x) is not self.array_type or self._accept(x) is not x:
+                return None
+            key += x.dtype, x.shape, x.strides
+        return tuple(key)
+
+    def _shortcut(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any]) -> Callable[..., Any]:
+        """The call with its checks and planning done, which cost more than a small kernel."""
+        signature = self._resolve(spec, operands, params)
+        allocate = partial(self._empty, signature.shape, signature.result_dtype, _order(signature.shape, operands))
+        count, run = len(spec.outputs), None
+
+        def shortcut(*inputs: Any) -> Any:
+            nonlocal run
+            outputs = [allocate() for _ in range(count)]
+            if 0 not in signature.shape:
+                run = run or self._prepare(Call(spec, signature, inputs, outputs))
+                run(*inputs, *outputs)
+            return outputs[0] if count == 1 else tuple(outputs)
+
+        return shortcut
+
+    def _resolve(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any]) -> Signature:
+        signature = resolve(spec, operands, params)
+        if signature.undefined:
+            raise ValueError(f"{spec.name} of a zero-size axis has no result")
+        if signature.dtype not in self._offered(spec):
+            raise NotImplementedError(f"{self.describe()['device']} has no {spec.name} in {signature.dtype}")
+        return signature
+
+    def _run(self, call: Call[Native]) -> None:
+        arrays: list[Any] = [*call.inputs, *call.outputs]
+        key = (call.spec, call.signature.dtype, repr(call.signature.params), *[x if x is None else (x.dtype, x.shape, x.strides) for x in arrays])
+        if (run := self._prepared.get(key)) is None:
+            if len(self._prepared) >= _MOST_REMEMBERED:
+                self._prepared.clear()
+            run = self._prepared[key] = self._prepare(call)
+        run(*arrays)
+
     def _accept(self, operand: Any) -> Any:
         """An operand as a native array, a well-formed NumPy array, a Python scalar or None."""
         if isinstance(operand, self.array_type) or operand is None or type(operand) in PYTHON_SCALARS:
@@ -116,9 +189,7 @@ class KernelSet(ABC, Generic[Native]):
 
     def _call(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any], out: Any) -> Any:
         operands = [self._accept(operand) for operand in operands]
-        signature = resolve(spec, operands, params)
-        if signature.undefined:
-            raise ValueError(f"{spec.name} of a zero-size axis has no result")
+        signature = self._resolve(spec, operands, params)
         targets = None if out is None else check_out(spec, signature, out, self.array_type)
         inputs = [self._native(x, dtype) for x, dtype in zip(operands, signature.input_dtypes, strict=True)]
         if targets is not None:
@@ -128,7 +199,7 @@ class KernelSet(ABC, Generic[Native]):
             self._new_output(spec, signature, inputs, signature.shape) for _ in spec.outputs
         ]
         if 0 not in signature.shape:
-            self._launch(Call(spec, signature, inputs, outputs))
+            self._run(Call(spec, signature, inputs, outputs))
         if self.array_type is not np.ndarray and not any(isinstance(x, self.array_type) for x in operands):
             outputs = [self.to_numpy(output) for output in outputs]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -139,10 +210,7 @@ class KernelSet(ABC, Generic[Native]):
         return self.asarray(scalar_array(operand, dtype) if type(operand) in PYTHON_SCALARS else operand)
 
     def _new_output(self, spec: Spec, signature: Signature, inputs: Sequence[Any], shape: Shape) -> Native:
-        order = None
-        if len(shape) > 1:
-            order = shared_order(shape, tuple([(x.shape, x.strides) for x in inputs if x is not None]))
-        return self._empty(shape, signature.result_dtype, order)
+        return self._empty(shape, signature.result_dtype, _order(shape, inputs))
 
     def _call_into(
         self, spec: Spec, signature: Signature, inputs: list[Any], targets: tuple[Any, ...]
@@ -156,7 +224,7 @@ class KernelSet(ABC, Generic[Native]):
             else self._new_output(spec, signature, inputs, shape)
             for target in targets
         ]
-        self._launch(Call(spec, signature, inputs, outputs))
+        self._run(Call(spec, signature, inputs, outputs))
         for output, target in zip(outputs, targets, strict=True):
             if output is not target:
                 self._copy(output, target)
@@ -177,6 +245,13 @@ class KernelSet(ABC, Generic[Native]):
             self.astype(source, dtype=target.dtype, out=target)
         else:
             np.copyto(target, self.to_numpy(source), casting="unsafe")
+
+
+def _order(shape: Shape, inputs: Sequence[Any]) -> Shape | None:
+    """A new output lies in memory as its inputs do."""
+    if len(shape) < 2:
+        return None
+    return shared_order(shape, tuple([(x.shape, x.strides) for x in inputs if x is not None]))
 
 
 def python_signature(spec: Spec) -> inspect.Signature:

@@ -11,7 +11,8 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
-from conformance.spec.families import Shape
+from conformance.spec.families import Params, Shape, axes_of
+from conformance.spec.model import Spec
 
 # The variable lets small arrays reach the 64-bit index path.
 NARROW_INDEX_LIMIT = int(os.environ.get("CONFORMANCE_NARROW_INDEX_LIMIT", 2**31 - 1))
@@ -105,7 +106,15 @@ def plan_elementwise(inputs: Sequence[Any], outputs: Sequence[Any]) -> Elementwi
     return _plan_elementwise(tuple([_view(array) for array in (*inputs, *outputs)]), len(inputs))
 
 
-def plan_reduction(x: Any, out: Any, axes: Shape, *, ordered: bool = False) -> AxisPlan:
+def plan_fold(spec: Spec, x: Any, out: Any, params: Params) -> AxisPlan:
+    """Plan a scan, a reduction or a softmax."""
+    if spec.family != "reduction":
+        return _plan_scan(x, out, params["axis"], reverse=params.get("reverse", False))
+    # Only a result that is an index depends on the order of the elements.
+    return _plan_reduction(x, out, axes_of(x.ndim, params["axis"]), ordered=spec.name.startswith("arg"))
+
+
+def _plan_reduction(x: Any, out: Any, axes: Shape, *, ordered: bool = False) -> AxisPlan:
     """Plan a reduction of `axes`. Unless `ordered` (argmin), their elements are visited in memory order."""
     strides, kept = element_strides(x), [axis for axis in range(x.ndim) if axis not in axes]
     out_strides = element_strides(out)
@@ -115,7 +124,7 @@ def plan_reduction(x: Any, out: Any, axes: Shape, *, ordered: bool = False) -> A
     return _plan_along(x.shape, (strides, out_strides), axes, ordered, False)
 
 
-def plan_scan(x: Any, out: Any, axis: int | None, *, reverse: bool = False) -> AxisPlan:
+def _plan_scan(x: Any, out: Any, axis: int | None, *, reverse: bool = False) -> AxisPlan:
     """Plan lines that are read and written in order. With no axis there is one, over all of `x` in C order.
 
     A reverse scan is planned as a forward scan of the flipped views.

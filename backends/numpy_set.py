@@ -57,6 +57,10 @@ class NumpySet(HostSet):
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
         return spec.supported if spec.name in _SCANS or _function(spec.name) else ()
 
+    def _prepare(self, call: Call[Array]) -> Callable[..., None]:
+        spec, signature, count = call.spec, call.signature, len(call.inputs)
+        return lambda *arrays: self._launch(Call(spec, signature, arrays[:count], arrays[count:]))
+
     def _launch(self, call: Call[Array]) -> None:
         name, params = call.spec.name, call.signature.params
         inputs = [

@@ -1,0 +1,78 @@
+"""Compiles loops and drivers with Numba, lazily, and caches them on disk."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import types
+from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
+
+ARGUMENT_COUNT = 10
+"""Every loop is a C function of this many int64s, so that one driver can call any of them."""
+Emitter = Callable[[ir.IRBuilder, list[ir.Value]], None]
+
+_emitters: dict[str, Emitter] = {}
+_loops: dict[str, Any] = {}
+
+
+@cache
+def _source_digest() -> str:
+    """Numba notices a change only to the file that holds a function, and a loop's code comes from many."""
+    folder = Path(__file__).parent
+    files = sorted([*folder.rglob("*.py"), *(folder.parent / "expressions").glob("*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+@intrinsic(prefer_literal=True)
+def _emit(context: Any, key: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        unpacked = [builder.extract_value(values[1], position) for position in range(ARGUMENT_COUNT)]
+        _emitters[key.literal_value](builder, unpacked)
+        return context.get_dummy_value()
+
+    return types.void(key, arguments), generate
+
+
+def loop_address(name: str, emitter: Emitter) -> int:
+    """`name` must say everything that `emitter` depends on."""
+    key = f"{name} {_source_digest()}"
+    if key not in _loops:
+
+        def loop(a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int, i: int, j: int) -> None:
+            _emit(key, (a, b, c, d, e, f, g, h, i, j))
+
+        # Numba names its cache files after the function, so that processes which compile at once do not clash.
+        loop.__name__ = loop.__qualname__ = re.sub(r"\W+", "_", name)
+        _emitters[key] = emitter
+        signature = types.void(*[types.int64] * ARGUMENT_COUNT)
+        _loops.setdefault(key, _cached(loop, lambda cache: numba.cfunc(signature, cache=cache)(loop)))
+    return _loops[key].address
+
+
+@cache
+def driver(function: Callable[..., None], scalar_count: int) -> Callable[..., None]:
+    """A function of a plan and so many integers. It releases the GIL."""
+    signature = types.void(types.int64[::1], *[types.int64] * scalar_count)
+    options = {"nogil": True, "error_model": "numpy"}
+    compiled = _cached(function, lambda cache: numba.njit(signature, cache=cache, **options)(function))
+    return compiled.overloads[signature.args].entry_point
+
+
+def _cached(function: Callable[..., None], build: Callable[[bool], Any]) -> Any:
+    """A cache that is corrupt or cannot be written costs only time."""
+    try:
+        return build(True)
+    except numba.errors.NumbaError:
+        raise
+    except Exception:
+        try:
+            FunctionCache(function).flush()
+            return build(True)
+        except (OSError, RuntimeError):
+            return build(False)

@@ -1,0 +1,108 @@
+"""exp and its relatives: x = n ln 2 + r, with a polynomial in r."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from backends.expressions import coefficients as c
+from backends.expressions.real_ops import copysign
+from backends.expressions.values import Value, fma, polynomial, power_of_two, where
+from backends.numba_set.lanes import rarely
+
+LN2 = math.log(2)
+_LN2_32 = (float(np.float32(LN2)), LN2 - float(np.float32(LN2)))
+
+
+def clamp(x: Value, low: float, high: float) -> Value:
+    """NaN stays."""
+    x = where(x < low, low, x)
+    return where(x > high, high, x)
+
+
+def nearest_integer(x: Value, factor: float) -> tuple[Value, Value]:
+    """x * factor rounded, as a float and in the low bits of an integer. Adding 1.5 * 2^(p - 1) rounds it."""
+    magic = 1.5 * 2.0 ** (x.format.precision - 1)
+    shifted = fma(x, factor, magic)
+    return shifted - magic, shifted.bits
+
+
+def _reduced(x: Value, ln2: Sequence[float]) -> tuple[Value, Value]:
+    whole, bits = nearest_integer(x, 1 / LN2)
+    for part in ln2:
+        x = fma(whole, -part, x)
+    return x, bits
+
+
+def _scaled(mantissa: Value, bits: Value) -> Value:
+    """For a result in the normal range."""
+    return (mantissa.bits + (bits << (mantissa.format.precision - 1))).view(mantissa.dtype)
+
+
+def _exp(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:
+    form = x.format
+    r, bits = _reduced(x, ln2)
+    mantissa = polynomial(r, (1, 1, *tail))
+
+    def near_the_ends() -> Value:
+        # Two factors, so that a subnormal result is rounded once and an overflow happens last.
+        exponent = bits - x.like(1.5 * 2.0 ** (form.precision - 1)).bits
+        result = mantissa * power_of_two(exponent >> 1, x.dtype) * power_of_two(exponent - (exponent >> 1), x.dtype)
+        return where(x < math.log(form.least) - 2, 0, where(x > math.log(form.max) + 2, math.inf, result))
+
+    return rarely(~(abs(x) < -math.log(form.tiny) - 1), _scaled(mantissa, bits), near_the_ends)
+
+
+def exp_32(x: Value) -> Value:
+    return _exp(x, _LN2_32, c.EXP_32)
+
+
+def exp_64(x: Value) -> Value:
+    return _exp(x, c.LN2_PARTS, c.EXP_64)
+
+
+def exp_short(x: Value) -> Value:
+    return _exp(x, (LN2,), c.EXP_SHORT)
+
+
+def exp2_short(x: Value) -> Value:
+    """Past 2^±1000 it gives those, which float32 rounds to infinity and zero."""
+    x = clamp(x, -1000, 1000)
+    whole, bits = nearest_integer(x, 1)
+    terms = [term * LN2**power for power, term in enumerate((1, 1, *c.EXP_SHORT))]
+    return polynomial(x - whole, terms) * power_of_two(bits, x.dtype)
+
+
+def _expm1(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:
+    """For |x| up to 700."""
+    r, bits = _reduced(x, ln2)
+    scale = power_of_two(bits, x.dtype)
+    return fma(fma(r * r, polynomial(r, tail), r), scale, scale - 1)
+
+
+def expm1_short(x: Value) -> Value:
+    return copysign(_expm1(clamp(x, -700, 700), (LN2,), c.EXP_SHORT), x)
+
+
+def sinh_short(x: Value) -> Value:
+    grown = _expm1(where(abs(x) > 700, 700, abs(x)), (LN2,), c.EXP_SHORT)
+    return copysign((grown + grown / (grown + 1)) * 0.5, x)
+
+
+def cosh_short(x: Value) -> Value:
+    r, bits = _reduced(where(abs(x) > 700, 700, abs(x)), (LN2,))
+    # exp(r) and exp(-r) share their even and odd terms, so no division is needed.
+    terms, square = (1, 1, *c.EXP_SHORT), r * r
+    even, odd = polynomial(square, terms[::2]), r * polynomial(square, terms[1::2])
+    return fma(even + odd, power_of_two(bits - 1, x.dtype), (even - odd) * power_of_two(-1 - bits, x.dtype))
+
+
+def tanh_short(x: Value) -> Value:
+    x = clamp(x, -9.1, 9.1)
+    square = x * x
+    return x * polynomial(square, c.TANH_SHORT[0]) / polynomial(square, c.TANH_SHORT[1])
+
+
+def tanh_64(x: Value) -> Value:
+    grown = _expm1(where(abs(x) > 20, 20, abs(x)) * 2, c.LN2_PARTS, c.EXP_64)
+    return copysign(grown / (grown + 2), x)

@@ -1,0 +1,99 @@
+"""Circular functions. Angles are reduced with fused products; huge ones go to the C library."""
+
+import math
+
+from backends.expressions import coefficients as c
+from backends.expressions.real_ops import copysign, isnan, signbit, sqrt
+from backends.expressions.values import Value, fma, polynomial, where
+from backends.numba_set.functions.exponential import nearest_integer
+from backends.numba_set.lanes import lane_by_lane, rarely
+
+_HUGE = 2.0**30
+
+
+def _less_quarter_turns(x: Value, quarters: Value, parts: int) -> Value:
+    for part in c.HALF_PI_PARTS[:parts]:
+        x = fma(quarters, -part, x)
+    return x
+
+
+def _flipped(x: Value, odd: Value) -> Value:
+    """Negated where the lowest bit of `odd` is set."""
+    return (x.bits ^ (odd << 63)).view(x.dtype)
+
+
+def _unless_huge(name: str, x: Value, result: Value) -> Value:
+    return rarely(abs(x) > _HUGE, result, lambda: lane_by_lane(name, x))
+
+
+def sin_short(x: Value) -> Value:
+    halves, bits = nearest_integer(x, 1 / math.pi)
+    r = fma(halves, -2 * c.HALF_PI_PARTS[1], fma(halves, -2 * c.HALF_PI_PARTS[0], x))
+    return _unless_huge("sin", x, _flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
+
+
+def cos_short(x: Value) -> Value:
+    halves, bits = nearest_integer(x + math.pi / 2, 1 / math.pi)
+    r = _less_quarter_turns(x, fma(halves, 2, -1), 2)
+    return _unless_huge("cos", x, _flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
+
+
+def tan_short(x: Value) -> Value:
+    quarters, bits = nearest_integer(x, 2 / math.pi)
+    r = _less_quarter_turns(x, quarters, 2)
+    top, bottom = r * polynomial(r * r, c.TAN_SHORT[0]), polynomial(r * r, c.TAN_SHORT[1])
+    top, bottom = where((bits << 63) < 0, (-bottom, top), (top, bottom))
+    return _unless_huge("tan", x, top / bottom)
+
+
+def _sine(x: Value, quarters_ahead: int) -> Value:
+    quarters, bits = nearest_integer(x, 2 / math.pi)
+    r, bits = _less_quarter_turns(x, quarters, 3), bits + quarters_ahead
+    square = r * r
+    sine, cosine = r * polynomial(square, (1, *c.SIN_64)), polynomial(square, (1, *c.COS_64))
+    result = where((bits << 63) < 0, cosine, sine)
+    return (result.bits ^ ((bits & 2) << 62)).view(x.dtype)
+
+
+def sin_64(x: Value) -> Value:
+    return _unless_huge("sin", x, where(x == 0, x, _sine(x, 0)))
+
+
+def cos_64(x: Value) -> Value:
+    return _unless_huge("cos", x, _sine(x, 1))
+
+
+def _small_arcsine(x: Value) -> tuple[Value, Value]:
+    """Whether |x| is past a half, and the arcsine of |x| if not, or else of sqrt((1 - |x|) / 2)."""
+    steep = abs(x) > 0.5
+    square = where(steep, fma(abs(x), -0.5, 0.5), x * x)
+    return steep, where(steep, sqrt(square), abs(x)) * polynomial(square, c.ASIN_SHORT)
+
+
+def asin_short(x: Value) -> Value:
+    steep, angle = _small_arcsine(x)
+    return copysign(where(steep, fma(angle, -2, math.pi / 2), angle), x)
+
+
+def acos_short(x: Value) -> Value:
+    steep, angle = _small_arcsine(x)
+    angle = where(steep, angle * 2, math.pi / 2 - angle)
+    return where(x < 0, math.pi - angle, angle)
+
+
+def _first_quadrant(steep: Value, ratio: Value) -> Value:
+    angle = ratio * polynomial(ratio * ratio, c.ATAN_SHORT)
+    return where(steep, math.pi / 2 - angle, angle)
+
+
+def atan_short(x: Value) -> Value:
+    size = abs(x)
+    return copysign(_first_quadrant(size > 1, where(size > 1, 1 / size, size)), x)
+
+
+def atan2_short(y: Value, x: Value) -> Value:
+    steep = abs(y) > abs(x)
+    small, large = where(steep, (abs(x), abs(y)), (abs(y), abs(x)))
+    angle = _first_quadrant(steep, small / large)
+    angle = copysign(where(signbit(x), math.pi - angle, angle), y)
+    return rarely(isnan(angle), angle, lambda: lane_by_lane("atan2", y, x))

@@ -1,0 +1,185 @@
+"""Traced values as LLVM vectors, inside a Numba intrinsic.
+
+Explicit vectors always vectorise, keep float32 from widening unasked, and allow shuffles and rare paths.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+
+from backends.expressions import convert
+from backends.expressions.values import Number, Trace, Value, from_parts, parts_of, where, working_dtype
+from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, KINDS, DType, real_dtype
+
+I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
+_UINT8 = np.dtype("uint8")
+_FLOAT_INSTRUCTIONS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negative": "fneg"}
+_INTEGER_INSTRUCTIONS = {"add": "add", "subtract": "sub", "multiply": "mul", "and": "and_", "or": "or_", "xor": "xor", "shift_left": "shl"}
+_INTRINSICS = {"abs": "fabs", **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")}}
+_PREDICATES = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="}
+
+
+@cache
+def _features() -> list[str]:
+    """Those that Numba compiles for, which NUMBA_CPU_FEATURES may narrow."""
+    return cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+def register_bytes() -> int:
+    return 64 if "+avx512f" in _features() else 32 if "+avx" in _features() else 16
+
+
+def _element_type(dtype: DType) -> ir.Type:
+    if KINDS[dtype] == "float":
+        return {2: ir.HalfType, 4: ir.FloatType, 8: ir.DoubleType}[dtype.itemsize]()
+    return ir.IntType(1 if dtype == BOOL else 8 * dtype.itemsize)
+
+
+class Lanes(Trace):
+    def __init__(self, builder: ir.IRBuilder, width: int, functions: Mapping[str, Callable[..., Value]]) -> None:
+        """`functions` has the primitives that are not instructions."""
+        self.builder, self.width, self._functions = builder, width, functions
+
+    def vector_type(self, dtype: DType) -> ir.VectorType:
+        return ir.VectorType(_element_type(dtype), self.width)
+
+    def constant(self, number: Any, dtype: DType) -> Value:
+        element = ir.Constant(_element_type(dtype), number.item())
+        return Value(self, ir.FormattedConstant(self.vector_type(dtype), f"<{', '.join([str(element)] * self.width)}>"), dtype)
+
+    def apply(self, name: str, arguments: Sequence[Value], dtype: DType) -> Value:
+        builder, first, codes = self.builder, arguments[0], [argument.code for argument in arguments]
+        instructions = _FLOAT_INSTRUCTIONS if first.is_float else _INTEGER_INSTRUCTIONS
+        if name == "where":
+            code = builder.select(*codes)
+        elif name in instructions:
+            code = getattr(builder, instructions[name])(*codes)
+        elif name == "shift_right":
+            code = (builder.ashr if first.is_signed else builder.lshr)(*codes)
+        elif name in _PREDICATES:
+            floats = builder.fcmp_unordered if name == "not_equal" else builder.fcmp_ordered
+            compare = floats if first.is_float else builder.icmp_signed if first.is_signed else builder.icmp_unsigned
+            code = compare(_PREDICATES[name], *codes)
+        elif name in _INTRINSICS:
+            code = self._call(f"llvm.{_INTRINSICS[name]}.v{self.width}f{8 * dtype.itemsize}", codes)
+        elif name == "quotient":
+            return self._quotient(*arguments)
+        elif name == "integer_power":
+            return self._integer_power(*arguments)
+        else:
+            return self._functions[name](*arguments)
+        return Value(self, code, dtype)
+
+    def convert(self, value: Value, dtype: DType) -> Value:
+        to_float, wider = KINDS[dtype] == "float", dtype.itemsize > value.dtype.itemsize or value.dtype == BOOL
+        if value.is_float:
+            name = ("fpext" if wider else "fptrunc") if to_float else "fptosi" if KINDS[dtype] == "signed" else "fptoui"
+        elif to_float:
+            name = "sitofp" if value.is_signed else "uitofp"
+        else:
+            name = ("sext" if value.is_signed else "zext") if wider else "trunc"
+        return Value(self, getattr(self.builder, name)(value.code, self.vector_type(dtype)), dtype)
+
+    def view(self, value: Value, dtype: DType) -> Value:
+        return Value(self, self.builder.bitcast(value.code, self.vector_type(dtype)), dtype)
+
+    def splat(self, scalar: ir.Value, dtype: DType) -> Value:
+        first = self.builder.insert_element(self.vector_type(dtype)(ir.Undefined), scalar, I32(0))
+        return Value(self, self._shuffle(first, first, [0] * self.width), dtype)
+
+    def lane_numbers(self, dtype: DType) -> Value:
+        return Value(self, ir.Constant(self.vector_type(dtype), list(range(self.width))), dtype)
+
+    def shuffle(self, first: Value, second: Value, lanes: Sequence[int]) -> Value:
+        """Lanes past the width are those of `second`."""
+        return Value(self, self._shuffle(first.code, second.code, lanes), first.dtype)
+
+    def any(self, mask: Value) -> ir.Value:
+        bits = ir.IntType(self.width)
+        return self.builder.icmp_unsigned("!=", self.builder.bitcast(mask.code, bits), bits(0))
+
+    def rarely(self, mask: Value, usual: Value, rare: Callable[[], Value]) -> Value:
+        """`where(mask, rare(), usual)`, computing `rare()` only for a vector in which some lane needs it."""
+        result = cgutils.alloca_once_value(self.builder, usual.code)
+        with self.builder.if_then(self.any(mask), likely=False):
+            self.builder.store(where(mask, rare(), usual).code, result)
+        return Value(self, self.builder.load(result), usual.dtype)
+
+    def lane_by_lane(self, name: str, *arguments: Value) -> Value:
+        """A function of the C library, in float64."""
+        builder, wide = self.builder, [argument.to(FLOAT64).code for argument in arguments]
+        result = cgutils.alloca_once_value(builder, wide[0])
+        with cgutils.for_range(builder, I32(self.width)) as loop:
+            scalar = self._call(name, [builder.extract_element(vector, loop.index) for vector in wide])
+            builder.store(builder.insert_element(builder.load(result), scalar, loop.index), result)
+        return Value(self, builder.load(result), FLOAT64).to(arguments[0].dtype)
+
+    def load(self, address: ir.Value, dtype: DType) -> Number:
+        """A vector of stored elements, in the dtype that they are computed in."""
+        stored, count = self._stored_dtype(dtype), dtype.itemsize // real_dtype(dtype).itemsize
+        memory = ir.VectorType(_element_type(stored), count * self.width)
+        raw = self.builder.load(self.builder.inttoptr(address, memory.as_pointer()), align=1)
+        parts = [Value(self, self._shuffle(raw, raw, range(part, memory.count, count)), stored) for part in range(count)]
+        decode = {BFLOAT16: convert.from_bfloat16, FLOAT16: convert.from_float16}.get(dtype) if stored != dtype else None
+        return from_parts([decode(part) if decode else part.to(working_dtype(dtype)) for part in parts])
+
+    def store(self, address: ir.Value, number: Number, dtype: DType) -> None:
+        stored = self._stored_dtype(dtype)
+        encode = {BFLOAT16: convert.to_bfloat16, FLOAT16: convert.to_float16}.get(dtype) if stored != dtype else None
+        working = [part.to(working_dtype(dtype)) for part in parts_of(number)]
+        parts = [(encode(part) if encode else part.to(stored)).code for part in working]
+        order = [lane + part * self.width for lane in range(self.width) for part in range(len(parts))]
+        raw = self._shuffle(parts[0], parts[-1], order)
+        self.builder.store(raw, self.builder.inttoptr(address, raw.type.as_pointer()), align=1)
+
+    @staticmethod
+    def _stored_dtype(dtype: DType) -> DType:
+        if dtype == BFLOAT16 or (dtype == FLOAT16 and "+f16c" not in _features()):
+            return convert.UINT16
+        return _UINT8 if dtype == BOOL else real_dtype(dtype)
+
+    def _shuffle(self, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
+        if list(lanes) == list(range(first.type.count)):
+            return first
+        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
+
+    def _call(self, name: str, codes: Sequence[ir.Value]) -> ir.Value:
+        signature = ir.FunctionType(codes[0].type, [code.type for code in codes])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), codes)
+
+    def _quotient(self, dividend: Value, divisor: Value) -> Value:
+        dtype = dividend.dtype
+        if dtype.itemsize == 8:
+            divide = self.builder.sdiv if dividend.is_signed else self.builder.udiv
+            return Value(self, divide(dividend.code, divisor.code), dtype)
+        # There is no SIMD integer division, but a float with bits to spare truncates to the right quotient.
+        wide = FLOAT64 if dtype.itemsize == 4 else FLOAT32
+        return (dividend.to(wide) / divisor.to(wide)).to(dtype)
+
+    def _integer_power(self, base: Value, exponent: Value) -> Value:
+        builder, unsigned = self.builder, np.dtype(f"u{base.dtype.itemsize}")
+        start = (base.like(1).view(unsigned), base.view(unsigned), exponent.view(unsigned))
+        slots = [cgutils.alloca_once_value(builder, value.code) for value in start]
+        with cgutils.for_range(builder, I32(8 * unsigned.itemsize)) as loop:
+            result, power, left = (Value(self, builder.load(slot), unsigned) for slot in slots)
+            with builder.if_then(builder.not_(self.any(left != 0))):
+                loop.do_break()
+            step = (where((left & 1) != 0, result * power, result), power * power, left >> 1)
+            for slot, value in zip(slots, step, strict=True):
+                builder.store(value.code, slot)
+        return Value(self, builder.load(slots[0]), unsigned).view(base.dtype)
+
+
+def rarely(mask: Value, usual: Value, rare: Callable[[], Value]) -> Value:
+    assert isinstance(mask.trace, Lanes)
+    return mask.trace.rarely(mask, usual, rare)
+
+
+def lane_by_lane(name: str, *arguments: Value) -> Value:
+    assert isinstance(arguments[0].trace, Lanes)
+    return arguments[0].trace.lane_by_lane(name, *arguments)

@@ -1,0 +1,119 @@
+"""Writes backends/expressions/coefficients.py. Needs mpmath; run it from the repository's root.
+
+Each approximation interpolates its function, and the nodes are moved until the relative error is level.
+"""
+
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from mpmath import mp, mpf
+
+mp.dps = 60
+HALF_LN2, QUARTER_PI = mp.log(2) / 2 + 0.001, mp.pi / 4 + 0.001
+ATANH_LIMIT = (3 - 2 * mp.sqrt(2)) ** 2 + 0.0001
+
+
+def of_square(function):
+    return lambda t: function(mp.sqrt(t))
+
+
+def exp_tail(r):
+    return (mp.expm1(r) - r) / r**2
+
+
+def log_tail(f):
+    return (mp.log1p(f) - f + f**2 / 2) / f**3
+
+
+def atanh_tail(s):
+    return (mp.atanh(s) - s) / s**3
+
+
+def sin_tail(r):
+    return (mp.sin(r) - r) / r**3
+
+
+def cos_tail(r):
+    return (mp.cos(r) - 1) / r**2
+
+
+def erfinv_ratio(depth):
+    x = mp.sqrt(-mp.expm1(-(depth**2)))
+    return mp.erfinv(x) / x
+
+
+# name: what it approximates, the function, the interval, and the degrees above and below the line
+FITS = {
+    "EXP_32": ("(exp(r) - 1 - r) / r^2", exp_tail, (-HALF_LN2, HALF_LN2), 4, 0),
+    "EXP_SHORT": ("(exp(r) - 1 - r) / r^2", exp_tail, (-HALF_LN2, HALF_LN2), 5, 0),
+    "EXP_64": ("(exp(r) - 1 - r) / r^2", exp_tail, (-HALF_LN2, HALF_LN2), 10, 0),
+    "LOG_32": ("(log(1 + f) - f + f^2 / 2) / f^3", log_tail, (-0.2930, 0.4143), 7, 0),
+    "ATANH_SHORT": ("(atanh(s) - s) / s^3, in s^2", of_square(atanh_tail), (0, ATANH_LIMIT), 3, 0),
+    "ATANH_64": ("(atanh(s) - s) / s^3, in s^2", of_square(atanh_tail), (0, ATANH_LIMIT), 6, 0),
+    "SIN_SHORT": ("sin(r) / r, in r^2", of_square(mp.sinc), (0, (2 * QUARTER_PI) ** 2), 4, 0),
+    "SIN_64": ("(sin(r) - r) / r^3, in r^2", of_square(sin_tail), (0, QUARTER_PI**2), 6, 0),
+    "COS_64": ("(cos(r) - 1) / r^2, in r^2", of_square(cos_tail), (0, QUARTER_PI**2), 6, 0),
+    "TAN_SHORT": ("tan(r) / r, in r^2", of_square(lambda r: mp.tan(r) / r), (0, QUARTER_PI**2), 2, 2),
+    "ASIN_SHORT": ("asin(x) / x, in x^2", of_square(lambda x: mp.asin(x) / x), (0, 0.25), 5, 0),
+    "ATAN_SHORT": ("atan(x) / x, in x^2", of_square(lambda x: mp.atan(x) / x), (0, 1), 9, 0),
+    "TANH_SHORT": ("tanh(x) / x, in x^2", of_square(lambda x: mp.tanh(x) / x), (0, 9.1**2), 4, 5),
+    "ERF_SHORT": ("erf(x) / x, in x^2", of_square(lambda x: mp.erf(x) / x), (0, 16), 6, 6),
+    "ERFCX_SHORT": ("erfc(x) exp(x^2)", lambda x: mp.erfc(x) * mp.exp(x * x), (0, 10.2), 4, 5),
+    "ERFINV": ("erfinv(x) / x, in sqrt(-log(1 - x^2))", erfinv_ratio, (0, 6.05), 9, 8),
+}
+
+
+def interpolate(function, nodes, above, below):
+    values = [function(x) for x in nodes]
+    rows = [[x**k for k in range(above + 1)] + [-y * x**k for k in range(1, below + 1)] for x, y in zip(nodes, values, strict=True)]
+    solution = list(mp.lu_solve(mp.matrix(rows), mp.matrix(values)))
+    return solution[: above + 1], [mpf(1), *solution[above + 1 :]]
+
+
+def fit(function, interval, above, below):
+    """The numerator, the denominator and the largest relative error."""
+    low, high = mpf(interval[0]) + 1e-12, mpf(interval[1])
+    count = above + below + 1
+    nodes = [low + (high - low) * (1 - mp.cospi(mpf(2 * k + 1) / (2 * count))) / 2 for k in range(count)]
+    best = None
+    for _ in range(60):
+        top, bottom = interpolate(function, nodes, above, below)
+        spans = list(pairwise([low, *nodes, high]))
+        errors = [
+            max(abs(mp.polyval(top[::-1], x) / mp.polyval(bottom[::-1], x) / function(x) - 1) for x in mp.linspace(a, b, 7))
+            for a, b in spans
+        ]
+        if best is None or max(errors) < best[2]:
+            best = top, bottom, max(errors)
+        if max(errors) < 1.05 * min(errors):
+            break
+        widths = [(b - a) * error**-0.08 for (a, b), error in zip(spans, errors, strict=True)]
+        nodes = [low + (high - low) * sum(widths[: k + 1]) / sum(widths) for k in range(count)]
+    return best
+
+
+def split(value, parts):
+    """Floats that add up to `value`, each holding what the one before it left."""
+    pieces = []
+    for _ in range(parts):
+        pieces.append(float(value - mp.fsum(pieces)))
+    return tuple(pieces)
+
+
+def main():
+    lines = ['"""Written by scripts/fit_coefficients.py. Coefficients go from the constant term up."""', ""]
+    lines += [f"LN2_PARTS = {split(mp.log(2), 2)}", f"HALF_PI_PARTS = {split(mp.pi / 2, 3)}"]
+    for name, (what, function, interval, above, below) in FITS.items():
+        top, bottom, error = fit(function, interval, above, below)
+        value = (tuple(map(float, top)), tuple(map(float, bottom))) if below else tuple(map(float, top))
+        lines.append(f"# {what}, on [{float(interval[0]):.4g}, {float(interval[1]):.4g}]: relative error {float(error):.1e}")
+        lines.append(f"{name} = {value}")
+    path = Path("backends/expressions/coefficients.py")
+    path.write_text("\n".join(lines) + "\n")
+    subprocess.run([sys.executable, "-m", "ruff", "format", "--quiet", path], check=True)
+
+
+if __name__ == "__main__":
+    main()
