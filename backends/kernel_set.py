@@ -44,7 +44,9 @@ class Call(Generic[Native]):
             value = self.signature.params[name]
             if param.type in ("float", "int"):
                 wide = real_dtype(self.signature.dtype) == FLOAT64
-                numbers.append(np.array(value, np.int32 if param.type == "int" else FLOAT64 if wide else FLOAT32))
+                numbers.append(
+                    np.array(value, np.int32 if param.type == "int" else FLOAT64 if wide else FLOAT32)
+                )
             else:
                 choices.append((name, value))
         return numbers, tuple(choices)
@@ -115,7 +117,9 @@ class KernelSet(ABC, Generic[Native]):
         shortcuts: dict[Any, Callable[..., Any]] = {}
 
         def kernel(*args: Any, out: Any = None, **keywords: Any) -> Any:
-            key = self._shortcut_key(args, keywords) if out is None and len(args) == len(spec.inputs) else None
+            key = (
+                self._shortcut_key(args, keywords) if out is None and len(args) == len(spec.inputs) else None
+            )
             if key is None:
                 return self._call(spec, *bind(spec, args, keywords), out)
             if (shortcut := shortcuts.get(key)) is None:
@@ -151,7 +155,9 @@ class KernelSet(ABC, Generic[Native]):
     def _shortcut(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any]) -> Callable[..., Any]:
         """The call with its checks and planning done, which cost more than a small kernel."""
         signature = self._resolve(spec, operands, params)
-        allocate = partial(self._empty, signature.shape, signature.result_dtype, _order(signature.shape, operands))
+        allocate = partial(
+            self._empty, signature.shape, signature.result_dtype, _order(signature.shape, operands)
+        )
         count, run = len(spec.outputs), None
 
         def shortcut(*inputs: Any) -> Any:
@@ -174,7 +180,12 @@ class KernelSet(ABC, Generic[Native]):
 
     def _run(self, call: Call[Native]) -> None:
         arrays: list[Any] = [*call.inputs, *call.outputs]
-        key = (call.spec, call.signature.dtype, repr(call.signature.params), *[x if x is None else (x.dtype, x.shape, x.strides) for x in arrays])
+        key = (
+            call.spec,
+            call.signature.dtype,
+            repr(call.signature.params),
+            *[x if x is None else (x.dtype, x.shape, x.strides) for x in arrays],
+        )
         if (run := self._prepared.get(key)) is None:
             if len(self._prepared) >= _MOST_REMEMBERED:
                 self._prepared.clear()

@@ -67,7 +67,10 @@ FITS = {
 
 def interpolate(function, nodes, above, below):
     values = [function(x) for x in nodes]
-    rows = [[x**k for k in range(above + 1)] + [-y * x**k for k in range(1, below + 1)] for x, y in zip(nodes, values, strict=True)]
+    rows = [
+        [x**k for k in range(above + 1)] + [-y * x**k for k in range(1, below + 1)]
+        for x, y in zip(nodes, values, strict=True)
+    ]
     solution = list(mp.lu_solve(mp.matrix(rows), mp.matrix(values)))
     return solution[: above + 1], [mpf(1), *solution[above + 1 :]]
 
@@ -82,7 +85,10 @@ def fit(function, interval, above, below):
         top, bottom = interpolate(function, nodes, above, below)
         spans = list(pairwise([low, *nodes, high]))
         errors = [
-            max(abs(mp.polyval(top[::-1], x) / mp.polyval(bottom[::-1], x) / function(x) - 1) for x in mp.linspace(a, b, 7))
+            max(
+                abs(mp.polyval(top[::-1], x) / mp.polyval(bottom[::-1], x) / function(x) - 1)
+                for x in mp.linspace(a, b, 7)
+            )
             for a, b in spans
         ]
         if best is None or max(errors) < best[2]:
@@ -108,7 +114,9 @@ def main():
     for name, (what, function, interval, above, below) in FITS.items():
         top, bottom, error = fit(function, interval, above, below)
         value = (tuple(map(float, top)), tuple(map(float, bottom))) if below else tuple(map(float, top))
-        lines.append(f"# {what}, on [{float(interval[0]):.4g}, {float(interval[1]):.4g}]: relative error {float(error):.1e}")
+        lines.append(
+            f"# {what}, on [{float(interval[0]):.4g}, {float(interval[1]):.4g}]: relative error {float(error):.1e}"
+        )
         lines.append(f"{name} = {value}")
     path = Path("backends/expressions/coefficients.py")
     path.write_text("\n".join(lines) + "\n")

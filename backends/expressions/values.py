@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, KINDS, DType, FloatFormat, float_format, real_dtype
+from conformance.spec.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    KINDS,
+    DType,
+    FloatFormat,
+    float_format,
+    real_dtype,
+)
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal")
 
@@ -104,7 +114,9 @@ class Value:
 
 def constant(trace: Trace, number: Any, dtype: DType) -> Value:
     with np.errstate(over="ignore"):
-        stored = np.array(float(number)) if KINDS[dtype] == "float" else np.array(int(number) % 2**64, np.uint64)
+        stored = (
+            np.array(float(number)) if KINDS[dtype] == "float" else np.array(int(number) % 2**64, np.uint64)
+        )
         return trace.constant(stored.astype(dtype)[()], dtype)
 
 
@@ -138,7 +150,9 @@ def where(condition: Value, first: Any, second: Any) -> Any:
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """The coefficients go from the constant term up."""
-    return reduce(lambda total, coefficient: fma(total, x, coefficient), coefficients[-2::-1], x.like(coefficients[-1]))
+    return reduce(
+        lambda total, coefficient: fma(total, x, coefficient), coefficients[-2::-1], x.like(coefficients[-1])
+    )
 
 
 def power_of_two(exponent: Value, dtype: DType) -> Value:

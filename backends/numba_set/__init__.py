@@ -19,7 +19,11 @@ from conformance.spec.model import Spec
 class NumbaSet(HostSet):
     def describe(self) -> Mapping[str, str]:
         processor = cpu_target.target_context.codegen().magic_tuple()[1]
-        return {"device": f"CPU ({processor})", "threads": str(numba.config.NUMBA_NUM_THREADS), "numba": numba.__version__}
+        return {
+            "device": f"CPU ({processor})",
+            "threads": str(numba.config.NUMBA_NUM_THREADS),
+            "numba": numba.__version__,
+        }
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
         return expressed_dtypes(spec)
@@ -29,10 +33,14 @@ class NumbaSet(HostSet):
         if spec.family != "elementwise":
             x, out = call.inputs[0], call.outputs[0]
             loop = fold_loop(spec.name, spec.family, x.dtype, signature.dtype, signature.result_dtype)
-            return folds.prepare(loop, spec.family, plan_fold(spec, x, out, signature.params), x, out, signature.params)
+            return folds.prepare(
+                loop, spec.family, plan_fold(spec, x, out, signature.params), x, out, signature.params
+            )
         numbers, choices = call.split_params()
         operands = [*call.inputs, *numbers]
         dtypes = (*signature.input_dtypes, *(number.dtype for number in numbers))
-        loop = elementwise_loop(spec, tuple(x.dtype for x in operands), dtypes, signature.result_dtype, choices)
+        loop = elementwise_loop(
+            spec, tuple(x.dtype for x in operands), dtypes, signature.result_dtype, choices
+        )
         run, count = elementwise.prepare(loop, operands, call.outputs), len(call.inputs)
         return (lambda *arrays: run(*arrays[:count], *numbers, *arrays[count:])) if numbers else run

@@ -54,24 +54,35 @@ class _FoldEmitter:
         header = self._builder.inttoptr(self._block, ir.DoubleType().as_pointer())
         numbers = [self._builder.load(self._builder.gep(header, [I64(i)])) for i in range(len(SCALARS) + 1)]
         real = fold.real if is_inexact(fold.real) else FLOAT64
-        self._scalars = {name: lanes.splat(number, FLOAT64).to(real) for name, number in zip(SCALARS, numbers, strict=False)}
+        self._scalars = {
+            name: lanes.splat(number, FLOAT64).to(real)
+            for name, number in zip(SCALARS, numbers, strict=False)
+        }
         self._inclusive = lanes.splat(numbers[-1], FLOAT64) != 0
         self._identity = tuple(constant(lanes, number, dtype) for number, dtype in fold.identity)
 
     def emit(self, family: str) -> None:
-        modes: dict[int, Callable[[ir.Value], None]] = {RESET: lambda vector: self._save(self._block, vector, self._identity)}
+        modes: dict[int, Callable[[ir.Value], None]] = {
+            RESET: lambda vector: self._save(self._block, vector, self._identity)
+        }
         if family == "scan":
             modes |= {SCAN_ROWS: self._over_rows(self._scan_row), SCAN_LINE: self._over_rows(self._scan_line)}
         else:
             finish = self._over_rows(self._finish_elements) if family == "softmax" else self._finish_lines
             modes |= {ABSORB: self._absorb, MERGE: self._merge, JOIN: self._join, FINISH: finish}
         for mode, body in modes.items():
-            with self._builder.if_then(self._builder.icmp_signed("==", self._mode, I64(mode))), cgutils.for_range(self._builder, self._vectors) as loop:
+            with (
+                self._builder.if_then(self._builder.icmp_signed("==", self._mode, I64(mode))),
+                cgutils.for_range(self._builder, self._vectors) as loop,
+            ):
                 body(loop.index)
 
     def _slots(self, block: ir.Value, vector: ir.Value) -> list[ir.Value]:
         first = at(self._builder, block, vector, LANE_BYTES * self._lanes.width)
-        return [self._builder.add(first, I64(HEADER_BYTES + 8 * self._lanes.width * i)) for i in range(len(self._identity))]
+        return [
+            self._builder.add(first, I64(HEADER_BYTES + 8 * self._lanes.width * i))
+            for i in range(len(self._identity))
+        ]
 
     def _restore(self, block: ir.Value, vector: ir.Value) -> State:
         slots = zip(self._slots(block, vector), self._identity, strict=True)
@@ -86,10 +97,15 @@ class _FoldEmitter:
 
         def body(vector: ir.Value) -> None:
             builder = self._builder
-            registers = [cgutils.alloca_once_value(builder, value.code) for value in self._restore(self._block, vector)]
+            registers = [
+                cgutils.alloca_once_value(builder, value.code) for value in self._restore(self._block, vector)
+            ]
 
             def current() -> State:
-                return tuple(Value(self._lanes, builder.load(r), like.dtype) for r, like in zip(registers, self._identity, strict=True))
+                return tuple(
+                    Value(self._lanes, builder.load(r), like.dtype)
+                    for r, like in zip(registers, self._identity, strict=True)
+                )
 
             with cgutils.for_range(builder, self._rows) as row:
                 for register, value in zip(registers, step(current(), row.index, vector), strict=True):
@@ -100,31 +116,49 @@ class _FoldEmitter:
 
     def _element(self, row: ir.Value, vector: ir.Value) -> object:
         start = at(self._builder, self._x, row, self._x_pitch)
-        x = self._lanes.load(at(self._builder, start, vector, self._lanes.width * self._stored.itemsize), self._stored)
+        x = self._lanes.load(
+            at(self._builder, start, vector, self._lanes.width * self._stored.itemsize), self._stored
+        )
         return x if self._stored == self._fold.dtype else astype(x, self._fold.dtype)
 
     def _write(self, state: State, row: ir.Value, vector: ir.Value, x: object = None) -> None:
         result, start = self._fold.result, at(self._builder, self._out, row, self._out_pitch)
         value = astype(self._fold.finish(state, x, self._scalars), result)
-        self._lanes.store(at(self._builder, start, vector, self._lanes.width * result.itemsize), value, result)
+        self._lanes.store(
+            at(self._builder, start, vector, self._lanes.width * result.itemsize), value, result
+        )
 
     def _lifted(self, row: ir.Value, vector: ir.Value, *, masked: bool) -> State:
         lanes, builder = self._lanes, self._builder
         one_line = builder.icmp_signed("!=", self._valid, I64(0))
-        index = lanes.splat(at(builder, self._index, row, builder.select(one_line, I64(lanes.width), I64(1))), INT64)
+        index = lanes.splat(
+            at(builder, self._index, row, builder.select(one_line, I64(lanes.width), I64(1))), INT64
+        )
         index += lanes.lane_numbers(INT64) * lanes.splat(builder.zext(one_line, I64), INT64)
         state = self._fold.lift(self._element(row, vector), index, self._scalars)  # type: ignore[arg-type]
-        return where(lanes.lane_numbers(_INT32) < lanes.splat(self._valid, INT64).to(_INT32), state, self._identity) if masked else state
+        return (
+            where(
+                lanes.lane_numbers(_INT32) < lanes.splat(self._valid, INT64).to(_INT32), state, self._identity
+            )
+            if masked
+            else state
+        )
 
     def _combine(self, first: State, second: State) -> State:
         return self._fold.combine(first, second, self._scalars)
 
     def _absorb(self, vector: ir.Value) -> None:
-        partial = self._builder.icmp_unsigned("<", self._builder.sub(self._valid, I64(1)), I64(self._lanes.width - 1))
+        partial = self._builder.icmp_unsigned(
+            "<", self._builder.sub(self._valid, I64(1)), I64(self._lanes.width - 1)
+        )
         with self._builder.if_else(partial) as branches:
             for branch, masked in zip(branches, (True, False), strict=True):
                 with branch:
-                    self._over_rows(lambda state, row, vector, masked=masked: self._combine(state, self._lifted(row, vector, masked=masked)))(vector)  # type: ignore[misc]
+                    self._over_rows(
+                        lambda state, row, vector, masked=masked: self._combine(
+                            state, self._lifted(row, vector, masked=masked)
+                        )
+                    )(vector)  # type: ignore[misc]
 
     def _shuffled(self, first: State, second: State, order: list[int]) -> State:
         return tuple(self._lanes.shuffle(a, b, order) for a, b in zip(first, second, strict=True))
@@ -134,12 +168,18 @@ class _FoldEmitter:
         width = self._lanes.width
         registers = self._restore(self._block, vector)
         for bit in range(width.bit_length() - 1):
-            registers = self._combine(registers, self._shuffled(registers, registers, [lane ^ (1 << bit) for lane in range(width)]))
+            registers = self._combine(
+                registers, self._shuffled(registers, registers, [lane ^ (1 << bit) for lane in range(width)])
+            )
         self._save(self._block, vector, self._shuffled(registers, registers, [0] * width))
 
     def _join(self, vector: ir.Value) -> None:
         """With the states of another block, which is passed as `x`."""
-        self._save(self._block, vector, self._combine(self._restore(self._block, vector), self._restore(self._x, vector)))
+        self._save(
+            self._block,
+            vector,
+            self._combine(self._restore(self._block, vector), self._restore(self._x, vector)),
+        )
 
     def _finish_lines(self, vector: ir.Value) -> None:
         self._write(self._restore(self._block, vector), I64(0), vector)
@@ -160,5 +200,9 @@ class _FoldEmitter:
             earlier = [lane - (1 << bit) if lane >= 1 << bit else width + lane for lane in range(width)]
             prefix = self._combine(self._shuffled(prefix, self._identity, earlier), prefix)
         after = self._combine(carry, prefix)
-        self._write(where(self._inclusive, after, self._shuffled(after, carry, [width, *range(width - 1)])), row, vector)
+        self._write(
+            where(self._inclusive, after, self._shuffled(after, carry, [width, *range(width - 1)])),
+            row,
+            vector,
+        )
         return self._shuffled(after, after, [width - 1] * width)

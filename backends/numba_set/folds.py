@@ -14,7 +14,17 @@ from backends.expressions.folds import SCALARS
 from backends.layout import AxisPlan
 from backends.numba_set import threads
 from backends.numba_set.compiler import driver
-from backends.numba_set.fold_loops import ABSORB, FINISH, HEADER_BYTES, JOIN, LANE_BYTES, MERGE, RESET, SCAN_LINE, SCAN_ROWS
+from backends.numba_set.fold_loops import (
+    ABSORB,
+    FINISH,
+    HEADER_BYTES,
+    JOIN,
+    LANE_BYTES,
+    MERGE,
+    RESET,
+    SCAN_LINE,
+    SCAN_ROWS,
+)
 from backends.numba_set.loops import Loop, copy_loop
 from backends.numba_set.memory import call, data_of, offset_of, stack_bytes
 from conformance.spec.dtypes import Array
@@ -54,7 +64,12 @@ def _sweep(plan: Any, mode: int, state: int, x: int, out: int, lines: int, start
             vectors, valid = -(-lines // width), 0
             x_direct = plan[_X_ACROSS] == x_size and lines == vectors * width
             out_direct = mode == ABSORB or (plan[_OUT_ACROSS] == out_size and lines == vectors * width)
-            rows = count = min(count, max(_STREAMS, _BUFFERED // lines) if x_direct and out_direct else _BUFFERED // (vectors * width))
+            rows = count = min(
+                count,
+                max(_STREAMS, _BUFFERED // lines)
+                if x_direct and out_direct
+                else _BUFFERED // (vectors * width),
+            )
             x_pitch = x_step if x_direct else vectors * width * x_size
             out_pitch = out_step if out_direct else vectors * width * out_size
             gather = (count, lines, x_buffer, x_pitch, x_size, x_at, x_step, plan[_X_ACROSS])
@@ -76,7 +91,18 @@ def _sweep(plan: Any, mode: int, state: int, x: int, out: int, lines: int, start
         start += count
 
 
-def _run_lines(plan: Any, stages: int, x: int, out: int, block: int, other: int, first: int, last: int, start: int, stop: int) -> None:
+def _run_lines(
+    plan: Any,
+    stages: int,
+    x: int,
+    out: int,
+    block: int,
+    other: int,
+    first: int,
+    last: int,
+    start: int,
+    stop: int,
+) -> None:
     """Takes tiles of lines through some stages. `x`, `out` and the state blocks are the ids of arrays."""
     results, state, rank = stack_bytes(_SCRATCH), data_of(block), plan[_ACROSS_RANK]
     loop, tiles = plan[_LOOP], -(-plan[_LINES] // plan[_TILE])
@@ -84,8 +110,18 @@ def _run_lines(plan: Any, stages: int, x: int, out: int, block: int, other: int,
         outer, line = tile // tiles, tile % tiles * plan[_TILE]
         lines = min(plan[_TILE], plan[_LINES] - line)
         vectors = -(-lines // plan[_WIDTH])
-        x_at = data_of(x) + plan[_X_OFFSET] + line * plan[_X_ACROSS] + offset_of(plan, outer, _AXES, _AXES + rank, rank)
-        out_at = data_of(out) + plan[_OUT_OFFSET] + line * plan[_OUT_ACROSS] + offset_of(plan, outer, _AXES, _AXES + 2 * rank, rank)
+        x_at = (
+            data_of(x)
+            + plan[_X_OFFSET]
+            + line * plan[_X_ACROSS]
+            + offset_of(plan, outer, _AXES, _AXES + rank, rank)
+        )
+        out_at = (
+            data_of(out)
+            + plan[_OUT_OFFSET]
+            + line * plan[_OUT_ACROSS]
+            + offset_of(plan, outer, _AXES, _AXES + 2 * rank, rank)
+        )
         if stages & _GATHER:
             call(loop, (RESET, state, 0, vectors))
             mode = ABSORB if plan[_FAMILY] != _SCAN else SCAN_ROWS if plan[_TILE] > 1 else SCAN_LINE
@@ -101,19 +137,34 @@ def _run_lines(plan: Any, stages: int, x: int, out: int, block: int, other: int,
             call(plan[_OUT_COPY], (1, lines, out_at, 0, plan[_OUT_ACROSS], results, 0, plan[_OUT_SIZE]))
 
 
-def prepare(loop: Loop, family: str, layout: AxisPlan, x: Array, out: Array, params: Params) -> Callable[[Array, Array], None]:
+def prepare(
+    loop: Loop, family: str, layout: AxisPlan, x: Array, out: Array, params: Params
+) -> Callable[[Array, Array], None]:
     """A function that runs the fold on any arrays with these shapes, strides and dtypes."""
     across, along, length = layout.across, layout.along, layout.along.size
     lines, closer = across.shape[-1], abs(across.strides[0][-1]) < abs(along.strides[0][-1])
     side_by_side = lines >= 4 and (closer or along.shape[-1] < _SHORT_LINE)
     tile = (_MOST_LINES if closer else 128) if side_by_side else 1
-    numbers = [loop.address, loop.width, _FAMILIES[family], tile, lines, along.shape[-1], len(across.shape) - 1, len(along.shape) - 1]
+    numbers = [
+        loop.address,
+        loop.width,
+        _FAMILIES[family],
+        tile,
+        lines,
+        along.shape[-1],
+        len(across.shape) - 1,
+        len(along.shape) - 1,
+    ]
     for operand, size in enumerate((x.itemsize, out.itemsize)):
         steps = (layout.offsets[operand], across.strides[operand][-1], along.strides[operand][-1])
         numbers += [copy_loop(size), size, *(step * size for step in steps)]
     for axes in (across, along):
         numbers += axes.shape[:-1]
-        numbers += [step * array.itemsize for own, array in zip(axes.strides, (x, out), strict=True) for step in own[:-1]]
+        numbers += [
+            step * array.itemsize
+            for own, array in zip(axes.strides, (x, out), strict=True)
+            for step in own[:-1]
+        ]
     plan, run = np.array(numbers, np.int64), driver(_run_lines, 9)
     tiles = across.size // lines * -(-lines // tile)
     header = [{"count": length, **params}.get(name, 0) for name in (*SCALARS, "inclusive")]
@@ -127,7 +178,18 @@ def prepare(loop: Loop, family: str, layout: AxisPlan, x: Array, out: Array, par
     def whole_lines(x: Array, out: Array) -> None:
         def piece(_: int, first: int, last: int) -> None:
             block = new_block()
-            run(plan, _GATHER if family == "scan" else _GATHER | _MERGE | _FINISH, id(x), id(out), id(block), 0, first, last, 0, length)
+            run(
+                plan,
+                _GATHER if family == "scan" else _GATHER | _MERGE | _FINISH,
+                id(x),
+                id(out),
+                id(block),
+                0,
+                first,
+                last,
+                0,
+                length,
+            )
 
         threads.split(tiles, threads.pieces_for(x.size, tiles), piece)
 
@@ -138,12 +200,16 @@ def prepare(loop: Loop, family: str, layout: AxisPlan, x: Array, out: Array, par
             run(plan, stages, id(x), id(out), id(block), id(other), own, own + 1, start, stop)
 
         for own in range(tiles):  # noqa: B007 (`stage` reads it)
-            threads.split(length, pieces, lambda piece, start, stop: stage(_GATHER, blocks[piece], start, stop))
+            threads.split(
+                length, pieces, lambda piece, start, stop: stage(_GATHER, blocks[piece], start, stop)
+            )
             for block in blocks[1:]:
                 stage(_JOIN, blocks[0], other=block)
             stage(_MERGE | _FINISH * (family == "reduction"), blocks[0])
             if family == "softmax":
-                threads.split(length, pieces, lambda _, start, stop: stage(_FINISH, blocks[0].copy(), start, stop))
+                threads.split(
+                    length, pieces, lambda _, start, stop: stage(_FINISH, blocks[0].copy(), start, stop)
+                )
 
     pieces = threads.pieces_for(x.size // tiles, length)
     return split_lines if family != "scan" and tiles < pieces else whole_lines

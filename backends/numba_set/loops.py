@@ -37,12 +37,18 @@ def _needs_float64(spec: Spec, dtype: DType) -> bool:
     if working_dtype(dtype) != FLOAT32:
         return False
     rounds = (pick(spec.bound, dtype) or EXACT) > EXACT or spec.name in _WIDE_QUOTIENT
-    return rounds and (KINDS[dtype] == "complex" or not (spec.name in _ROUNDED_ONCE or version(spec.name, "32")))
+    return rounds and (
+        KINDS[dtype] == "complex" or not (spec.name in _ROUNDED_ONCE or version(spec.name, "32"))
+    )
 
 
 @cache
 def elementwise_loop(
-    spec: Spec, stored: tuple[DType, ...], dtypes: tuple[DType, ...], result: DType, choices: tuple[tuple[str, Any], ...]
+    spec: Spec,
+    stored: tuple[DType, ...],
+    dtypes: tuple[DType, ...],
+    result: DType,
+    choices: tuple[tuple[str, Any], ...],
 ) -> Loop:
     """`loop(count, addresses)`. Operands are `stored` in one dtype and converted to another; numeric parameters follow them."""
     dtype = next(own for own, operand in zip(dtypes, spec.inputs, strict=False) if not operand.dtype)
@@ -56,15 +62,28 @@ def elementwise_loop(
         lanes = Lanes(builder, width, FUNCTIONS)
         lanes.spare_precision = wide
         table = builder.inttoptr(arguments[1], I64.as_pointer())
-        addresses = [builder.load(builder.gep(table, [I64(i)])) for i in range(len(stored) + len(spec.outputs))]
+        addresses = [
+            builder.load(builder.gep(table, [I64(i)])) for i in range(len(stored) + len(spec.outputs))
+        ]
         with cgutils.for_range_slice(builder, I64(0), arguments[0], I64(width)) as (index, _):
-            loaded = [lanes.load(at(builder, address, index, own.itemsize), own) for address, own in zip(addresses, stored, strict=False)]
-            operands: Sequence[Number] = [x if own == to else astype(x, to) for x, own, to in zip(loaded, stored, dtypes, strict=True)]
+            loaded = [
+                lanes.load(at(builder, address, index, own.itemsize), own)
+                for address, own in zip(addresses, stored, strict=False)
+            ]
+            operands: Sequence[Number] = [
+                x if own == to else astype(x, to) for x, own, to in zip(loaded, stored, dtypes, strict=True)
+            ]
             results = expression(*(widened(x, FLOAT64) if wide else x for x in operands), **dict(choices))
-            for address, value in zip(addresses[len(stored) :], results if isinstance(results, tuple) else [results], strict=True):
+            for address, value in zip(
+                addresses[len(stored) :], results if isinstance(results, tuple) else [results], strict=True
+            ):
                 lanes.store(at(builder, address, index, result.itemsize), value, result)
 
-    names = [spec.name, *(NAMES[own] for own in (*stored, dtype, result)), *(str(value) for _, value in choices)]
+    names = [
+        spec.name,
+        *(NAMES[own] for own in (*stored, dtype, result)),
+        *(str(value) for _, value in choices),
+    ]
     return Loop(loop_address(" ".join([*names, "wide" * wide]), emit), width)
 
 
@@ -80,15 +99,26 @@ def _emit_copy(size: int, builder: ir.IRBuilder, arguments: list[ir.Value]) -> N
 
     def copy(to_step: Any, from_step: Any) -> None:
         with cgutils.for_range(builder, rows) as row:
-            to, origin = (builder.inttoptr(at(builder, base, row.index, pitch), POINTER) for base, pitch in ((target, target_row), (source, source_row)))
+            to, origin = (
+                builder.inttoptr(at(builder, base, row.index, pitch), POINTER)
+                for base, pitch in ((target, target_row), (source, source_row))
+            )
             with cgutils.for_range(builder, columns) as column:
-                to, origin = (builder.bitcast(builder.gep(base, [builder.mul(column.index, step)]), element.as_pointer()) for base, step in ((to, to_step), (origin, from_step)))
+                to, origin = (
+                    builder.bitcast(
+                        builder.gep(base, [builder.mul(column.index, step)]), element.as_pointer()
+                    )
+                    for base, step in ((to, to_step), (origin, from_step))
+                )
                 builder.store(builder.load(origin, align=1), to, align=1)
         builder.branch(done)
 
     # Steps that the compiler knows let it vectorise.
     for known in ((size, size), (size, 0), (size, -size), (-size, size), (size, 2 * size)):
-        matches = [builder.icmp_signed("==", step, I64(value)) for step, value in zip((target_step, source_step), known, strict=True)]
+        matches = [
+            builder.icmp_signed("==", step, I64(value))
+            for step, value in zip((target_step, source_step), known, strict=True)
+        ]
         with builder.if_then(builder.and_(*matches)):
             copy(*map(I64, known))
     copy(target_step, source_step)

@@ -1,6 +1,8 @@
 """Hypothesis strategies for the structure of a case. NumPy fills in the values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -52,45 +54,55 @@ def broadcastable(draw: st.DrawFn, shape: Shape) -> Shape:
 
 
 @st.composite
-def recipes(draw: st.DrawFn, spec: Spec, *, max_size: int = 4096) -> Recipe:
+def _structures(draw: st.DrawFn, family: str, arity: int, several_axes: bool) -> Recipe:
     params: dict[str, Any] = {}
-    if spec.family == "elementwise":
-        shape = draw(shapes(max_size=max_size))
-        own = tuple(draw(broadcastable(shape)) for _ in spec.inputs) if len(spec.inputs) > 1 else (shape,)
+    if family == "elementwise":
+        shape = draw(shapes())
+        own = tuple(draw(broadcastable(shape)) for _ in range(arity)) if arity > 1 else (shape,)
         classes: Sequence[str] = elementwise_values.CLASSES
     else:
-        own, classes = (
-            (draw(shapes(min_rank=1, max_size=max_size)),),
-            ("mixed", "exact", *fold_values.CLASSES),
-        )
-        axis = st.integers(-len(own[0]), len(own[0]) - 1)
-        several = st.lists(st.integers(0, len(own[0]) - 1), unique=True).map(tuple)
+        own, classes = (draw(shapes(min_rank=1)),), ("mixed", "exact", *fold_values.CLASSES)
+        rank = len(own[0])
+        several = st.lists(st.integers(0, rank - 1), unique=True).map(tuple)
         forms = [
-            axis,
-            *[st.none()] * (spec.family != "softmax"),
-            *[several] * (spec.parameters["axis"].type == "axes"),
+            st.integers(-rank, rank - 1),
+            *[st.none()] * (family != "softmax"),
+            *[several] * several_axes,
         ]
         params["axis"] = draw(st.one_of(forms))
-    for name, param in spec.parameters.items():
-        if name not in params:
-            params[name] = draw(st.sampled_from(param.candidates))
-    views = tuple(draw(st.just(PLAIN) | layouts(len(shape)) | layouts(len(shape))) for shape in own)
+    views = tuple(draw(layouts(len(shape))) if draw(st.integers(0, 2)) else PLAIN for shape in own)
     out = draw(st.none() | st.integers(0, len(own) - 1) | layouts(max(map(len, own)), writable=True))
     return Recipe(own, draw(st.sampled_from(classes)), views, params, out, draw(st.integers(0, 63)))
 
 
-def draw_recipes(spec: Spec, random: np.random.Generator, count: int) -> list[Recipe]:
-    """Recipes that depend on `random` alone.
+def _form(spec: Spec) -> tuple[str, int, bool]:
+    return spec.family, len(spec.inputs), "axis" in spec.parameters and spec.parameters["axis"].type == "axes"
 
-    Hypothesis's own seeding also mixes in constants from whichever modules happen to be loaded.
-    """
+
+@st.composite
+def recipes(draw: st.DrawFn, spec: Spec) -> Recipe:
+    recipe = draw(_structures(*_form(spec)))
+    others = {name: param for name, param in spec.parameters.items() if name not in recipe.params}
+    drawn = {name: draw(st.sampled_from(param.candidates)) for name, param in others.items()}
+    return replace(recipe, params={**recipe.params, **drawn})
+
+
+def draw_recipes(spec: Spec, seed: int, random: np.random.Generator, count: int) -> list[Recipe]:
+    """Some of the seed's recipes. Ops of one form share them, since a draw costs more than a kernel call."""
+    return [_recipe(_form(spec), seed, int(number)) for number in random.permutation(8 * count)[:count]]
+
+
+@lru_cache(maxsize=4096)
+def _recipe(form: tuple[str, int, bool], seed: int, number: int) -> Recipe:
+    """From seeded bytes: Hypothesis's own seeding mixes in constants from whichever modules are loaded."""
     found: list[Recipe] = []
 
     @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(recipes(spec))
+    @given(_structures(*form))
     def collect(recipe: Recipe) -> None:
         found.append(recipe)
 
-    while len(found) < count:
+    random = np.random.default_rng([seed, number])
+    while not found:
         collect.hypothesis.fuzz_one_input(random.bytes(2048))  # type: ignore[attr-defined]
-    return found
+    return found[0]

@@ -40,7 +40,7 @@ def generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterator
     examples = [
         example_case(spec, rules.dtype, one) for one in spec.examples if rules.dtype in expand(one.dtypes)
     ]
-    drawn = draw_recipes(spec, random, RANDOM_CASES[quick])
+    drawn = draw_recipes(spec, seed, random, RANDOM_CASES[quick])
     choices = _parameter_choices(spec, random)
     for item in chain(source.covering(), drawn, examples):
         if item in examples:

@@ -1,5 +1,6 @@
 """The `conformance` command."""
 
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -37,6 +38,12 @@ class _Commands(click.Group):
             raise _Refusal(str(error)) from None
         except KeyboardInterrupt:
             raise _Refusal("interrupted") from None
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            # Python's own status of 1 would read as a finding.
+            traceback.print_exc()
+            raise _Refusal(f"the harness itself failed: {error}") from None
 
 
 @click.group(

@@ -27,7 +27,7 @@ def _power(base: int, exponent: int) -> int:
 _UNARY: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("floor", "ceil", "trunc", "round", "real", "conj"), int),
     **dict.fromkeys(("isnan", "isinf", "imag"), lambda a: 0),
-    **{"negative": operator.neg, "abs": abs, "signbit": lambda a: a < 0},
+    **{"negative": operator.neg, "abs": abs, "sign_bit": lambda a: a < 0},
 }
 _BINARY: dict[str, Callable[..., Any]] = {
     **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "pow": _power},

@@ -55,12 +55,12 @@ def _as_number(predicate: Callable[..., Any]) -> Callable[..., Any]:
 
 _EXACT: dict[str, Callable[..., Any]] = {
     **{name: getattr(gmpy2, f"rint_{name}") for name in ("floor", "ceil", "trunc")},
-    **{"round": gmpy2.rint, "negative": operator.neg, "copysign": gmpy2.copy_sign, "complex": mpc},
+    **{"round": gmpy2.rint, "negative": operator.neg, "complex": mpc},
     **{"real": operator.attrgetter("real"), "imag": operator.attrgetter("imag")},
     "conj": operator.methodcaller("conjugate"),
     "isnan": _as_number(gmpy2.is_nan),
     "isinf": _as_number(gmpy2.is_infinite),
-    "signbit": _as_number(gmpy2.is_signed),
+    "sign_bit": _as_number(gmpy2.is_signed),
     "less": _as_number(operator.lt),
     "less_equal": _as_number(operator.le),
     **{"inf": gmpy2.inf, "nan": gmpy2.nan},

@@ -20,9 +20,15 @@ _NEAR_UNDERFLOW, _NEAR_OVERFLOW = 2.0**-960, 2.0**1023
 _LOW_BITS = np.uint64(2**27 - 1)
 
 _EXACT: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("negative", "abs", "floor", "ceil", "trunc", "copysign", "fmod")},
-    **{name: getattr(np, name) for name in ("isnan", "isinf", "signbit", "less", "less_equal")},
-    **{"round": np.rint, "real": np.positive, "conj": np.positive, "imag": np.zeros_like},
+    **{name: getattr(np, name) for name in ("negative", "abs", "floor", "ceil", "trunc", "fmod")},
+    **{name: getattr(np, name) for name in ("isnan", "isinf", "less", "less_equal")},
+    **{
+        "round": np.rint,
+        "sign_bit": np.signbit,
+        "real": np.positive,
+        "conj": np.positive,
+        "imag": np.zeros_like,
+    },
 }
 _ROUNDED: dict[str, Callable[..., Any]] = {
     name: getattr(np, name, None) or getattr(scipy.special, name)

@@ -23,9 +23,9 @@ BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bi
 PRIMITIVES = {
     **dict.fromkeys(("pi", "inf", "nan"), 0),
     **dict.fromkeys((*ROUNDING_FUNCTIONS, "negative", "abs", "floor", "ceil", "trunc", "round"), 1),
-    **dict.fromkeys(("isnan", "isinf", "signbit", "real", "imag", "conj"), 1),
+    **dict.fromkeys(("isnan", "isinf", "sign_bit", "real", "imag", "conj"), 1),
     **dict.fromkeys(("add", "subtract", "multiply", "divide", "pow", "fmod", "atan2", "hypot"), 2),
-    **dict.fromkeys(("copysign", "less", "less_equal", "complex", *BITWISE), 2),
+    **dict.fromkeys(("less", "less_equal", "complex", *BITWISE), 2),
     "where": 3,
 }
 """Each primitive's number of arguments."""
@@ -47,6 +47,8 @@ _DERIVED = {
     "minimum": "a if isnan(a) or a <= b else b",
     "maximum": "a if isnan(a) or a >= b else b",
     "sign": "a if isnan(a) else (a > 0) - (a < 0)",
+    "signbit": "not isnan(a) and sign_bit(a)",
+    "copysign": "-abs(a) if signbit(b) else abs(a)",
     "round_away": "copysign(floor(abs(a) + 0.5), a)",
     "floor_divide": "floor(a / b)",
     "remainder": "(fmod(a, b) if (a < 0) == (b < 0) else fmod(a, b) + b) if fmod(a, b) else copysign(0, b)",

@@ -32,7 +32,11 @@ def fmod_64(x: Value, y: Value) -> Value:
     quotient = trunc(top / bottom)
     rest = fma(-quotient, bottom, top)
     rest = copysign(where(rest < 0, rest + bottom, rest), x)
-    return rarely(~((quotient < 2.0 ** (x.format.precision - 1)) & isfinite(y)), rest, lambda: lane_by_lane("fmod", x, y))
+    return rarely(
+        ~((quotient < 2.0 ** (x.format.precision - 1)) & isfinite(y)),
+        rest,
+        lambda: lane_by_lane("fmod", x, y),
+    )
 
 
 fmod_32 = fmod_64

@@ -1,0 +1,119 @@
+"""Arrays that stay on an OpenCL device."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.lib.stride_tricks import as_strided
+
+from backends.layout import dense_strides, extent
+from backends.opencl_set.device import Device
+from conformance.spec.dtypes import Array, DType
+from conformance.spec.families import Shape
+
+
+class DeviceArray:
+    """A strided view of a device buffer. Strides and offset count bytes. Slices and transposes are views."""
+
+    __slots__ = ("buffer", "device", "dtype", "offset", "shape", "strides")
+
+    def __init__(
+        self, device: Device, buffer: Any, shape: Shape, strides: Shape, offset: int, dtype: DType
+    ) -> None:
+        self.device, self.buffer, self.dtype = device, buffer, dtype
+        self.shape, self.strides, self.offset = shape, strides, offset
+
+    @classmethod
+    def empty(cls, device: Device, shape: Shape, dtype: DType, order: Shape | None = None) -> "DeviceArray":
+        device.check_process()
+        strides = tuple([stride * dtype.itemsize for stride in dense_strides(shape, order)])
+        return cls(device, device.allocate(max(prod(shape), 1) * dtype.itemsize), shape, strides, 0, dtype)
+
+    @classmethod
+    def upload(cls, device: Device, array: Array) -> "DeviceArray":
+        """A view keeps its strides, unless its gaps would more than double the transfer."""
+        if not array.size:
+            return cls.empty(device, array.shape, array.dtype)
+        low, high = extent(array.shape, array.strides)
+        if high - low >= 2 * array.nbytes:
+            return cls.upload(device, array.copy())
+        forward = array[(*(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...)]
+        span = as_strided(
+            forward.view(f"V{array.itemsize}"), ((high - low) // array.itemsize + 1,), (array.itemsize,)
+        )
+        whole = cls.empty(device, span.shape, array.dtype)
+        cl.enqueue_copy(device.queue, whole.buffer, span.view(np.uint8))
+        return cls(device, whole.buffer, array.shape, array.strides, -low, array.dtype)
+
+    def download(self) -> Array:
+        self.device.check_process()
+        if not self.size:
+            return np.empty(self.shape, self.dtype)
+        low, high = extent(self.shape, self.strides)
+        span = np.empty(high - low + self.itemsize, np.uint8)
+        cl.enqueue_copy(self.device.queue, span, self.buffer, src_offset=self.offset + low)
+        view = np.ndarray(self.shape, self.dtype, span, -low, self.strides)
+        return view if span.size == view.nbytes and 0 not in self.strides else view.copy()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def T(self) -> "DeviceArray":
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> "DeviceArray":
+        return self._view(lambda stand_in: stand_in.transpose(*axes))
+
+    def reshape(self, *shape: Any) -> "DeviceArray":
+        """Raises ValueError where that would need a copy."""
+        return self._view(lambda stand_in: stand_in.reshape(*shape, copy=False))
+
+    def __getitem__(self, key: Any) -> "DeviceArray":
+        items = key if isinstance(key, tuple) else (key,)
+        if not all(
+            item is None
+            or item is ...
+            or (isinstance(item, int | np.integer | slice) and not isinstance(item, bool))
+            for item in items
+        ):
+            raise TypeError("a device array takes only integers, slices, None and ... as indices")
+        return self._view(lambda stand_in: stand_in[items if ... in items else (*items, ...)])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a device array cannot be read without a copy")
+        return self.download().astype(dtype or self.dtype, copy=False)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device.cl.name!r})"
+
+    def to_pyopencl(self) -> Any:
+        """A `pyopencl.array.Array` that shares this memory."""
+        from pyopencl.array import Array as PyOpenCLArray
+
+        return PyOpenCLArray(
+            self.device.queue,
+            self.shape,
+            self.dtype,
+            data=self.buffer,
+            offset=self.offset,
+            strides=self.strides,
+        )
+
+    def _view(self, change: Any) -> "DeviceArray":
+        """NumPy works out the geometry, on an array whose memory is never read."""
+        stand_in = as_strided(np.empty(1, f"V{self.itemsize}"), self.shape, self.strides, writeable=False)
+        view = change(stand_in)
+        offset = self.offset + view.ctypes.data - stand_in.ctypes.data
+        return DeviceArray(self.device, self.buffer, view.shape, view.strides, offset, self.dtype)

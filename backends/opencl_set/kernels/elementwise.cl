@@ -1,0 +1,103 @@
+// Elementwise ops. The generated part before this defines, for each operand k: element##k, vector##k, LOAD##k
+// and STORE##k; the lists INPUTS and OUTPUTS; and compute().
+
+#define OPERANDS(F) INPUTS(F) OUTPUTS(F)
+
+// Axis 0 is the innermost. Strides count elements.
+typedef struct {
+    long starts[OPERAND_COUNT];
+    index_t size, rank, sizes[MAX_RANK], strides[OPERAND_COUNT][MAX_RANK];
+} Plan;
+
+#define INPUT_ARGUMENT(k) global const element##k *array##k,
+#define OUTPUT_ARGUMENT(k) global element##k *array##k,
+#define ARGUMENTS INPUTS(INPUT_ARGUMENT) OUTPUTS(OUTPUT_ARGUMENT) const Plan plan
+#define MOVE_TO_START(k) array##k += plan.starts[k];
+#define DECLARE(k) union { vector##k whole; element##k lanes[WIDTH]; } value##k;
+#define PASS_INPUT(k) value##k.whole,
+#define PASS_OUTPUT(k) &value##k.whole,
+#define COMPUTE compute(INPUTS(PASS_INPUT) OUTPUTS(PASS_OUTPUT) 0)
+
+// Sets each operand's offset of the element at a flat index over the axes from `first_axis` on.
+// Returns the index along that axis.
+INLINE index_t locate(const Plan *plan, uindex_t flat, int first_axis, index_t *at) {
+    index_t innermost = 0;
+    for (int k = 0; k < OPERAND_COUNT; k++) at[k] = 0;
+    UNROLL for (int axis = first_axis; axis < MAX_RANK; axis++) {
+        if (axis >= plan->rank) break;
+        const bool last = axis == MAX_RANK - 1 || axis == plan->rank - 1;
+        const uindex_t outer = last ? 0 : flat / (uindex_t)plan->sizes[axis];
+        const index_t own = flat - outer * plan->sizes[axis];
+        if (axis == first_axis) innermost = own;
+        for (int k = 0; k < OPERAND_COUNT; k++) at[k] += own * plan->strides[k][axis];
+        flat = outer;
+    }
+    return innermost;
+}
+
+#if !TILED
+
+// With ALIGNED, every row of every operand is either one repeated element or whole aligned vectors.
+#define STEP(k) plan.strides[k][0]
+#define EACH_LANE UNROLL for (int lane = 0; lane < WIDTH; lane++)
+#define READ(k) \
+    if (STEP(k) == 0) { const element##k one = array##k[at[k]]; EACH_LANE value##k.lanes[lane] = one; } \
+    else if (ALIGNED) value##k.whole = *(global const vector##k *)(array##k + at[k]); \
+    else if (STEP(k) == 1) value##k.whole = LOAD##k(array##k + at[k]); \
+    else EACH_LANE value##k.lanes[lane] = array##k[at[k] + lane * STEP(k)];
+#define WRITE(k) \
+    if (ALIGNED) *(global vector##k *)(array##k + at[k]) = value##k.whole; \
+    else if (STEP(k) == 1) STORE##k(value##k.whole, array##k + at[k]); \
+    else EACH_LANE array##k[at[k] + lane * STEP(k)] = value##k.lanes[lane];
+#define READ_LANE(k) value##k.lanes[lane] = array##k[at[k]];
+#define WRITE_LANE(k) array##k[at[k]] = value##k.lanes[lane];
+
+// A work-item takes RUN vectors of consecutive elements. One that crosses the end of a row goes lane by lane.
+kernel void elementwise(ARGUMENTS) {
+    OPERANDS(MOVE_TO_START)
+    index_t at[OPERAND_COUNT], left_in_row = 0;
+    uindex_t flat = (uindex_t)get_global_id(0) * (RUN * WIDTH);
+    for (int turn = 0; turn < RUN && flat < plan.size; turn++, flat += WIDTH, left_in_row -= WIDTH) {
+        if (left_in_row < WIDTH) left_in_row = plan.sizes[0] - locate(&plan, flat, 0, at);
+        else for (int k = 0; k < OPERAND_COUNT; k++) at[k] += WIDTH * STEP(k);
+        OPERANDS(DECLARE)
+        if (left_in_row >= WIDTH) { INPUTS(READ) }
+        else EACH_LANE { locate(&plan, min(flat + lane, (uindex_t)plan.size - 1), 0, at); INPUTS(READ_LANE) }
+        COMPUTE;
+        if (left_in_row >= WIDTH) { OUTPUTS(WRITE) }
+        else EACH_LANE if (flat + lane < plan.size) { locate(&plan, flat + lane, 0, at); OUTPUTS(WRITE_LANE) }
+    }
+}
+
+#else
+
+// The inputs in TRANSPOSED pass through local memory, so that both reads and writes are coalesced.
+#define OFFSET(k, row, column) (at[k] + (top + (row)) * plan.strides[k][1] + (left + (column)) * plan.strides[k][0])
+#define DECLARE_TILE(k) local element##k tile##k[TILE][TILE + 1];
+#define FILL_TILE(k) tile##k[slow][fast] = array##k[OFFSET(k, fast, slow)];
+#define READ_TILE(k) value##k.lanes[0] = tile##k[fast][slow];
+#define READ(k) value##k.lanes[0] = array##k[OFFSET(k, slow, fast)];
+#define WRITE(k) array##k[OFFSET(k, slow, fast)] = value##k.lanes[0];
+#define EACH_TURN UNROLL for (int turn = 0, slow = get_local_id(0) / TILE; turn < TILE * TILE / GROUP; turn++, slow += GROUP / TILE)
+
+kernel void elementwise(ARGUMENTS) {
+    TRANSPOSED(DECLARE_TILE)
+    OPERANDS(MOVE_TO_START)
+    const uindex_t across = (plan.sizes[0] - 1) / TILE + 1, down = (plan.sizes[1] - 1) / TILE + 1, tile = get_group_id(0);
+    const index_t left = tile % across * TILE, top = tile / across % down * TILE;
+    const index_t columns = plan.sizes[0] - left, rows = plan.sizes[1] - top;
+    const int fast = get_local_id(0) % TILE;
+    index_t at[OPERAND_COUNT];
+    locate(&plan, tile / across / down, 2, at);
+    EACH_TURN if (fast < rows && slow < columns) { TRANSPOSED(FILL_TILE) }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH_TURN if (slow < rows && fast < columns) {
+        OPERANDS(DECLARE)
+        TRANSPOSED(READ_TILE)
+        STRAIGHT(READ)
+        COMPUTE;
+        OUTPUTS(WRITE)
+    }
+}
+
+#endif

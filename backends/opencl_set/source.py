@@ -1,0 +1,176 @@
+"""Traced values as OpenCL C."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from backends.expressions import convert
+from backends.expressions.values import (
+    COMPARISONS,
+    Number,
+    Trace,
+    Value,
+    from_parts,
+    parts_of,
+    where,
+    working_dtype,
+)
+from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, KINDS, DType, real_dtype
+
+_UINT8 = np.dtype("uint8")
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+_OPERATORS = {
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "quotient": "/"},
+    **{"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>"},
+    **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="},
+}
+_WRAPPING = ("add", "subtract", "multiply", "shift_left")
+
+
+def type_name(dtype: DType, width: int = 1) -> str:
+    """Of a real dtype that OpenCL computes in. A bool is a char that is 0 or 1, or in a vector 0 or -1."""
+    if KINDS[dtype] == "float":
+        scalar = "float" if dtype == FLOAT32 else "double"
+    else:
+        scalar = "u" * (KINDS[dtype] == "unsigned") + _INTEGERS[dtype.itemsize]
+    return scalar + str(width) * (width > 1)
+
+
+def storage(dtype: DType) -> tuple[DType, int]:
+    """The dtype in which each part lies in memory, and the number of parts."""
+    if dtype in (FLOAT16, BFLOAT16):
+        return convert.UINT16, 1
+    return _UINT8 if dtype == BOOL else real_dtype(dtype), 2 if KINDS[dtype] == "complex" else 1
+
+
+def stored_type(dtype: DType, width: int = 1) -> str:
+    part, count = storage(dtype)
+    return type_name(part, count * width)
+
+
+class Source(Trace):
+    """The statements of one function."""
+
+    def __init__(self, width: int, workarounds: dict[str, Any]) -> None:
+        """`workarounds` replace the builtins that the driver gets wrong."""
+        self.width, self._workarounds = width, workarounds
+        self._lines: list[str] = []
+        self._seen: dict[tuple[str, DType], Value] = {}
+
+    def function(self, head: str, *endings: str) -> str:
+        return "\n    ".join([head + " {", *self._lines, *endings]) + "\n}\n"
+
+    def given(self, code: str, dtype: DType) -> Value:
+        return Value(self, code, dtype)
+
+    def define(self, code: str, dtype: DType) -> Value:
+        if (code, dtype) not in self._seen:
+            self._seen[code, dtype] = Value(self, f"v{len(self._lines)}", dtype)
+            self._lines.append(f"{self._type(dtype)} v{len(self._lines)} = {code};")
+        return self._seen[code, dtype]
+
+    def constant(self, number: Any, dtype: DType) -> Value:
+        number = number.item()
+        if dtype == BOOL:
+            text = str(int(number) * (-1 if self.width > 1 else 1))
+        elif KINDS[dtype] != "float":
+            text = f"{number % 2**64}UL"
+        elif math.isfinite(number):
+            text = number.hex() + "f" * (dtype == FLOAT32)
+        else:
+            text = "NAN" if math.isnan(number) else "-" * (number < 0) + "INFINITY"
+        return Value(self, f"(({self._type(dtype)})(({type_name(dtype)}){text}))", dtype)
+
+    def apply(self, name: str, arguments: Sequence[Value], dtype: DType) -> Value:
+        first = arguments[0]
+        if name == "where":
+            mask = self._converted(first.code, np.dtype(f"i{dtype.itemsize}"))
+            return self.define(f"{mask} ? {arguments[1].code} : {arguments[2].code}", dtype)
+        if name in COMPARISONS:
+            a, b = (x.to(_UINT8) if x.dtype == BOOL else x for x in arguments)
+            return self.define(self._converted(f"{a.code} {_OPERATORS[name]} {b.code}", BOOL), BOOL)
+        if name in _WRAPPING and not first.is_float:
+            # Signed overflow is undefined, and a narrow scalar would be promoted to a signed int.
+            unsigned = np.dtype(f"u{dtype.itemsize if self.width > 1 else max(dtype.itemsize, 4)}")
+            a, b = (x.to(unsigned) for x in arguments)
+            return self.define(f"{a.code} {_OPERATORS[name]} {b.code}", unsigned).to(dtype)
+        if name in _OPERATORS:
+            return self.define(f"{first.code} {_OPERATORS[name]} {arguments[1].code}", dtype)
+        if name == "integer_power":
+            return self._integer_power(*arguments)
+        if name in self._workarounds:
+            return self._workarounds[name](*arguments)
+        return self.builtin({"negative": "-", "abs": "fabs"}.get(name, name), *arguments)
+
+    def builtin(self, name: str, *arguments: Value) -> Value:
+        return self.define(f"{name}({', '.join(x.code for x in arguments)})", arguments[0].dtype)
+
+    def lane_by_lane(self, name: str, *arguments: Value, only_if: Value | None = None) -> Value:
+        """The scalar builtin on each lane; with `only_if`, just for a vector in which some lane needs it."""
+        if self.width == 1:
+            return self.builtin(name, *arguments)
+        calls = [
+            f"{name}({', '.join(f'{x.code}.s{lane:x}' for x in arguments)})" for lane in range(self.width)
+        ]
+        code = f"({self._type(arguments[0].dtype)})({', '.join(calls)})"
+        if only_if is not None:
+            code = f"any({only_if.code}) ? {code} : {name}({', '.join(x.code for x in arguments)})"
+        return self.define(code, arguments[0].dtype)
+
+    def convert(self, value: Value, dtype: DType) -> Value:
+        if value.dtype == BOOL:
+            return where(value, self.constant(dtype.type(1), dtype), 0)
+        if not value.is_float and KINDS[dtype] != "float" and dtype.itemsize == value.dtype.itemsize:
+            return self.view(value, dtype)
+        return self.define(self._converted(value.code, dtype), dtype)
+
+    def view(self, value: Value, dtype: DType) -> Value:
+        return self.define(f"as_{self._type(dtype)}({value.code})", dtype)
+
+    def decode(self, code: str, dtype: DType) -> Number:
+        """A variable of the stored type, in the dtype that it is computed in."""
+        part, count = storage(dtype)
+        if dtype == FLOAT16:
+            return self.define(f"vload_half{self._suffix}(0, (const half *)&{code})", FLOAT32)
+        if count == 2:
+            return from_parts([self.define(f"{code}.{half}", part) for half in ("even", "odd")])
+        raw = self.given(code, part)
+        return convert.from_bfloat16(raw) if dtype == BFLOAT16 else raw.to(dtype)
+
+    def encode(self, number: Number, dtype: DType, target: str) -> list[str]:
+        """Statements that set a variable of the stored type."""
+        parts = [part.to(working_dtype(dtype)) for part in parts_of(number)]
+        if dtype == FLOAT16:
+            return [f"vstore_half{self._suffix}_rte({parts[0].code}, 0, (half *)&{target});"]
+        if len(parts) == 2:
+            return [
+                f"{target}.{half} = {part.code};" for half, part in zip(("even", "odd"), parts, strict=True)
+            ]
+        raw = convert.to_bfloat16(parts[0]) if dtype == BFLOAT16 else parts[0].to(storage(dtype)[0])
+        return [f"{target} = {raw.code};"]
+
+    @property
+    def _suffix(self) -> str:
+        return str(self.width) * (self.width > 1)
+
+    def _type(self, dtype: DType) -> str:
+        return type_name(dtype, self.width)
+
+    def _converted(self, code: str, dtype: DType) -> str:
+        return f"{'convert_' + self._type(dtype) if self.width > 1 else f'({self._type(dtype)})'}({code})"
+
+    def _integer_power(self, base: Value, exponent: Value) -> Value:
+        unsigned = np.dtype(f"u{max(base.dtype.itemsize, 4 * (self.width == 1))}")
+        own = np.dtype(f"u{base.dtype.itemsize}")
+        starts = [base.like(1).to(unsigned), base.to(unsigned), exponent.view(own).to(unsigned)]
+        result, power, left = (
+            self.define(f"{x.code} /* {role} */", unsigned).code
+            for x, role in zip(starts, ("result", "power", "left"), strict=True)
+        )
+        one, more = starts[0].code, f"any({left} != {starts[0].like(0).code})" if self.width > 1 else left
+        self._lines.append(
+            f"for (; {more}; {left} >>= {one}, {power} *= {power}) {result} *= ({left} & {one}) == {one} ? {power} : {one};"
+        )
+        return self.given(result, unsigned).to(base.dtype)

@@ -1,0 +1,26 @@
+"""Replacements for the builtins that a driver gets wrong."""
+
+from collections.abc import Callable
+from typing import Any
+
+from backends.expressions.values import Value
+from backends.opencl_set.source import Source
+
+Builtin = Callable[..., Value]
+
+
+def _trace(x: Value) -> Source:
+    assert isinstance(x.trace, Source)
+    return x.trace
+
+
+def _circular(name: str) -> Builtin:
+    """PoCL 3.0's vector versions spoil the small lanes of a vector that has a huge one."""
+    return lambda x: _trace(x).lane_by_lane(name, x, only_if=~(abs(x) < 2.0**15))
+
+
+_POCL: dict[str, Any] = {name: _circular(name) for name in ("sin", "cos", "tan")}
+
+
+def workarounds_for(platform: str) -> dict[str, Builtin]:
+    return _POCL if platform == "Portable Computing Language" else {}
