@@ -146,7 +146,8 @@ def divmod(x1: Value, x2: Value) -> tuple[Value, Value]:
     quotient, rest = where(opposed, (quotient - 1, rest + x2), (quotient, rest))
     if not x1.is_float:
         return quotient, rest
-    return where(x2 == 0, x1 / x2, copysign(quotient, x1 * x2)), copysign(rest, x2)
+    ratio = x1 / x2
+    return where(x2 == 0, ratio, copysign(quotient, ratio)), copysign(rest, x2)
 
 
 def floor_divide(x1: Value, x2: Value) -> Value:

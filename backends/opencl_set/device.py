@@ -23,6 +23,10 @@ _NO_DRIVER = (
 )
 
 
+# Otherwise PoCL compiles each kernel twice: once for the binary that we cache, and again for its work-group size.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
+
 def list_devices() -> dict[str, Any]:
     """By `<platform>.<device>`."""
     devices = {}
@@ -56,7 +60,7 @@ class Device:
         self.group_size = 1 << min(self.cl.max_work_group_size, 256).bit_length() - 1
         self.compute_units: int = self.cl.max_compute_units
         exact_division = self.cl.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        self._options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact_division)
+        self._options = ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact_division)
         self._lock, self._process = threading.Lock(), os.getpid()
 
     def check_process(self) -> None:

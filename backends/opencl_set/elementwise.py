@@ -66,6 +66,7 @@ def _kernel(device: Device, op: Op, form: _Form) -> Any:
             else ("*(p)", "*(p) = v")
         )
         text += f"#define LOAD{k}(p) {load}\n#define STORE{k}(v, p) {store}\n"
+        text += f"#define REPEAT{k}(x) (vector{k})({', '.join(['x'] * (width if parts > 1 else 1))})\n"
     return device.kernel(text + _compute(device, op, width) + template("elementwise"), "elementwise")
 
 

@@ -19,8 +19,11 @@ def preamble(device: Device, wide_index: bool, **constants: Any) -> str:
     index = "long" if wide_index else "int"
     # On a GPU, an array that is indexed in a loop leaves the registers. On a CPU, unrolling only slows the compiler.
     constants |= {
-        "INLINE": "inline __attribute__((always_inline))",
-        "UNROLL": "" if device.is_cpu else '_Pragma("unroll")',
+        "INLINE": "static inline __attribute__((always_inline))",
+        "OFTEN_USED": "static __attribute__((noinline))" if device.is_cpu else "INLINE",
+        "UNROLL": '_Pragma("clang loop unroll(disable) vectorize(disable)")'
+        if device.is_cpu
+        else '_Pragma("unroll")',
     }
     defines = [
         f"#define {name} {int(value) if isinstance(value, bool) else value}\n"

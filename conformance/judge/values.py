@@ -41,6 +41,8 @@ def compare(got: Array, expected: Expected, rules: Rules, worst_so_far: float = 
     if worst_so_far < EXACT and len(positions) < got.size:
         matched = np.delete(expected.rounding_error, positions) if len(positions) else expected.rounding_error
         worst = float(matched.max())
+    if expected.index is not None and len(positions) > len(expected.rows):
+        positions = _without_repeats(positions, expected.index[positions], got, len(expected.rows))
     rows, got = expected.at(positions), got[positions]
     if not len(positions):
         return Comparison(positions, rows, positions, positions, worst)
@@ -50,6 +52,14 @@ def compare(got: Array, expected: Expected, rules: Rules, worst_so_far: float = 
         broken[doubted], errors[doubted] = measure(got[doubted], rows[doubted], rules)
     worst = max(worst, float(errors.max(where=broken == RIGHT, initial=0)))
     return Comparison(positions, rows, broken, errors, worst).keep(broken != RIGHT)
+
+
+def _without_repeats(positions: Array, places: Array, got: Array, row_count: int) -> Array:
+    """Leaves out an element that has the inputs and the result of an earlier one."""
+    first, bits = np.zeros(row_count, np.intp), bits_of(parts_of(got))
+    first[places[::-1]] = positions[::-1]
+    twins = first.take(places)
+    return positions[(twins == positions) | _any_part(bits.take(twins, 0) != bits.take(positions, 0))]
 
 
 def _any_part(flags: Array) -> Array:
@@ -106,7 +116,7 @@ def _measure_floats(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array
     have = np.where(signed | ~np.isinf(want), have, np.copysign(have, want))
     same = (have == want) | _both_nan(have, want)
     # An infinity stands for the first value past the largest float.
-    beyond = np.isinf(have) * np.sign(have) * (ulp_of(np.array([form.max]), got.dtype) / unit)
+    beyond = np.where(np.isinf(have), np.copysign(ulp_of(np.array([form.max]), got.dtype), have), 0) / unit
     distance = (np.clip(have, -form.max, form.max) - np.clip(want, -form.max, form.max)) / unit
     errors = np.abs(distance + beyond - rows["residual"])
     errors[same & ~np.isfinite(want)] = 0

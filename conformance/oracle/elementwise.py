@@ -7,6 +7,7 @@ import numpy as np
 
 from conformance.oracle.evaluate import constant, evaluate
 from conformance.oracle.expected import NO_EDGE, Expected, Oracle, parts_of, ulp_of
+from conformance.oracle.memo import Memo, joined
 from conformance.oracle.vocabulary import expand
 from conformance.spec.dtypes import BOOL, Array, DType, bits_of, is_inexact, real_dtype
 from conformance.spec.families import Params
@@ -17,9 +18,7 @@ from conformance.spec.model import EdgeCase
 from conformance.spec.overrides import Rules
 from conformance.spec.signature import Signature
 
-_REMEMBERED = 20_000
-"""Rows are kept for later calls if a call has at most this many distinct inputs."""
-_CHUNK = 1 << 15
+_CHUNK = 1 << 14
 _SIGN_PARTS = {"real": [0], "imag": [-1], "both": [0, -1]}
 
 
@@ -34,48 +33,12 @@ class ElementwiseOracle(Oracle):
             self._tables[key] = _Table(self.rules, signature.params, signature.result_dtype)
         table = self._tables[key]
         flat = [np.broadcast_to(array, signature.shape).ravel() for array in inputs]
-        distinct, index = _distinct(flat)
-        if exact or len(distinct[0]) > _REMEMBERED:
-            outputs = table.compute(distinct, exact)
-        else:
-            outputs = table.recall(distinct)
+        outputs, index = (table.compute(flat, True), None) if exact else table.memo.look_up(flat)
 
         def confirm(output: int, positions: Array) -> Array:
             return table.compute([array[positions] for array in flat], True)[output]
 
         return [Expected(rows, index, partial(confirm, output)) for output, rows in enumerate(outputs)]
-
-
-def _words(arrays: Sequence[Array]) -> list[Array]:
-    return [column for array in arrays for column in bits_of(parts_of(array)).T]
-
-
-def _distinct(arrays: list[Array]) -> tuple[list[Array], Array | None]:
-    """The inputs without most repeats, and each element's place among them. Hashing is faster than a sort."""
-    size = len(arrays[0])
-    if size < 256:
-        return arrays, None
-    words, mixed = _words(arrays), np.zeros(size, np.uint64)
-    for word in words:
-        mixed ^= word
-        mixed ^= mixed >> np.uint64(29)
-        mixed *= np.uint64(0x9E3779B97F4A7C15)
-    bits, positions = min(size.bit_length() + 1, 18), np.arange(size)
-    slots = (mixed >> np.uint64(64 - bits)).view(np.int64)
-    holders = np.empty(1 << bits, np.intp)
-    holders[slots] = positions
-    twin = holders[slots]
-    collided = np.flatnonzero(np.logical_or.reduce([word[twin] != word for word in words]))
-    if len(collided) > size // 2:
-        return arrays, None
-    if len(collided):
-        _, first, inverse = np.unique(mixed[collided], return_index=True, return_inverse=True)
-        candidate = collided[first][inverse]
-        same = np.logical_and.reduce([word[candidate] == word[collided] for word in words])
-        twin[collided] = np.where(same, candidate, collided)
-    kept = np.flatnonzero(twin == positions)
-    positions[kept] = np.arange(len(kept))
-    return [array[kept] for array in arrays], positions[twin]
 
 
 class _Table:
@@ -90,27 +53,12 @@ class _Table:
             for index, edge in enumerate(rules.spec.edge_cases)
             if edge_applies(rules, edge, params)
         ]
-        self._places: dict[bytes, int] = {}
-        self._kept: list[Array] = []
-
-    def recall(self, arrays: list[Array]) -> list[Array]:
-        packed = np.hstack([parts_of(array).view(np.uint8) for array in arrays])
-        keys = packed.view(f"V{packed.shape[1]}").ravel().tolist()
-        fresh = {key: position for position, key in enumerate(keys) if key not in self._places}
-        if fresh or not self._kept:
-            positions = np.fromiter(fresh.values(), np.intp, len(fresh))
-            rows = self.compute([array[positions] for array in arrays], False)
-            self._places.update(
-                zip(fresh, range(len(self._places), len(self._places) + len(fresh)), strict=True)
-            )
-            self._kept = [_join(pair) for pair in zip(self._kept, rows, strict=True)] if self._kept else rows
-        places = np.fromiter(map(self._places.__getitem__, keys), np.intp, len(keys))
-        return [rows.take(places) for rows in self._kept]
+        self.memo = Memo(lambda arrays: self.compute(arrays, False))
 
     def compute(self, arrays: list[Array], exact: bool) -> list[Array]:
         starts = range(0, max(len(arrays[0]), 1), _CHUNK)
         chunks = [self._chunk([array[start : start + _CHUNK] for array in arrays], exact) for start in starts]
-        return [_join(pieces) for pieces in zip(*chunks, strict=True)]
+        return [joined(pieces) for pieces in zip(*chunks, strict=True)]
 
     def _evaluate(self, text: str, inputs: Mapping[str, Array], dtype: DType, exact: bool) -> Array:
         if text not in self._formulas:
@@ -175,9 +123,3 @@ class _Table:
 def edge_applies(rules: Rules, edge: EdgeCase, params: Params) -> bool:
     wanted = {name: rules.spec.parameters[name].read(name, value) for name, value in edge.params.items()}
     return rules.dtype in expand_dtypes(edge.dtypes) and all(params[name] == wanted[name] for name in wanted)
-
-
-def _join(pieces: Sequence[Array]) -> Array:
-    # As plain bytes: NumPy copies records field by field.
-    raw = [piece.view(f"V{piece.itemsize}") for piece in pieces]
-    return pieces[0] if len(pieces) == 1 else np.concatenate(raw).view(pieces[0].dtype)

@@ -140,7 +140,10 @@ class FoldOracle(Oracle):
         real, imag = (self._rows(result, lines.shape[1], part) for result in results)
         rows = complex_rows(real, imag, dtype)
         reach = np.maximum(
-            *((own["limit"] - self.rules.bound) * (own["unit"] / rows["unit"]) for own in (real, imag))
+            *(
+                (own["limit"] - self.rules.bound) * np.minimum(own["unit"] / rows["unit"], 1)
+                for own in (real, imag)
+            )
         )
         rows["limit"] = np.where(np.isinf(rows["limit"]), np.inf, self.rules.bound + reach)
         rows["signed"] = ~np.isfinite(np.stack([real["wanted"], imag["wanted"]], axis=1))

@@ -58,7 +58,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
     **{"round": gmpy2.rint, "negative": operator.neg, "complex": mpc},
     **{"real": operator.attrgetter("real"), "imag": operator.attrgetter("imag")},
     "conj": operator.methodcaller("conjugate"),
-    "isnan": _as_number(gmpy2.is_nan),
+    "isnan": _as_number(lambda x: gmpy2.is_nan(x.real) or gmpy2.is_nan(x.imag)),
     "isinf": _as_number(gmpy2.is_infinite),
     "sign_bit": _as_number(gmpy2.is_signed),
     "less": _as_number(operator.lt),

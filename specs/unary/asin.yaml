@@ -16,4 +16,4 @@ edge_cases:
   - {at: 2, gives: nan, dtypes: float}
   - {at: -2, gives: nan, dtypes: float}
   - {at: inf, gives: nan, dtypes: float}
-  - {when: "isnan(real(x)) and isinf(imag(x))", any_sign: imag, dtypes: complex, note: C99 Annex G leaves this sign open}
+  - {when: "isinf(real(x)) and isnan(imag(x))", any_sign: imag, dtypes: complex, note: C99 Annex G leaves this sign open}

@@ -1,5 +1,5 @@
-// Elementwise ops. The generated part before this defines, for each operand k: element##k, vector##k, LOAD##k
-// and STORE##k; the lists INPUTS and OUTPUTS; and compute().
+// Elementwise ops. The generated part before this defines, for each operand k: element##k, vector##k, LOAD##k,
+// STORE##k and REPEAT##k; the lists INPUTS and OUTPUTS; and compute().
 
 #define OPERANDS(F) INPUTS(F) OUTPUTS(F)
 
@@ -20,7 +20,7 @@ typedef struct {
 
 // Sets each operand's offset of the element at a flat index over the axes from `first_axis` on.
 // Returns the index along that axis.
-INLINE index_t locate(const Plan *plan, uindex_t flat, int first_axis, index_t *at) {
+OFTEN_USED index_t locate(const Plan *plan, uindex_t flat, int first_axis, index_t *at) {
     index_t innermost = 0;
     for (int k = 0; k < OPERAND_COUNT; k++) at[k] = 0;
     UNROLL for (int axis = first_axis; axis < MAX_RANK; axis++) {
@@ -41,7 +41,7 @@ INLINE index_t locate(const Plan *plan, uindex_t flat, int first_axis, index_t *
 #define STEP(k) plan.strides[k][0]
 #define EACH_LANE UNROLL for (int lane = 0; lane < WIDTH; lane++)
 #define READ(k) \
-    if (STEP(k) == 0) { const element##k one = array##k[at[k]]; EACH_LANE value##k.lanes[lane] = one; } \
+    if (STEP(k) == 0) value##k.whole = REPEAT##k(array##k[at[k]]); \
     else if (ALIGNED) value##k.whole = *(global const vector##k *)(array##k + at[k]); \
     else if (STEP(k) == 1) value##k.whole = LOAD##k(array##k + at[k]); \
     else EACH_LANE value##k.lanes[lane] = array##k[at[k] + lane * STEP(k)];
