@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from backends.expressions.values import Value
+from backends.expressions.real_ops import copysign
+from backends.expressions.values import Value, where
 from backends.opencl_set.source import Source
 
 Builtin = Callable[..., Value]
@@ -19,7 +20,12 @@ def _circular(name: str) -> Builtin:
     return lambda x: _trace(x).lane_by_lane(name, x, only_if=~(abs(x) < 2.0**15))
 
 
-_POCL: dict[str, Any] = {name: _circular(name) for name in ("sin", "cos", "tan")}
+def _tanh(x: Value) -> Value:
+    """PoCL 3.0's never reaches 1."""
+    return where(abs(x) > 20, copysign(x.like(1), x), _trace(x).builtin("tanh", x))
+
+
+_POCL: dict[str, Any] = {**{name: _circular(name) for name in ("sin", "cos", "tan")}, "tanh": _tanh}
 
 
 def workarounds_for(platform: str) -> dict[str, Builtin]:

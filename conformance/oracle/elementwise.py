@@ -91,7 +91,10 @@ class _Table:
             scale = self._evaluate(text, inputs, part, exact)["wanted"].astype(np.float64)
             unit = np.where(np.isfinite(scale), np.maximum(ulp_of(scale, part), rows["unit"]), rows["unit"])
             rows["residual"] *= (rows["unit"] / unit)[:, None]
-            rows["pinned"] &= ~((parts_of(rows["wanted"]) == 0) & (unit > rows["unit"])[:, None])
+            # A zero that terms cancel to is neither exact nor of a known sign.
+            cancelled = (parts_of(rows["wanted"]) == 0) & (scale != 0)[:, None]
+            rows["pinned"] &= ~cancelled
+            rows["signed"] &= ~cancelled
             rows["unit"] = unit
 
     def _matching(self, edge: EdgeCase, inputs: Mapping[str, Array]) -> Array:

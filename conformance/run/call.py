@@ -1,9 +1,11 @@
 """One call of a backend's kernel. This is all that runs in the kernel's process, so it imports no oracle."""
 
+import pickle
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +18,19 @@ from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
 
-class Job(NamedTuple):
+@dataclass
+class Job:
     op: str
     operands: Sequence[Any]
     """Each is Placed, or a Python scalar."""
     params: Params
     outs: Sequence[Placed | int]
     """An integer is the operand to pass again."""
+
+    @cached_property
+    def pickled(self) -> bytes:
+        """Kept, since each backend gets the same job."""
+        return pickle.dumps(self, pickle.HIGHEST_PROTOCOL)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Checks one op in one dtype on several backends, which share the cases and their references."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,8 @@ from conformance.run.settings import Settings
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Spec
 from conformance.spec.overrides import Rules, rules_for
+
+_BATCH_ELEMENTS = 1 << 19
 
 
 def check_cell(
@@ -73,20 +75,15 @@ def _check_group(
         if result.backend in examinations
         for trial in trials([finding.case.restore(spec) for finding in result.findings if finding.case])
     ]
-    for case in generate(rules, support, settings.seed, settings.quick):
-        trial = Trial(case, oracle)
-        if not (
-            active := [examination for examination in examinations.values() if not examination.abandoned]
-        ):
-            break
-        for examination in active:
-            examination.run(trial)
+    for batch in _batches(generate(rules, support, settings.seed, settings.quick)):
+        shared = [Trial(case, oracle) for case in batch]
+        for examination in examinations.values():
+            examination.run(shared)
     for name, examination in examinations.items():
         witnesses = [
             example_case(spec, rules.dtype, entry.witness) for entry in examination.known if entry.witness
         ]
-        for trial in trials(witnesses) if not examination.abandoned else ():
-            examination.run(trial)
+        examination.run(trials(witnesses))
         if large:
             check_large(callers[name], examination, oracle, support, settings)
     for examination, trial, verdict in relapses:
@@ -94,3 +91,13 @@ def _check_group(
         if verdict and not examination.faulty:
             examination.record(trial, verdict)
     return {name: examination.result() for name, examination in examinations.items()}
+
+
+def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    batch, elements = [], 0
+    for case in cases:
+        batch.append(case)
+        if (elements := elements + case.size) >= _BATCH_ELEMENTS:
+            yield batch
+            batch, elements = [], 0
+    yield batch

@@ -1,5 +1,6 @@
 """One backend on one op and dtype: gathers faults case by case, then turns them into findings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from conformance.oracle.expected import Oracle
 from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure
 from conformance.report.results import Covered, Finding, Result
+from conformance.run.call import Outcome
 from conformance.run.host import Caller
 from conformance.run.settings import Settings
 from conformance.shrink import edits
@@ -62,11 +64,21 @@ class Examination:
     def faulty(self) -> bool:
         return bool(self._evidence)
 
-    def run(self, trial: Trial) -> list[Fault]:
-        """Gives the faults that are not known ones."""
-        if self._avoid_undefined and trial.signature and trial.may_raise:
-            trial = self._defined_only(trial)
-        outcome = self._caller.call(trial.job, self._settings.timeout)
+    def run(self, trials: Sequence[Trial]) -> None:
+        pending = list(trials)
+        while pending and not self.abandoned:
+            if self._avoid_undefined:
+                pending = [self._defined_only(t) if t.signature and t.may_raise else t for t in pending]
+            outcomes = self._caller.call([trial.job for trial in pending], self._settings.timeout)
+            again = [
+                trial for trial, outcome in zip(pending, outcomes, strict=False) if self._note(trial, outcome)
+            ]
+            # One zero divisor must not keep the rest of the values from being judged.
+            pending = (again if not self._avoid_undefined else []) + pending[len(outcomes) :]
+            self._avoid_undefined |= bool(again)
+
+    def _note(self, trial: Trial, outcome: Outcome) -> bool:
+        """Whether the call failed on inputs for which the op is undefined."""
         verdict = trial.judge(outcome, self._worst_right)
         self._slowest = max(self._slowest, outcome.seconds)
         if outcome.failure == "unsupported":
@@ -77,33 +89,21 @@ class Examination:
             self._copied |= trial.case.operands[position].traits
         if verdict.judged is not None and not outcome.failure:
             self._layouts |= (trial.traits if not outcome.copied else set()) or {"contiguous"}
-        new = self.record(trial, verdict)
+        self.record(trial, verdict)
         elementwise = self._spec.family == "elementwise" and trial.signature is not None
-        if (
-            outcome.failure in ("raised", *FATAL)
-            and elementwise
-            and trial.may_raise
-            and not self._avoid_undefined
-        ):
-            # One zero divisor must not keep the rest of the values from being judged.
-            self._avoid_undefined = True
-            new += self.run(trial)
-        return new
+        return outcome.failure in ("raised", *FATAL) and elementwise and trial.may_raise
 
-    def record(self, trial: Trial, verdict: Verdict) -> list[Fault]:
+    def record(self, trial: Trial, verdict: Verdict) -> None:
         self._cases += verdict.judged is not None
         self._elements += verdict.judged or 0
         self._worst_right = max(self._worst_right, verdict.worst)
         self._worst = max(self._worst, verdict.worst, *(fault.error for fault in verdict.faults))
-        new = []
         for fault in verdict.faults:
             fresh = _Evidence((trial, fault), (trial, fault))
             if entry := self._excuse(trial, fault):
                 self._excused.setdefault(entry, fresh).add(trial, fault)
             else:
                 self._evidence.setdefault(fault.key, fresh).add(trial, fault)
-                new.append(fault)
-        return new
 
     def record_large(self, row: Trial, verdict: Verdict, elements: int, refusal: str) -> None:
         """The verdict on a row that stands for so many elements. Such a case cannot be shrunk or stored."""
@@ -119,7 +119,7 @@ class Examination:
 
     def still_fails(self, trial: Trial) -> Verdict | None:
         """Tries a case without recording it."""
-        verdict = trial.judge(self._caller.call(trial.job, self._settings.timeout))
+        verdict = trial.judge(self._caller.call([trial.job], self._settings.timeout)[0])
         return verdict if any(not self._excuse(trial, fault) for fault in verdict.faults) else None
 
     def result(self) -> Result:
@@ -185,7 +185,7 @@ class Examination:
         trial = Trial(case, self._oracle)
         if trial.signature is None and key != ("no-error", "any"):
             return None
-        faults = trial.judge(self._caller.call(trial.job, timeout or self._settings.timeout)).faults
+        faults = trial.judge(self._caller.call([trial.job], timeout or self._settings.timeout)[0]).faults
         return next((f for f in faults if key in (None, f.key) and not self._excuse(trial, f)), None)
 
     def _findings(self) -> list[Finding]:

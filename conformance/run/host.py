@@ -1,15 +1,15 @@
 """A loaded backend, answering the harness's questions in the process that holds it."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Protocol
 
 from conformance.protocol import Backend, Support, backend_names, load_backend
-from conformance.run.call import Job, Outcome, failed, perform
-from conformance.run.repeated import RepeatedJob, perform_repeated
+from conformance.run.call import Job, Outcome, perform
 from conformance.spec.catalogue import Catalogue
 from conformance.user_kernels import UserKernels
 
@@ -28,10 +28,18 @@ class Caller(Protocol):
     """A backend, in this process or in another."""
 
     def describe(self) -> Description: ...
+
     def support(self, op: str) -> Support | None: ...
-    def script(self, op: str) -> str | None: ...
-    def call(self, job: Job, timeout: float) -> Outcome: ...
-    def call_repeated(self, job: RepeatedJob, timeout: float) -> list[Outcome]: ...
+
+    def script(self, op: str) -> str | None:
+        """Python source that defines `run`, if the backend can write it."""
+
+    def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
+        """Their outcomes in order, ending early with a crash or a time-out."""
+
+    def apply(self, function: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
+        """`function(host, *arguments)`, where the backend is. For work whose arrays are too large to send."""
+
     def restart(self) -> None: ...
 
 
@@ -48,41 +56,36 @@ def open_backend(name: str, catalogue: Catalogue) -> Backend:
 
 
 class Host:
+    """A Caller in this process, where no time limit can be enforced."""
+
     def __init__(self, backend: Backend, catalogue: Catalogue) -> None:
-        self.backend, self._catalogue = backend, catalogue
-        self._kernels: dict[str, Any] = {}
+        self.backend, self.catalogue = backend, catalogue
+        self.kernel = cache(lambda op: backend.kernel(catalogue[op]))
 
     def describe(self) -> Description:
-        ignored = tuple(getattr(self.backend, "__dict__", {}).get("ignored", ()))
+        ignored = tuple(vars(self.backend).get("ignored", ()))
         variants = getattr(type(self.backend), "variants", dict)()
         return Description(dict(self.backend.describe()), self.backend.dialect, ignored, variants)
 
     def support(self, op: str) -> Support | None:
-        return self.backend.support(self._catalogue[op])
+        return self.backend.support(self.catalogue[op])
 
     def script(self, op: str) -> str | None:
-        """Python source that defines `run`, if the backend can write it."""
         try:
-            return self.backend.script(self._catalogue[op])  # type: ignore[attr-defined]
+            return self.backend.script(self.catalogue[op])  # type: ignore[attr-defined]
         except (AttributeError, NotImplementedError):
             return None
 
-    def call(self, job: Job, timeout: float) -> Outcome:
-        """The time limit is for the caller to enforce."""
-        spec, start = self._catalogue[job.op], time.monotonic()
-        if job.op not in self._kernels:
-            self._kernels[job.op] = self.backend.kernel(spec)
-        outcome = perform(self.backend, spec, self._kernels[job.op], job)
-        outcome.seconds = time.monotonic() - start
-        return outcome
+    def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
+        outcomes = []
+        for job in jobs:
+            start = time.monotonic()
+            outcomes.append(perform(self.backend, self.catalogue[job.op], self.kernel(job.op), job))
+            outcomes[-1].seconds = time.monotonic() - start
+        return outcomes
 
-    def call_repeated(self, job: RepeatedJob, timeout: float) -> list[Outcome]:
-        try:
-            return perform_repeated(self.backend, self.backend.kernel(self._catalogue[job.op]), job)
-        except MemoryError as error:
-            return [Outcome(failure="unsupported", detail=str(error))]
-        except Exception as error:
-            return [failed(self.backend, error)]
+    def apply(self, function: Callable[..., Any], *arguments: Any, timeout: float = 0) -> Any:
+        return function(self, *arguments)
 
     def restart(self) -> None:
         """Nothing here outlives a call."""

@@ -15,10 +15,12 @@ from conformance.cases.recipe import Recipe
 from conformance.judge.verdict import Trial
 from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
+from conformance.run.call import Outcome
 from conformance.run.examination import Examination
 from conformance.run.host import Caller
-from conformance.run.repeated import RepeatedJob
+from conformance.run.repeated import RepeatedJob, perform_repeated
 from conformance.run.settings import Settings
+from conformance.run.worker import Died
 
 ROW = 65521
 ELEMENTS = int(os.environ.get("CONFORMANCE_LARGE_ELEMENTS", 2**31 + 2**20))
@@ -48,8 +50,10 @@ def check_large(
         examination.note = "too little memory for the large arrays"
         return
     for reverse in (False, True) if "reversed" in (support.layouts or ["reversed"]) else (False,):
-        outcomes = caller.call_repeated(
-            RepeatedJob(spec.name, arrays, recipe.params, rows, reverse), _PATIENCE * settings.timeout
-        )
+        job = RepeatedJob(spec.name, arrays, recipe.params, rows, reverse)
+        try:
+            outcomes = caller.apply(perform_repeated, job, timeout=_PATIENCE * settings.timeout)
+        except Died as died:
+            outcomes = [Outcome(failure=died.args[0], detail=died.args[1])]
         for outcome in outcomes:
             examination.record_large(trial, trial.judge(outcome), rows * ROW // len(outcomes), outcome.detail)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conformance.protocol import Backend
-from conformance.run.call import Outcome
+from conformance.run.call import Outcome, failed
+from conformance.run.host import Host
 from conformance.spec.dtypes import Array
 from conformance.spec.families import Params
 
@@ -24,8 +25,17 @@ class RepeatedJob(NamedTuple):
     """The first operand's rows are walked backwards, so that the layout is not one contiguous run."""
 
 
-def perform_repeated(backend: Backend, kernel: Any, job: RepeatedJob) -> list[Outcome]:
+def perform_repeated(host: Host, job: RepeatedJob) -> list[Outcome]:
     """The first row of the result, and a few rows that differ from it."""
+    try:
+        return _telling_rows(host.backend, host.kernel(job.op), job)
+    except MemoryError as error:
+        return [Outcome(failure="unsupported", detail=str(error))]
+    except Exception as error:
+        return [failed(host.backend, error)]
+
+
+def _telling_rows(backend: Backend, kernel: Any, job: RepeatedJob) -> list[Outcome]:
     operands = []
     for position, row in enumerate(job.rows):
         buffer, backwards = backend.asarray(np.tile(row.ravel(), job.count)), job.reverse and not position

@@ -30,7 +30,7 @@ def replay_finding(name: str, caller: Caller, stored: Result, finding: Finding, 
     with np.errstate(all="ignore"):
         trial = Trial(fitted, oracle_for(rules_for(spec, dtype, settings.profile, caller.describe().dialect)))
         for _ in range(_INTERMITTENT_TRIES if finding.intermittent else 1):
-            outcome = caller.call(trial.job, settings.timeout)
+            outcome = caller.call([trial.job], settings.timeout)[0]
             if faults := trial.judge(outcome).faults:
                 result.findings = [make_finding(trial, fault, None) for fault in faults]
                 result.status = outcome.failure if outcome.failure in FATAL else "fail"  # type: ignore[assignment]

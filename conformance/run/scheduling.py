@@ -18,6 +18,13 @@ from conformance.run.worker import Worker
 T = TypeVar("T")
 MOST_JOBS = 8
 """By default. Each job holds a process for every backend."""
+_ENVIRONMENT = {
+    # glibc would return each large temporary to the system, and faulting it back in costs more than using it.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    # No op here uses BLAS, whose threads spin for a while in each process that loads it.
+    "OPENBLAS_NUM_THREADS": "1",
+}
 _local = threading.local()
 
 
@@ -48,6 +55,8 @@ def executor(jobs: int, scheduler: str | None = None) -> Iterator[Executor]:
         with _dask_client(scheduler) as client:
             yield client.get_executor(pure=False)
         return
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_job)
     before = set(multiprocessing.active_children())
     try:

@@ -1,16 +1,22 @@
-"""A backend in a process of its own, which is started again after a crash or a hang."""
+"""A backend in a process of its own, which is started again after a crash or a hang.
+
+Jobs and outcomes pass in batches through two unnamed files. That spares a switch of process for each call, and
+what a kernel finished before it crashed is still there to read.
+"""
 
 import math
 import multiprocessing
 import os
+import pickle
 import signal
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -18,21 +24,20 @@ from conformance.errors import UsageError
 from conformance.protocol import Support
 from conformance.run.call import Job, Outcome
 from conformance.run.host import Description, Host, open_backend
-from conformance.run.repeated import RepeatedJob
 from conformance.spec.catalogue import catalogue
 
 START_TIMEOUT = 120
 MEMORY_LIMIT = min(8 << 30, psutil.virtual_memory().total // 3)
-RECYCLE_ABOVE = 1200 << 20
-"""Compilers keep what they have built, so a worker that has grown past this is replaced between ops."""
+RECYCLE_ABOVE = 1000 << 20
+"""Compilers keep what they build, so a worker that has grown by this much is replaced between ops."""
 
 # A fork server has the imports done, and has never loaded gmpy2, which would turn SIGFPE into its own abort.
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([__name__])
 
 
-class _Died(Exception):
-    """The arguments are the failure and its detail."""
+class Died(Exception):
+    """The arguments are the failure (crash or timeout) and its detail."""
 
 
 class Worker:
@@ -40,36 +45,40 @@ class Worker:
         self._backend, self._folders = backend, spec_folders
         self._process: Any = None
         self._description: Description | None = None
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
+        self._files = self._log, self._jobs, self._outcomes = [tempfile.TemporaryFile() for _ in range(3)]  # noqa: SIM115
 
     def describe(self) -> Description:
-        self._description = self._description or self._ask("describe")
+        self._description = self._description or self._inquire("describe")
         return self._description
 
     def support(self, op: str) -> Support | None:
-        if self._process is not None and self._memory() > RECYCLE_ABOVE + self._memory_at_start:
+        if self._process is not None and self._memory() > self._memory_at_start + RECYCLE_ABOVE:
             self.restart()
-        return self._ask("support", op)
+        return self._inquire("support", op)
 
     def script(self, op: str) -> str | None:
-        return self._ask("script", op)
+        return self._inquire("script", op)
 
-    def call(self, job: Job, timeout: float) -> Outcome:
+    def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
         self._start()
+        os.ftruncate(self._outcomes.fileno(), 0)
+        with _opened(self._jobs.fileno(), "wb") as file:
+            file.writelines(job.pickled for job in jobs)
         try:
-            outcome: Outcome = self._exchange(("call", job, timeout), timeout)
-        except _Died as died:
-            return Outcome(failure=died.args[0], detail=died.args[1])
-        if outcome.failure == "crash":
+            self._exchange(("call", len(jobs), timeout), timeout)
+        except Died as died:
+            return [
+                *list(_records(self._outcomes.fileno()))[: len(jobs) - 1],
+                Outcome(failure=died.args[0], detail=died.args[1]),
+            ]
+        outcomes = list(_records(self._outcomes.fileno()))
+        if outcomes[-1].failure == "crash":
             self.restart()
-        return outcome
+        return outcomes
 
-    def call_repeated(self, job: RepeatedJob, timeout: float) -> list[Outcome]:
+    def apply(self, function: Any, *arguments: Any, timeout: float) -> Any:
         self._start()
-        try:
-            return self._exchange(("call_repeated", job, timeout), timeout, math.inf)
-        except _Died as died:
-            return [Outcome(failure=died.args[0], detail=died.args[1])]
+        return self._exchange(("apply", function, *arguments), timeout, math.inf)
 
     def restart(self) -> None:
         """Stop the process and whatever it started. The next question starts another."""
@@ -82,11 +91,11 @@ class Worker:
             self._pipe.close()
             self._process = None
 
-    def _ask(self, *question: Any) -> Any:
+    def _inquire(self, *question: Any) -> Any:
         self._start()
         try:
             return self._exchange(question, START_TIMEOUT)
-        except _Died as died:
+        except Died as died:
             raise UsageError(f"{self._backend}: {died.args[1]}") from None
 
     def _start(self) -> None:
@@ -94,13 +103,14 @@ class Worker:
             self._pipe, theirs = _CONTEXT.Pipe()
             self._process = _CONTEXT.Process(target=_serve, args=(theirs, dict(os.environ)))
             self._process.start()
-            send_handle(self._pipe, self._log.fileno(), self._process.pid)
             theirs.close()
+            for file in self._files:
+                send_handle(self._pipe, file.fileno(), self._process.pid)
             try:
                 self._exchange((self._backend, self._folders), START_TIMEOUT)
-            except _Died as died:
+            except Died as died:
                 raise UsageError(f"{self._backend} could not be loaded: {died.args[1]}") from None
-            self._memory_at_start = min(self._memory(), 400 << 20)
+            self._memory_at_start = self._memory()
 
     def _memory(self) -> int:
         with suppress(psutil.Error):
@@ -110,18 +120,13 @@ class Worker:
     def _exchange(self, message: tuple[Any, ...], timeout: float, memory_limit: float = MEMORY_LIMIT) -> Any:
         try:
             self._pipe.send(message)
-            deadline = time.monotonic() + timeout
-            while not self._pipe.poll(min(timeout, 0.05)):
-                if time.monotonic() > deadline:
-                    raise _Died("timeout", f"no answer in {timeout:g} s")
-                if self._memory() > memory_limit:
-                    raise _Died("crash", f"it took more than {MEMORY_LIMIT >> 20} MiB of memory")
+            self._await_answer(timeout, memory_limit)
             answer = self._pipe.recv()
         except (EOFError, OSError):
             self._process.join(5)
             cause = self._cause_of_death()
             self.restart()
-            raise _Died("crash", cause) from None
+            raise Died("crash", cause) from None
         except BaseException:
             self.restart()
             raise
@@ -130,22 +135,45 @@ class Worker:
             raise answer
         return answer
 
+    def _await_answer(self, timeout: float, memory_limit: float) -> None:
+        """The clock starts again with each outcome that is written."""
+        written, deadline = 0, time.monotonic() + timeout
+        while not self._pipe.poll(min(timeout, 0.05)):
+            if (size := os.fstat(self._outcomes.fileno()).st_size) != written:
+                written, deadline = size, time.monotonic() + timeout
+            if time.monotonic() > deadline:
+                raise Died("timeout", f"no answer in {timeout:g} s")
+            if self._memory() > memory_limit:
+                raise Died("crash", f"it took more than {MEMORY_LIMIT >> 20} MiB of memory")
+
     def _cause_of_death(self) -> str:
-        code = self._process.exitcode or 0
+        code, log = self._process.exitcode or 0, self._log.fileno()
         cause = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-        ending = os.pread(self._log.fileno(), 300, max(os.fstat(self._log.fileno()).st_size - 300, 0))
-        last = ending.decode(errors="replace").strip().splitlines()[-1:]
-        return f"the process {cause}" + "".join(f"; it last printed {line!r}" for line in last)
+        ending = os.pread(log, 300, max(os.fstat(log).st_size - 300, 0)).decode(errors="replace")
+        return f"the process {cause}" + "".join(
+            f"; it last printed {line!r}" for line in ending.strip().splitlines()[-1:]
+        )
+
+
+def _opened(descriptor: int, mode: str) -> IO[bytes]:
+    os.lseek(descriptor, 0, os.SEEK_SET)
+    return open(descriptor, mode, 1 << 16, closefd=False)
+
+
+def _records(descriptor: int) -> Iterator[Any]:
+    with _opened(descriptor, "rb") as file, suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(file)
 
 
 def _serve(pipe: Connection, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ.clear()
     os.environ.update(environment)
+    log, jobs, outcomes = (recv_handle(pipe) for _ in range(3))
     # What a kernel prints must not mix with the report. Its last line may explain a crash.
-    output = recv_handle(pipe)
     for stream in (1, 2):
-        os.dup2(output, stream)
+        os.dup2(log, stream)
     with suppress(EOFError, ConnectionError):
         name, folders = pipe.recv()
         try:
@@ -156,9 +184,22 @@ def _serve(pipe: Connection, environment: dict[str, str]) -> None:
         pipe.send(None)
         while True:
             method, *arguments = pipe.recv()
-            os.ftruncate(output, os.lseek(output, 0, os.SEEK_SET))
+            os.ftruncate(log, os.lseek(log, 0, os.SEEK_SET))
+            pipe.send(
+                _call_each(host, jobs, outcomes, *arguments)
+                if method == "call"
+                else getattr(host, method)(*arguments)
+            )
+
+
+def _call_each(host: Host, jobs: int, outcomes: int, count: int, timeout: float) -> None:
+    with _opened(outcomes, "wb") as file:
+        for _, job in zip(range(count), _records(jobs), strict=False):
             # Ends a kernel that hangs after the harness itself has been killed.
-            signal.alarm(min(math.ceil(arguments[-1]) + 10, 10**6) if method.startswith("call") else 0)
-            answer = getattr(host, method)(*arguments)
+            signal.alarm(min(math.ceil(timeout) + 10, 10**6))
+            outcome = host.call([job], timeout)[0]
             signal.alarm(0)
-            pipe.send(answer)
+            pickle.dump(outcome, file, pickle.HIGHEST_PROTOCOL)
+            file.flush()
+            if outcome.failure == "crash":
+                break
