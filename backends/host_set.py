@@ -22,6 +22,9 @@ class HostSet(KernelSet[Array]):
     def asarray(self, array: Any) -> Array:
         return as_host_array(array)
 
+    def copy(self, array: Array) -> Array:
+        return array.copy(order="K")
+
     def to_numpy(self, array: Array) -> Array:
         return as_host_array(array)
 

@@ -75,6 +75,10 @@ class KernelSet(ABC, Generic[Native]):
         """An array of this set, on the host."""
 
     @abstractmethod
+    def copy(self, array: Native) -> Native:
+        """A copy, by the device's own means. Benchmarks take it for the limit of bandwidth."""
+
+    @abstractmethod
     def as_strided(self, buffer: Native, shape: Shape, strides: Shape, offset: int) -> Native:
         """A view of a contiguous 1-D array. Strides and offset count elements."""
 
@@ -132,6 +136,11 @@ class KernelSet(ABC, Generic[Native]):
         kernel.__doc__ = spec.summary
         kernel.__dict__["__signature__"] = python_signature(spec)
         return kernel
+
+    def script(self, spec: Spec) -> str:
+        """Python source that defines `run`, for a finding's script."""
+        name = type(self).__name__.removesuffix("Set").lower()
+        return f"import backends\n\nrun = backends.load({name!r}).{spec.name}\n"
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         spec = None if name.startswith("_") else catalogue().find(name)

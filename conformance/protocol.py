@@ -31,6 +31,8 @@ class Support:
     """It takes operands of mixed dtypes, and Python scalars."""
     validates: bool = False
     """It promises to raise on shapes that do not broadcast, and on a bad axis."""
+    compiles_each_shape: bool = False
+    """A new shape costs far more than a call, so cases keep to a few."""
 
 
 class Backend(Protocol):

@@ -68,6 +68,7 @@ class UserKernels:
         self.dialect = self._declared.dialect
         arrays = self._declared.arrays
         self._arrays: Any = _NumpyArrays() if arrays == "numpy" else load_backend(arrays)
+        self.on_gpu = vars(self._arrays).get("on_gpu", False)
         self._location: Location | None = None
 
     @classmethod
@@ -105,6 +106,7 @@ class UserKernels:
             params=keywords - {"out"},
             out="out" in keywords,
             layouts=None if layouts is None else frozenset(layouts),
+            compiles_each_shape=getattr(type(self._arrays), "compiles_each_shape", False),
         )
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:

@@ -25,6 +25,7 @@ class OpenCLSet(KernelSet[DeviceArray]):
     def __init__(self, option: str | None = None) -> None:
         super().__init__()
         self._device = Device(cl.CommandQueue(cl.Context([choose_device(option)])))
+        self.on_gpu = not self._device.cl.type & cl.device_type.CPU
 
     @property
     def queue(self) -> Any:
@@ -53,6 +54,19 @@ class OpenCLSet(KernelSet[DeviceArray]):
     def to_numpy(self, array: DeviceArray) -> Array:
         accepted = self._accept(array)
         return accepted.download() if isinstance(accepted, DeviceArray) else as_host_array(accepted)
+
+    def copy(self, array: DeviceArray) -> DeviceArray:
+        result = self._empty(array.shape, array.dtype, None)
+        if array.strides != result.strides or not array.size:
+            return self.astype(array, dtype=array.dtype, out=result)
+        cl.enqueue_copy(
+            self.queue,
+            result.buffer,
+            array.buffer,
+            src_offset=array.offset,
+            byte_count=array.size * array.itemsize,
+        )
+        return result
 
     def as_strided(self, buffer: DeviceArray, shape: Shape, strides: Shape, offset: int) -> DeviceArray:
         low, high = extent(shape, strides)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from conformance.cases.case import Case, Operand, all_traits, plain_case
+from conformance.cases.coarse import coarse_cases, coarse_recipe
 from conformance.cases.drawn import draw_recipes
 from conformance.cases.elementwise import ElementwiseCases
 from conformance.cases.folds import FoldCases
@@ -34,6 +35,11 @@ def source_for(rules: Rules, random: np.random.Generator, quick: bool) -> Elemen
 
 
 def generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterator[Case]:
+    cases = _generate(rules, support, seed, quick)
+    return coarse_cases(cases, rules.spec) if support.compiles_each_shape else cases
+
+
+def _generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterator[Case]:
     spec = rules.spec
     random = np.random.default_rng([seed, zlib.crc32(f"{spec.name} {rules.dtype}".encode())])
     source = source_for(rules, random, quick)
@@ -55,6 +61,7 @@ def generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterator
         for params in variants:
             case = replace(item, params=_passable(spec, support, params))
             if isinstance(case, Recipe):
+                case = coarse_recipe(case, spec) if support.compiles_each_shape else case
                 case = build(case, source.values.fill(case))
             if fitted := fit(case, spec, support):
                 yield fitted

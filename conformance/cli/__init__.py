@@ -11,6 +11,7 @@ from conformance.errors import UsageError
 _COMMANDS = {
     "check": "check",
     "replay": "check",
+    "bench": "bench",
     "ops": "catalogue",
     "show": "catalogue",
     "backends": "catalogue",

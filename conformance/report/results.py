@@ -100,7 +100,7 @@ class Timing(Stored):
     bytes: int
     """Read and written, counting each element once."""
     seconds: float | None = None
-    """The median of a call. None if the kernel is wrong or missing, and `note` then says so."""
+    """The median of a call. None if there is no call to time, and `note` then says why."""
     spread: float = 0
     """The interquartile range, as a share of the median."""
     copy_share: float | None = None

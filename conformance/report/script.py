@@ -26,10 +26,11 @@ def strided(values, strides, offset, length):
 
 
 def script_for(trial: Trial, fault: Fault, runner: str, message: str) -> str | None:
-    if trial.case.out is not None and "out" not in runner and "run = " not in runner:
+    # Another library's `out` is not the NumPy array that the script would inspect.
+    if (trial.case.out is not None or fault.rule == "input-changed") and "def run(*views" in runner:
         return None
     call = "\n".join(_call(trial, fault))
-    imports = ["import numpy as np"]
+    imports = ["import numpy as np"] * ("import numpy as np" not in runner)
     imports += ["import base64", "import zlib"] * ("zlib." in call) + ["import ml_dtypes"] * (
         "ml_dtypes." in call
     )

@@ -123,7 +123,10 @@ def timing_table(timings: Sequence[Timing]) -> Table:
         measured = [t.note, "", "", "", ""]
         if t.seconds:
             measured = [duration_text(t.seconds), f"{t.spread:.0%}", f"{t.bytes / t.seconds / 1e9:.1f}"]
-            measured += [f"{t.copy_share:.0%}" if t.copy_share else "", f"{t.ratio:.2f}×" if t.ratio else ""]
+            measured += [
+                f"{t.copy_share:.0%}" if t.copy_share else "",
+                f"{t.ratio:.2f}×" if t.ratio else t.note,
+            ]
         setup = [
             duration_text(seconds) if seconds else ""
             for seconds in (t.first_call_seconds, t.transfer_seconds)

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -66,6 +66,18 @@ def executor(jobs: int, scheduler: str | None = None) -> Iterator[Executor]:
             with suppress(psutil.Error):
                 _kill_tree(psutil.Process(job.pid))
         pool.shutdown(cancel_futures=True)
+
+
+class InProcess(Executor):
+    """Does the work as it is submitted."""
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        future: Future[T] = Future()
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 def each_done(pool: Executor, function: Callable[[Any], T], units: Iterable[Any]) -> Iterator[tuple[Any, T]]:

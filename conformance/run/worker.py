@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import IO, Any
 
@@ -89,6 +90,7 @@ class Worker:
             self._process.kill()
             self._process.join()
             self._pipe.close()
+            self._stop_at_exit.cancel()
             self._process = None
 
     def _inquire(self, *question: Any) -> Any:
@@ -102,6 +104,8 @@ class Worker:
         if self._process is None:
             self._pipe, theirs = _CONTEXT.Pipe()
             self._process = _CONTEXT.Process(target=_serve, args=(theirs, dict(os.environ)))
+            # At exit, multiprocessing waits for its children, and this one would wait for a question.
+            self._stop_at_exit = Finalize(None, self.restart, exitpriority=1)
             self._process.start()
             theirs.close()
             for file in self._files:

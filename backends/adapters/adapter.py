@@ -1,0 +1,142 @@
+"""What the adapters share.
+
+An adapter's glue is a file that needs only NumPy and the library, and each op is a line of source. The same
+text is run here and printed in a finding's script, so that the script does just what the check did.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from conformance.protocol import BackendUnavailable, Support
+from conformance.spec.dtypes import Array
+from conformance.spec.families import Shape
+from conformance.spec.model import Spec
+
+_RUNNER = """
+def run(*views, **params):
+    arrays = []
+    for view in views:
+        base = view.base if getattr(view.base, "ndim", 0) == 1 and view.base.dtype == view.dtype else None
+        try:
+            if base is None:
+                raise NotImplementedError
+            strides = tuple(stride // view.itemsize for stride in view.strides)
+            offset = (view.ctypes.data - base.ctypes.data) // view.itemsize
+            arrays.append(as_strided(from_numpy(base), view.shape, strides, offset))
+        except NotImplementedError:
+            arrays.append(from_numpy(view.copy()))
+    result = kernel(*arrays, **params)
+    return tuple(map(to_numpy, result)) if isinstance(result, (tuple, list)) else to_numpy(result)
+"""
+
+
+class Adapter:
+    name: ClassVar[str]
+    """Of the glue file and of the extra that installs the library."""
+    namespace: ClassVar[str] = ""
+    """Where an op that `calls` does not list is found under its own name or an alias."""
+    calls: ClassVar[Mapping[str, str]] = {}
+    compiles_each_shape: ClassVar[bool] = False
+    dialect: str | None = None
+
+    def __init__(self, option: str | None = None) -> None:
+        text = (Path(__file__).parent / "glue" / f"{self.name}_glue.py").read_text()
+        self._source = text.partition("\n")[2].strip() + "\n" + (f"\nOPTION = {option!r}\n" if option else "")
+        self._glue: dict[str, Any] = {}
+        try:
+            exec(compile(self._source, f"<{self.name} glue>", "exec"), self._glue)
+            self._details = self._glue["describe"]()
+        except ImportError as error:
+            hint = (
+                f"pip install 'kernel-conformance[{self.name}]'" if self.name != "array_api" else "install it"
+            )
+            raise BackendUnavailable(f"{self.name} is unavailable ({error}): {hint}") from error
+        except Exception as error:
+            raise BackendUnavailable(
+                f"{self.name} is unavailable: {str(error).strip().splitlines()[0]}"
+            ) from error
+        self.on_gpu = self._details["device"] != "cpu"
+
+    def describe(self) -> Mapping[str, str]:
+        return self._details
+
+    def _call_source(self, spec: Spec) -> str | None:
+        if spec.name in self.calls or spec.family != "elementwise" or spec.params or not self.namespace:
+            return self.calls.get(spec.name)
+        library = eval(self.namespace, self._glue)
+        name = next(
+            (name for name in (spec.name, *spec.aliases) if callable(getattr(library, name, None))), None
+        )
+        return name and f"{self.namespace}.{name}"
+
+    def _keywords(self, spec: Spec, source: str) -> frozenset[str]:
+        named = inspect.signature(eval(source, self._glue)).parameters if source.startswith("lambda") else {}
+        return frozenset(spec.parameters).intersection(named)
+
+    def support(self, spec: Spec) -> Support | None:
+        if (source := self._call_source(spec)) is None:
+            return None
+        return Support(
+            frozenset(spec.supported),
+            self._keywords(spec, source),
+            compiles_each_shape=self.compiles_each_shape,
+        )
+
+    def _kernel_source(self, spec: Spec) -> str:
+        return str(self._call_source(spec))
+
+    def kernel(self, spec: Spec) -> Callable[..., Any]:
+        function, compute = eval(self._kernel_source(spec), self._glue), self._glue["compute"]
+
+        def kernel(*arrays: Any, **params: Any) -> Any:
+            try:
+                return compute(function(*arrays, **params))
+            except NotImplementedError:
+                raise
+            except Exception as error:
+                if self._declines(function, arrays, params):
+                    raise NotImplementedError(str(error).strip().partition("\n")[0]) from error
+                raise
+
+        return kernel
+
+    def _declines(self, function: Callable[..., Any], arrays: Any, params: Any) -> bool:
+        """Whether the library refuses this form of call whatever the values: a dtype, a rank, an empty array."""
+        try:
+            ones = [
+                self.asarray(np.ones(tuple(min(size, 1) for size in x.shape), self.to_numpy(x).dtype))
+                for x in arrays
+            ]
+        except Exception:
+            return False
+        try:
+            self.synchronize(function(*ones, **params))
+        except Exception:
+            return True
+        return False
+
+    def asarray(self, array: Array) -> Any:
+        return self._glue["from_numpy"](array)
+
+    def as_strided(self, buffer: Any, shape: Shape, strides: Shape, offset: int) -> Any:
+        return self._glue["as_strided"](buffer, shape, strides, offset)
+
+    def to_numpy(self, array: Any) -> Array:
+        return self._glue["to_numpy"](array)
+
+    def copy(self, array: Any) -> Any:
+        return self._glue["copy"](array)
+
+    def synchronize(self, result: Any) -> None:
+        self._glue["wait"](result)
+
+    def runner_source(self) -> str:
+        """Defines `run`, which calls `kernel` on NumPy views."""
+        return f"{self._source}\n{_RUNNER}"
+
+    def script(self, spec: Spec) -> str:
+        return f"{self._source}\nkernel = {self._kernel_source(spec)}\n\n{_RUNNER}"

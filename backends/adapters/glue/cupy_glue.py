@@ -1,0 +1,39 @@
+"""CuPy arrays."""
+
+from typing import Any
+
+import cupy
+import cupyx.scipy.special as special  # noqa: F401 (ops use it)
+
+
+def describe() -> dict[str, str]:
+    name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
+    return {"device": name.decode(), "cupy": cupy.__version__}
+
+
+def from_numpy(array: Any) -> Any:
+    if array.dtype.name == "bfloat16":
+        raise NotImplementedError("CuPy's bfloat16 is experimental")
+    return cupy.asarray(array)
+
+
+def as_strided(buffer: Any, shape: Any, strides: Any, offset: int) -> Any:
+    size = buffer.itemsize
+    return cupy.lib.stride_tricks.as_strided(buffer[offset:], shape, [stride * size for stride in strides])
+
+
+def to_numpy(array: Any) -> Any:
+    if not isinstance(array, cupy.ndarray):
+        raise TypeError(f"expected a CuPy array, not {type(array).__name__}")
+    return array.get()
+
+
+def compute(result: Any) -> Any:
+    return result
+
+
+def wait(result: Any) -> None:
+    cupy.cuda.Device().synchronize()
+
+
+copy = cupy.copy

@@ -1,0 +1,55 @@
+"""MLX arrays, on its default device."""
+
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+
+
+def describe() -> dict[str, str]:
+    return {"device": "cpu" if mx.default_device() == mx.cpu else "gpu", "mlx": mx.__version__}  # type: ignore
+
+
+def mlx_dtype(dtype: Any) -> Any:
+    if dtype.name == "complex128":
+        raise NotImplementedError("MLX has no complex128")
+    return getattr(mx, "bool_" if dtype.name == "bool" else dtype.name)
+
+
+def from_numpy(array: Any) -> Any:
+    if array.dtype.name == "bfloat16":
+        return mx.array(array.view(np.uint16)).view(mx.bfloat16)
+    return mx.array(array, dtype=mlx_dtype(array.dtype))
+
+
+def as_strided(buffer: Any, shape: Any, strides: Any, offset: int) -> Any:
+    return mx.as_strided(buffer, shape, strides, offset)
+
+
+def to_numpy(array: Any) -> Any:
+    if not isinstance(array, mx.array):
+        raise TypeError(f"expected an MLX array, not {type(array).__name__}")
+    mx.eval(array)
+    if array.dtype == mx.bfloat16:
+        import ml_dtypes
+
+        return np.array(array.view(mx.uint16)).view(ml_dtypes.bfloat16)
+    return np.array(array)
+
+
+def whole(number: float) -> int:
+    if number != int(number):
+        raise NotImplementedError("MLX takes a whole number here")
+    return int(number)
+
+
+def compute(result: Any) -> Any:
+    mx.eval(result)
+    return result
+
+
+def copy(array: Any) -> Any:
+    raise NotImplementedError("an MLX copy shares its memory")
+
+
+wait = mx.eval

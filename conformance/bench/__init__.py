@@ -1,0 +1,1 @@
+"""Times backends side by side, and ranks only results that are right."""

@@ -1,0 +1,133 @@
+"""Times one workload on every backend, in interleaved bursts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from conformance.bench import stage
+from conformance.bench.workloads import Workload
+from conformance.cases.case import plain_case
+from conformance.judge.verdict import Trial
+from conformance.oracle import oracle_for
+from conformance.oracle.evaluate import constant
+from conformance.report.results import Timing
+from conformance.run.host import Caller
+from conformance.run.worker import Died
+from conformance.spec.dtypes import KINDS, DType, is_inexact, real_dtype
+from conformance.spec.fields import pick
+from conformance.spec.model import Spec
+from conformance.spec.overrides import rules_for
+from conformance.spec.signature import input_dtypes, resolve
+
+ROUNDS = 7
+BURST_SECONDS = 0.02
+_TIMEOUT = 300
+
+
+def value_ranges(spec: Spec, dtype: DType) -> list[tuple[float, float]]:
+    """Everyday values within the op's domain: near its ends most libraries take a slow path."""
+    if "prod" in spec.name:
+        return [(1 - 1e-5, 1 + 1e-5) if is_inexact(dtype) else (1, 3)]
+    ranges = []
+    for operand, own in zip(spec.inputs, input_dtypes(spec, dtype), strict=True):
+        low, high = (-4.0, 4.0) if is_inexact(own) else (-100.0 * (KINDS[own] == "signed"), 100.0)
+        if own != bool and (ends := pick(operand.domain, dtype)):
+            first, last = (constant(end, real_dtype(own)) for end in ends)
+            low, high = max(low, float(first or 0)), min(high, float(last or 0))
+            low, high = (low, high) if low < high else (float(first or 0), float(last or 0))
+        ranges.append((low, high))
+    return ranges
+
+
+class Bench:
+    def __init__(self, callers: Mapping[str, Caller]) -> None:
+        self._callers = callers
+        self._on_gpu = {
+            name: caller.apply(stage.on_gpu, timeout=_TIMEOUT) for name, caller in callers.items()
+        }
+        self._copy_rates: dict[int, dict[bool, float]] = {}
+
+    def measure(self, spec: Spec, dtype: DType, workload: Workload) -> list[Timing]:
+        signature = resolve(spec, workload.views, workload.params)
+        moved = sum(math.prod(view.shape) * view.dtype.itemsize for view in workload.views)
+        moved += len(spec.outputs) * math.prod(signature.shape) * signature.result_dtype.itemsize
+        rates = self._copy_rate(workload.elements * dtype.itemsize)
+        timings = {
+            name: Timing(
+                backend=name,
+                op=spec.name,
+                dtype=dtype.name,
+                case=workload.name,
+                elements=workload.elements,
+                bytes=moved,
+            )
+            for name in self._callers
+        }
+        ready = [name for name, timing in timings.items() if self._prepare(spec, dtype, workload, timing)]
+        for name, times in self._bursts(ready).items():
+            low, median, high = np.percentile(times, [25, 50, 75]).tolist()
+            timings[name].seconds, timings[name].spread = median, (high - low) / median
+            if rate := rates.get(self._on_gpu[name]):
+                timings[name].copy_share = moved / median / rate
+        ranked = {
+            name: timing.seconds for name, timing in timings.items() if timing.seconds and not timing.note
+        }
+        for name, seconds in ranked.items():
+            if others := [other for peer, other in ranked.items() if peer != name]:
+                timings[name].ratio = min(others) / seconds
+        return list(timings.values())
+
+    def _prepare(self, spec: Spec, dtype: DType, workload: Workload, timing: Timing) -> bool:
+        """Whether there is a call to time. `timing.note` says why a result is not ranked."""
+        caller = self._callers[timing.backend]
+        support = caller.support(spec.name)
+        timing.note = "unsupported"
+        if support is None or dtype not in support.dtypes or not workload.params.keys() <= support.params:
+            return False
+        try:
+            staged = caller.apply(stage.stage, workload, timeout=_TIMEOUT)
+        except Died as died:
+            timing.note = died.args[0]
+            return False
+        if staged.sample.failure:
+            timing.note = staged.sample.failure
+            return False
+        oracle = oracle_for(rules_for(spec, dtype, dialect=caller.describe().dialect))
+        with np.errstate(all="ignore"):
+            verdict = Trial(plain_case(*staged.inputs, **workload.params), oracle).judge(staged.sample)
+        timing.max_ulp = max([verdict.worst, *(fault.error for fault in verdict.faults)])
+        timing.note = (
+            "wrong: not ranked" if verdict.faults else "made contiguous: not ranked" if staged.copied else ""
+        )
+        timing.first_call_seconds, timing.transfer_seconds = staged.first_call, staged.transfer
+        return True
+
+    def _bursts(self, names: Sequence[str]) -> dict[str, list[float]]:
+        """A short call right after another library's can take twice as long, hence bursts and not single calls."""
+        times: dict[str, list[float]] = {name: [] for name in names}
+        for _ in range(ROUNDS + 1):
+            for name in list(times):
+                try:
+                    times[name].append(
+                        self._callers[name].apply(stage.burst, BURST_SECONDS, timeout=_TIMEOUT)
+                    )
+                except Died:
+                    del times[name]
+        return {name: own[1:] for name, own in times.items()}
+
+    def _copy_rate(self, size: int) -> dict[bool, float]:
+        """Bytes read and written per second by the fastest copy of about this size, on the CPU and on the GPU."""
+        size = 1 << round(math.log2(size))
+        if size not in self._copy_rates:
+            places = {}
+            for name, caller in self._callers.items():
+                with suppress(Died):
+                    places[name] = caller.apply(stage.stage_copy, size, timeout=_TIMEOUT)
+            rates = self._copy_rates[size] = {}
+            for name, times in self._bursts(
+                [name for name, place in places.items() if place is not None]
+            ).items():
+                rates[places[name]] = max(rates.get(places[name], 0), 2 * size / float(np.median(times)))
+        return self._copy_rates[size]

@@ -1,0 +1,104 @@
+"""`conformance bench`."""
+
+import os
+import re
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from conformance.bench.workloads import ELEMENTWISE_LAYOUTS, FOLD_LAYOUTS, workloads
+from conformance.cli import options, terminal
+from conformance.errors import UsageError
+from conformance.report import tables
+from conformance.report.results import Results, Timing
+from conformance.run.plan import make_plan
+from conformance.run.scheduling import InProcess, stop_workers, worker_for
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import DTYPES
+
+USUAL_OPS = ("exp", "log", "sin", "tanh", "erf", "add", "cumsum", "sum", "softmax")
+LARGEST = 2**31
+_THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT")
+
+
+def _sizes(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[int]:
+    sizes = []
+    for text in texts:
+        match = re.fullmatch(r"2(?:\^|\*\*)(\d\d?)|(\d{1,12})", re.sub("[,_]", "", text))
+        if not match or not 1 <= (size := 2 ** int(match[1]) if match[1] else int(match[2])) <= LARGEST:
+            raise click.BadParameter(f"{text!r} is not a size from 1 to 2^31")
+        sizes.append(size)
+    return sizes
+
+
+@click.command()
+@options.selection
+@click.option(
+    "--size",
+    multiple=True,
+    default=("16", "65536", "2^24"),
+    callback=_sizes,
+    metavar="N",
+    show_default=True,
+    help="Elements, as 65536 or 2^24. Repeatable.",
+)
+@click.option(
+    "--layout",
+    multiple=True,
+    type=click.Choice([*ELEMENTWISE_LAYOUTS, *FOLD_LAYOUTS], case_sensitive=False),
+    help="Repeatable. [default: all of them, at the largest size]",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(min=1),
+    default=1,
+    envvar="NUMBA_NUM_THREADS",
+    show_default=True,
+    help="Cores for each backend.",
+)
+def bench(**given: Any) -> None:
+    """Time backends side by side. A wrong result is shown, but never ranked.
+
+    \b
+    conformance bench --op exp --size 65536
+    conformance bench -b numba -b torch -b jax --op scan --size 2^24 --json speed.json
+    """
+    from conformance.bench.measure import Bench, value_ranges
+
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(given["threads"])))
+    if hasattr(os, "sched_setaffinity"):
+        # XLA has no setting for its threads, but it counts the cores that it may use.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-given["threads"] :])
+    ops, timings, complete = catalogue(*given["specs"]), list[Timing](), False
+    try:
+        plan = make_plan(
+            InProcess(), given["backend"], given["op"], given["dtype"], given["specs"], common_only=True
+        )
+        cells = [cell for cell in plan.cells if given["op"] or cell.op in USUAL_OPS] or plan.cells
+        if not given["dtype"]:
+            cells = list(
+                {cell.op: cell for cell in sorted(cells, key=lambda cell: cell.dtype == "float32")}.values()
+            )
+            cells.sort(key=plan.cells.index)
+        terminal.print_plan(plan)
+        runner = Bench({name: worker_for(name, given["specs"]) for name in plan.surveys})
+        work = [
+            (spec, dtype, workload)
+            for spec, dtype in ((ops[cell.op], DTYPES[cell.dtype]) for cell in cells)
+            for workload in workloads(spec, dtype, value_ranges(spec, dtype), given["size"], given["layout"])
+        ]
+        with terminal.progress("timing", len(work)) as advance, suppress(KeyboardInterrupt):
+            for item in work:
+                timings += runner.measure(*item)
+                advance()
+            complete = True
+    finally:
+        stop_workers()
+    run = terminal.describe_run("bench", plan, complete=complete)
+    run.versions["threads"] = str(given["threads"])
+    if given["json_file"]:
+        Results(run=run, results=[], timings=timings).write(given["json_file"])
+    terminal.print_table(tables.timing_table(timings))
+    if not complete or not any(timing.seconds for timing in timings):
+        raise UsageError("nothing was timed" if complete else "interrupted: these results are partial")

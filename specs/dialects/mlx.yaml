@@ -1,0 +1,20 @@
+format: 1
+differences:
+  - ops: [floor_divide]
+    dtypes: float
+    says: floor_divide of floats is the floor of the rounded quotient
+    source: the docstring of mlx.core.floor_divide
+    spec:
+      edge_cases:
+        - when: abs(x1 / x2) < 2**(PRECISION - 2) and abs(x1 / x2 - round(x1 / x2)) <= maximum(EPS * abs(x1 / x2), LEAST)
+          one_of: [floor(x1 / x2), round(x1 / x2)]
+  - ops: [sum, prod]
+    dtypes: [bool, int8, int16, int32]
+    says: &narrow integer sums and products are kept in 32 bits, or in the input's dtype for a scan
+    source: &reduce the output types chosen in mlx/ops.cpp
+    spec: {result: int32}
+  - {ops: [sum, prod], dtypes: [uint8, uint16, uint32], says: *narrow, source: *reduce, spec: {result: uint32}}
+  - {ops: [cumsum], dtypes: bool, says: *narrow, source: *reduce, spec: {result: int32}}
+  - {ops: [cumsum], dtypes: integer, says: *narrow, source: *reduce, spec: {result: same}}
+  - {ops: [cumprod], dtypes: [bool, integer], says: *narrow, source: *reduce, spec: {result: same}}
+  - {ops: [argmin, argmax], says: indices are uint32, source: the docstrings of mlx.core.argmin and argmax, spec: {result: uint32}}
