@@ -14,6 +14,7 @@ from conformance.report import tables
 from conformance.report.results import Results, Timing
 from conformance.run.plan import make_plan
 from conformance.run.scheduling import InProcess, stop_workers, worker_for
+from conformance.run.settings import Settings
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import DTYPES
 
@@ -95,7 +96,8 @@ def bench(**given: Any) -> None:
             complete = True
     finally:
         stop_workers()
-    run = terminal.describe_run("bench", plan, complete=complete)
+    run = terminal.describe_run("bench", plan, Settings(spec_folders=given["specs"]))
+    run.complete = complete
     run.versions["threads"] = str(given["threads"])
     if given["json_file"]:
         Results(run=run, results=[], timings=timings).write(given["json_file"])

@@ -25,7 +25,7 @@ from conformance.spec.dtypes import DTYPES
 
 @click.command()
 @options.selection
-@click.option("--quick/--full", help="Fewer cases, in float32 and int32 unless --dtype says otherwise.")
+@options.quick
 @options.together(options.seed, options.profile, options.timeout, options.known)
 @options.output(
     "--write-known", help="Write a baseline, with which later runs fail only on what is new or worse."
@@ -74,11 +74,8 @@ def check(**given: Any) -> None:
                 done[unit.cell] = results
                 advance()
     results = [result for cell in cells for result in done.get(cell, ())]
-    run = terminal.describe_run(
-        "check", plan, settings.seed, settings.quick, settings.profile, given["large"],
-        seed=settings.seed, profile=settings.profile, specs=list(map(str, settings.spec_folders)),
-        shard=given["shard"], complete=len(done) == len(cells),
-    )  # fmt: skip
+    run = terminal.describe_run("check", plan, settings, given["shard"], given["large"])
+    run.complete = len(done) == len(cells)
     for result in results:
         for finding in result.findings:
             finding.replay = _rerun_command(result, settings, given["large"])
@@ -115,10 +112,7 @@ def _units(cells: Sequence[Cell], settings: Settings, store: Path, large: set[Ce
     units = []
     for cell in cells:
         earlier = tuple(result for result in past[cell.op, cell.dtype] if result.backend in cell.backends)
-        own = Settings(
-            **{**vars(settings), "known": tuple(entry for entry in settings.known if entry.op == cell.op)}
-        )
-        units.append(CheckUnit(cell, own, earlier, cell in large))
+        units.append(CheckUnit(cell, settings.for_op(cell.op), earlier, cell in large))
     return sorted(units, key=lambda unit: not unit.earlier)
 
 

@@ -142,6 +142,9 @@ jobs = click.option(
     metavar="N",
     help="Processes that judge at once. [default: the cores, up to 8]",
 )
+quick = click.option(
+    "--quick/--full", help="Fewer cases, in float32 and int32 unless --dtype says otherwise."
+)
 known = together(
     click.option("--known", multiple=True, type=FILE, metavar="FILE", help="A file of known failures."),
     click.option("--no-known", is_flag=True, help="Excuse nothing, not even NumPy's listed failures."),

@@ -19,6 +19,7 @@ from conformance.report.finding_text import describe_finding
 from conformance.report.results import Result, Run
 from conformance.report.tables import Table
 from conformance.run.plan import Plan
+from conformance.run.settings import Settings
 
 _COLOURS = {"pass": "green", "known": "yellow", "FAIL": "red", "CRASH": "red", "TIMEOUT": "red"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -78,9 +79,16 @@ def details_text(details: Any) -> str:
     return ", ".join(value if key == "device" else f"{key} {value}" for key, value in details.items())
 
 
-def describe_run(kind: Any, plan: Plan, *settings: Any, **fields: Any) -> Run:
-    """`settings` are whatever else decides the results, for the digest that shards share."""
+def digest(*things: Any) -> str:
+    return hashlib.sha256(repr(things).encode(errors="replace")).hexdigest()[:16]
+
+
+def describe_run(
+    kind: Any, plan: Plan, settings: Settings, shard: tuple[int, int] | None = None, *more: Any
+) -> Run:
+    """`more` is whatever else decides the results, for the digest that shards share."""
     release = version("kernel-conformance")
+    excuses = [(entry.op, entry.rules, entry.inputs, entry.max_ulp) for entry in settings.known]
     return Run(
         kind=kind,
         command=shlex.join(["conformance", *sys.argv[1:]]),
@@ -90,14 +98,20 @@ def describe_run(kind: Any, plan: Plan, *settings: Any, **fields: Any) -> Run:
             "numpy": version("numpy"),
         },
         backends={name: dict(survey.description.details) for name, survey in plan.surveys.items()},
-        plan=hashlib.sha256(repr((kind, release, plan.cells, settings)).encode()).hexdigest()[:16],
-        **fields,
+        seed=settings.seed,
+        profile=settings.profile,
+        specs=list(map(str, settings.spec_folders)),
+        ops=list(dict.fromkeys(cell.op for cell in plan.cells)),
+        plan=digest(
+            kind, release, plan.cells, settings.seed, settings.quick, settings.profile, excuses, more
+        ),
+        shard=shard,
     )
 
 
 def exit_status(results: Sequence[Result], complete: bool = True) -> int:
     if not complete:
-        say("interrupted: these results are partial", error=True)
+        say("Error: the run did not finish, so these results are partial", error=True)
         return 2
     if any(result.failed for result in results):
         return 1

@@ -41,7 +41,7 @@ def compare(got: Array, expected: Expected, rules: Rules, worst_so_far: float = 
     if worst_so_far < EXACT and len(positions) < got.size:
         matched = np.delete(expected.rounding_error, positions) if len(positions) else expected.rounding_error
         worst = float(matched.max())
-    if expected.index is not None and len(positions) > len(expected.rows):
+    if expected.index is not None and len(positions) > len(expected.rows) and not rules.flush_to_zero:
         positions = _without_repeats(positions, expected.index[positions], got, len(expected.rows))
     rows, got = expected.at(positions), got[positions]
     if not len(positions):

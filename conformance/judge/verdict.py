@@ -98,6 +98,15 @@ class Trial:
                 self._judge_values(verdict, output, got.ravel(), worst_so_far)
         return verdict
 
+    def wrong_elements(self, output: int, got: Array, worst_so_far: float = 0) -> Comparison:
+        rules = self.oracle.rules
+        wrong = compare(got, self.expected[output], rules, worst_so_far)
+        return (
+            self._despite_flushing(wrong, output, got)
+            if len(wrong.positions) and rules.flush_to_zero
+            else wrong
+        )
+
     def _memory_faults(self, outcome: Outcome) -> Iterator[Fault]:
         if outcome.changed is not None:
             yield Fault(
@@ -108,12 +117,9 @@ class Trial:
 
     def _judge_values(self, verdict: Verdict, output: int, got: Array, worst_so_far: float) -> None:
         assert self.signature is not None
-        expected, rules = self.expected[output], self.oracle.rules
-        wrong = compare(got, expected, rules, worst_so_far)
+        expected, wrong = self.expected[output], self.wrong_elements(output, got, worst_so_far)
         verdict.judged = (verdict.judged or 0) + got.size - int(np.count_nonzero(expected.undefined))
         verdict.worst = max(verdict.worst, wrong.worst)
-        if len(wrong.positions) and rules.flush_to_zero:
-            wrong = self._despite_flushing(wrong, output, got)
         if not len(wrong.positions):
             return
         groups = wrong.rules * len(KINDS) + kinds_at(self.spec, self.inputs, self.signature, wrong.positions)

@@ -63,7 +63,8 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
         confirmed = _by_mpfr(
             formula, {n: array[positions] for n, array in inputs.items()}, dtype, positions.size
         )
-        _audit(rows[positions][sure[positions]], confirmed[sure[positions]])
+        audited = positions[sure[positions]]
+        _audit(rows[audited], confirmed[sure[positions]], [array[audited] for array in inputs.values()])
         rows[positions] = confirmed
     return rows
 
@@ -76,11 +77,12 @@ def constant(text: str, dtype: DType) -> Any:
     return None if np.isinf(row["limit"]) else row["wanted"]
 
 
-def _audit(screened: Array, confirmed: Array) -> None:
+def _audit(screened: Array, confirmed: Array, inputs: list[Array]) -> None:
     first, second = screened["wanted"], confirmed["wanted"]
     differ = (bits_of(first) != bits_of(second)) & (first == first) & np.isfinite(confirmed["limit"])
     if (differ & np.isfinite(screened["limit"]) & confirmed["signed"][:, 0]).any():
-        raise RuntimeError(f"the float64 screen gave {first[differ]}, but MPFR gave {second[differ]}")
+        where = ", ".join(str(array[differ]) for array in inputs)
+        raise RuntimeError(f"at {where} the float64 screen gave {first[differ]}, but MPFR gave {second[differ]}")
 
 
 def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: int) -> tuple[Array, Array]:

@@ -1,14 +1,16 @@
 """The results file that check, sweep and bench write. docs/formats.md describes it."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from conformance.errors import UsageError
 from conformance.report.files import write_text
 from conformance.report.stored_case import StoredCase
+from conformance.spec.dtypes import DTYPES
 
 FORMAT = 1
 Status = Literal["pass", "fail", "crash", "timeout", "unsupported", "known"]
@@ -58,7 +60,7 @@ class Sweep(Stored):
     over_bound: int = 0
     special_mismatches: int = 0
     histogram: list[tuple[float, int]] = Field(default_factory=list)
-    """How many results have an error up to each value, and above the one before."""
+    """How many results have an error below each value, and not below the bin before."""
     binades: list[tuple[int, int, float]] = Field(default_factory=list)
     """The first operand's sign and exponent, with the largest error there."""
 
@@ -120,10 +122,23 @@ class Run(Stored):
     seed: int = 0
     profile: str = "default"
     specs: list[str] = Field(default_factory=list)
+    ops: list[str] = Field(default_factory=list)
     plan: str = ""
     """A digest of what the whole run covers, which its shards share."""
     shard: tuple[int, int] | None = None
     complete: bool = True
+
+    def in_order(self, results: Iterable[Result]) -> list[Result]:
+        """By op, dtype and backend, as the run lists them."""
+        ranks = [
+            {name: rank for rank, name in enumerate(names)} for names in (self.ops, DTYPES, self.backends)
+        ]
+        return sorted(
+            results,
+            key=lambda r: [
+                own.get(name, 0) for own, name in zip(ranks, (r.op, r.dtype, r.backend), strict=True)
+            ],
+        )
 
 
 class Results(Stored):
@@ -137,22 +152,29 @@ class Results(Stored):
 
     @classmethod
     def read(cls, path: Path) -> "Results":
-        try:
-            data = json.loads(path.read_bytes())
-        except OSError as error:
-            raise UsageError(f"{path}: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path}: cut short, or not JSON: {error}") from None
-        if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
-            raise UsageError(f"{path}: not a results file of kernel-conformance: it has no format number")
-        if data["format"] > FORMAT:
-            raise UsageError(
-                f"{path}: format {data['format']} is newer than this release reads; upgrade kernel-conformance"
-            )
-        try:
-            return cls.model_validate(data)
-        except ValidationError as invalid:
-            first = invalid.errors()[0]
-            raise UsageError(
-                f"{path}: not a valid results file: {'.'.join(map(str, first['loc']))}: {first['msg']}"
-            ) from None
+        return read_stored(cls, path, "results file")
+
+
+Model = TypeVar("Model", bound=Stored)
+
+
+def read_stored(model: type[Model], path: Path, what: str) -> Model:
+    try:
+        data = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: truncated, or not JSON: {error}") from None
+    if not isinstance(data, dict) or type(data.get("format")) is not int or data["format"] < 1:
+        raise UsageError(f"{path}: not a {what} of kernel-conformance: it has no format number")
+    if data["format"] > FORMAT:
+        raise UsageError(
+            f"{path}: format {data['format']} is newer than this release reads; upgrade kernel-conformance"
+        )
+    try:
+        return model.model_validate(data)
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        raise UsageError(
+            f"{path}: not a {what} of kernel-conformance: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+        ) from None

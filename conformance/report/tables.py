@@ -96,6 +96,13 @@ def sweep_table(results: Sequence[Result]) -> Table:
     ]
 
 
+def histogram_table(result: Result) -> Table:
+    bins = result.sweep.histogram if result.sweep else []
+    return ["error in ULP", "results"], [
+        [f"below {end:g}" if end < 1e300 else "larger", f"{count:,}"] for end, count in bins
+    ]
+
+
 def duration_text(seconds: float) -> str:
     scale, unit = next(
         ((scale, unit) for scale, unit in ((1, "s"), (1e-3, "ms")) if seconds >= scale), (1e-6, "µs")

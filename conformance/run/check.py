@@ -17,6 +17,9 @@ class CheckUnit:
     earlier: tuple[Result, ...] = ()
     large: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.cell.op} {self.cell.dtype}"
+
 
 def run_check(unit: CheckUnit) -> list[Result]:
     # Here, so that the process that only plans and prints never loads MPFR or Hypothesis.

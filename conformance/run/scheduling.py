@@ -3,9 +3,11 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -81,10 +83,18 @@ class InProcess(Executor):
 
 
 def each_done(pool: Executor, function: Callable[[Any], T], units: Iterable[Any]) -> Iterator[tuple[Any, T]]:
-    """Each unit with its result, as they finish."""
+    """Each unit with its result, as they finish. One that fails is reported and left out, and the rest go on."""
     futures = {pool.submit(function, unit): unit for unit in units}
     for future in as_completed(list(futures)):
-        yield futures.pop(future), future.result()
+        unit = futures.pop(future)
+        if (error := future.exception()) is None:
+            yield unit, future.result()
+        elif isinstance(error, UsageError):
+            print(f"Error: {unit}: {error}", file=sys.stderr)
+        else:
+            print(f"Error: the harness itself failed on {unit}", *traceback.format_exception(error), file=sys.stderr)
+            if isinstance(error, BrokenExecutor):
+                return
 
 
 def _kill_tree(root: psutil.Process) -> None:

@@ -1,6 +1,6 @@
 """What a run is told, apart from which backends, ops and dtypes to cover."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from conformance.report.known import KnownFailure
@@ -16,3 +16,7 @@ class Settings:
     timeout: float = DEFAULT_TIMEOUT
     spec_folders: tuple[Path, ...] = ()
     known: tuple[KnownFailure, ...] = ()
+
+    def for_op(self, op: str) -> "Settings":
+        """Without the other ops' known failures, which would be sent with every unit of work."""
+        return replace(self, known=tuple(entry for entry in self.known if entry.op == op))

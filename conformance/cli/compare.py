@@ -1,0 +1,122 @@
+"""`conformance diff`, `compare` and `merge`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from conformance.cli import options, terminal
+from conformance.cli.terminal import say
+from conformance.errors import UsageError
+from conformance.report import tables
+from conformance.report.compare import changes
+from conformance.report.merge import merge_shards
+from conformance.report.results import Results
+from conformance.run.check import CheckUnit
+from conformance.run.plan import Cell, make_plan
+from conformance.run.scheduling import each_done, executor
+from conformance.run.settings import Settings
+
+
+@click.command()
+@click.argument("backends", nargs=2, metavar="A B")
+@options.together(
+    options.op,
+    options.dtype,
+    options.specs,
+    options.quick,
+    options.seed,
+    options.profile,
+    options.timeout,
+    options.jobs,
+)
+def diff(backends: tuple[str, str], **given: Any) -> None:
+    """Run two backends on the same cases, and show where they differ.
+
+    The exit status is 1 if one of them breaks the spec there, and 0 if they differ only within it.
+
+    \b
+    conformance diff numpy my_kernels.py --op exp
+    """
+    from conformance.run.diff import run_diff
+
+    settings = Settings(given["seed"], given["quick"], given["profile"], given["timeout"], given["specs"])
+    with executor(given["jobs"]) as pool:
+        plan = make_plan(pool, backends, given["op"], given["dtype"], settings.spec_folders, settings.quick)
+        terminal.print_plan(plan)
+        units = [
+            CheckUnit(Cell(cell.op, cell.dtype, backends), settings)
+            for cell in plan.cells
+            if set(cell.backends) == set(backends)
+        ]
+        found = {}
+        with terminal.progress("comparing", len(units)) as advance:
+            for unit, difference in each_done(pool, run_diff, units):
+                found[unit.cell] = difference
+                advance()
+    compared = [(unit.cell, own) for unit in units if (own := found.get(unit.cell)) and (own.elements or own.example)]
+    if not compared:
+        raise UsageError("nothing was compared: the backends share none of these ops and dtypes")
+    rows = [
+        [
+            cell.op,
+            cell.dtype,
+            f"{own.differing:,} of {own.elements:,}",
+            tables.ulp_text(own.max_ulp),
+            " and ".join(own.wrong) or "neither",
+            own.example,
+        ]
+        for cell, own in compared
+        if own.example
+    ]
+    if rows:
+        terminal.print_table((["op", "dtype", "differing", "max ULP apart", "wrong", "for example"], rows))
+    say(f"{len(compared) - len(rows)} of {len(compared)} are identical")
+    raise SystemExit(2 if len(found) < len(units) else int(any(own.wrong for _, own in compared)))
+
+
+@click.command()
+@click.argument("old", type=options.FILE)
+@click.argument("new", type=options.FILE)
+def compare(old: Path, new: Path) -> None:
+    """Show what changed between two results files.
+
+    The exit status is 1 for a new kind of failure, or a slowdown beyond the noise.
+
+    \b
+    conformance compare old.json new.json
+    """
+    before, after = Results.read(old), Results.read(new)
+    if before.run.kind != after.run.kind:
+        raise UsageError(f"{old} is from {before.run.kind}, and {new} from {after.run.kind}")
+    if found := changes(before, after):
+        terminal.print_table(
+            (
+                ["", "what", "change"],
+                [["WORSE" * change.worse, change.what, change.change] for change in found],
+            )
+        )
+    say(
+        f"{sum(change.worse for change in found)} of {len(found)} changes are for the worse"
+        if found
+        else "no change"
+    )
+    raise SystemExit(int(any(change.worse for change in found)))
+
+
+@click.command()
+@click.argument("shards", nargs=-1, required=True, type=options.FILE)
+@options.output("--json", "--output", "-o", "json_file", help="Write the whole run here.")
+def merge(shards: tuple[Path, ...], json_file: Path | None) -> None:
+    """Join the results of `--shard` runs. The exit status is that of the whole run.
+
+    \b
+    conformance merge shard-*.json --json results.json
+    """
+    whole = merge_shards(shards)
+    if json_file:
+        whole.write(json_file)
+    terminal.print_table((tables.sweep_table if whole.run.kind == "sweep" else tables.matrix)(whole.results))
+    terminal.print_findings(whole.results)
+    say(f"\n{tables.tally(whole.results)}")
+    raise SystemExit(terminal.exit_status(whole.results))

@@ -1,0 +1,138 @@
+"""`conformance sweep`."""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from conformance.cli import options, terminal
+from conformance.cli.terminal import say
+from conformance.errors import UsageError
+from conformance.report import tables
+from conformance.report.known import BUILT_IN, load_known
+from conformance.report.results import Result, Results
+from conformance.run.plan import Plan, make_plan
+from conformance.run.scheduling import each_done, executor
+from conformance.run.settings import Settings
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import DTYPES
+from conformance.spec.fields import read_number
+from conformance.sweep.checkpoint import Checkpoint
+from conformance.sweep.space import Interval, Space
+from conformance.sweep.tally import merged
+from conformance.sweep.unit import SweepUnit, run_sweep
+
+
+def _interval(
+    context: click.Context, parameter: click.Parameter, texts: tuple[str, str] | None
+) -> Interval | None:
+    if texts is None:
+        return None
+    try:
+        low, high = map(read_number, texts)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if not low <= high:
+        raise click.BadParameter("LO must not be above HI")
+    return low, high
+
+
+@click.command()
+@options.selection
+@click.option(
+    "--range",
+    "interval",
+    nargs=2,
+    metavar="LO HI",
+    callback=_interval,
+    help="Only first operands from LO to HI.",
+)
+@options.output(
+    "--checkpoint", help="Keep progress here. [default: under .conformance, until the sweep ends]"
+)
+@options.together(options.seed, options.profile, options.timeout, options.known, options.spreading)
+def sweep(**given: Any) -> None:
+    """Run elementwise kernels on every input of up to 32 bits, and search for the worst among wider ones.
+
+    Without --op it takes every unary op, and without --dtype float32. A sweep that is killed resumes when the
+    same command is run again.
+
+    \b
+    conformance sweep --backend numba --op exp
+    conformance sweep --backend my_kernels.py --op log --range 0.5 2
+    conformance sweep --backend torch --op pow --dtype bfloat16
+    """
+    ops = catalogue(*given["specs"])
+    known = load_known(() if given["no_known"] else (*BUILT_IN, *given["known"]), ops)
+    settings = Settings(given["seed"], False, given["profile"], given["timeout"], given["specs"], known)
+    with executor(given["jobs"], given["scheduler"]) as pool:
+        plan = make_plan(
+            pool, given["backend"], given["op"], given["dtype"] or ["float32"], settings.spec_folders, False
+        )
+        everything, missing = _units(plan, settings, given["interval"], unary_only=not given["op"])
+        terminal.print_plan(plan)
+        index, count = given["shard"] or (1, 1)
+        units = everything[index - 1 :: count]
+        run = terminal.describe_run("sweep", plan, settings, given["shard"], given["interval"])
+        # Progress is of no use once the kernels, the specs or the device have changed.
+        sources = [Path(name) for name in plan.surveys] + [ops.paths[cell.op] for cell in plan.cells]
+        digest = terminal.digest(
+            run.plan,
+            run.shard,
+            run.backends,
+            known,
+            [path.read_bytes() for path in sources if path.is_file()],
+        )
+        path = given["checkpoint"] or Path(".conformance", f"sweep-{digest}.json")
+        checkpoint = Checkpoint(path, digest, chosen=bool(given["checkpoint"]))
+        pending = [unit for unit in units if str(unit) not in checkpoint.done]
+        if len(pending) < len(units):
+            say(f"resuming: {len(units) - len(pending)} of {len(units)} units are done", error=True)
+        with terminal.progress("sweeping", len(pending)) as advance, suppress(KeyboardInterrupt):
+            for unit, result in each_done(pool, run_sweep, pending):
+                checkpoint.add(str(unit), result)
+                advance()
+    parts: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for unit in units:
+        if str(unit) in checkpoint.done:
+            parts[unit.backend, unit.op, unit.dtype].append(checkpoint.done[str(unit)])
+    results = run.in_order([*map(merged, parts.values()), *missing])
+    run.complete = all(str(unit) in checkpoint.done for unit in units)
+    if given["json_file"]:
+        Results(run=run, results=results).write(given["json_file"])
+    checkpoint.finish() if run.complete else checkpoint.save()
+    print_sweeps(results)
+    raise SystemExit(terminal.exit_status(results, run.complete) if units or not everything else 0)
+
+
+def print_sweeps(results: list[Result]) -> None:
+    terminal.print_table(tables.sweep_table(results))
+    for result in results if len(results) == 1 else ():
+        say()
+        terminal.print_table(tables.histogram_table(result))
+    terminal.print_findings(results, known=True)
+
+
+def _units(
+    plan: Plan, settings: Settings, interval: Interval | None, unary_only: bool
+) -> tuple[list[SweepUnit], list[Result]]:
+    """The units, and a result for each kernel that was asked for and is missing."""
+    units, missing = [], []
+    for cell in plan.cells:
+        spec, dtype = catalogue(*settings.spec_folders)[cell.op], DTYPES[cell.dtype]
+        if spec.family != "elementwise" or (unary_only and (len(spec.inputs) > 1 or spec.params)):
+            continue
+        for backend in cell.backends:
+            if dtype in plan.surveys[backend].dtypes.get(cell.op, ()):
+                ranges = Space.of(spec, dtype).units(interval)
+                units += [
+                    SweepUnit(backend, cell.op, cell.dtype, *own, interval, settings.for_op(cell.op))
+                    for own in ranges
+                ]
+            else:
+                missing.append(Result(backend=backend, op=cell.op, dtype=cell.dtype, status="unsupported"))
+    if not units and not missing:
+        raise UsageError("only elementwise ops can be swept: use `conformance check` for the others")
+    return units, missing

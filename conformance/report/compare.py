@@ -1,0 +1,88 @@
+"""What changed between two runs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from conformance.report.results import Result, Results, Timing
+from conformance.report.tables import duration_text, ulp_text
+
+_LEAST_SLOWDOWN = 0.1
+_ERROR_GROWTH = 1.25
+"""Sampled errors differ by about this much from seed to seed."""
+
+
+class Change(NamedTuple):
+    what: str
+    change: str
+    worse: bool
+
+
+def changes(old: Results, new: Results) -> list[Change]:
+    """If each run has just one backend, they are compared whatever their names."""
+    single = all(len({item.backend for item in (*run.results, *run.timings)}) == 1 for run in (old, new))
+
+    def label(item: Result | Timing) -> str:
+        return " ".join(
+            [
+                item.op,
+                item.dtype,
+                *([item.case] if isinstance(item, Timing) else []),
+                *["on", item.backend] * (not single),
+            ]
+        )
+
+    found = []
+    before, after = ({label(item): item for item in run.results} for run in (old, new))
+    for key in {**before, **after}:
+        if key in before and key in after:
+            found += [Change(key, *change) for change in _result_changes(before[key], after[key])]
+        else:
+            found.append(
+                Change(key, f"only in the new run: {after[key].status}", after[key].failed)
+                if key in after
+                else Change(key, "only in the old run", False)
+            )
+    timed = {label(timing): timing for timing in old.timings}
+    for timing in new.timings:
+        if label(timing) in timed:
+            found += [
+                Change(label(timing), *change) for change in _timing_changes(timed[label(timing)], timing)
+            ]
+    return found
+
+
+def _result_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
+    before, after = (
+        {(c.rule, c.inputs) for f in result.findings for c in f.covers}
+        or {(f.rule, f.inputs) for f in result.findings}
+        for result in (old, new)
+    )
+    if old.status != new.status:
+        yield (
+            f"{old.status} → {new.status}",
+            (new.failed and not old.failed and bool(after - before or not after))
+            or new.status == "unsupported",
+        )
+    for kinds, verb, worse in ((after - before, "new", True), (before - after, "gone", False)):
+        if kinds:
+            yield (
+                f"{verb}: {', '.join(f'{rule} on {inputs} inputs' for rule, inputs in sorted(kinds))}",
+                worse,
+            )
+    if old.max_ulp is not None and new.max_ulp is not None:
+        low, high = sorted((old.max_ulp, new.max_ulp))
+        if high > max(low, 0.5) * _ERROR_GROWTH:
+            yield (
+                f"max ULP {ulp_text(old.max_ulp)} → {ulp_text(new.max_ulp)}",
+                new.max_ulp > old.max_ulp and new.status != "pass",
+            )
+
+
+def _timing_changes(old: Timing, new: Timing) -> Iterator[tuple[str, bool]]:
+    if old.note != new.note:
+        yield f"{old.note or 'ranked'} → {new.note or 'ranked'}", not old.note
+    if old.seconds and new.seconds:
+        noise, factor = 1 + _LEAST_SLOWDOWN + old.spread + new.spread, new.seconds / old.seconds
+        if not 1 / noise <= factor <= noise:
+            verdict = f"{factor:.2f}× slower" if factor > 1 else f"{1 / factor:.2f}× faster"
+            yield f"{duration_text(old.seconds)} → {duration_text(new.seconds)}: {verdict}", factor > 1

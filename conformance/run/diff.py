@@ -1,0 +1,103 @@
+"""Compares two backends directly on the same cases. The oracle says which is wrong."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from conformance.cases.generate import generate
+from conformance.judge.verdict import Trial
+from conformance.oracle import oracle_for
+from conformance.oracle.expected import parts_of
+from conformance.protocol import Support
+from conformance.report.numbers import shortest
+from conformance.run.call import Outcome
+from conformance.run.check import CheckUnit
+from conformance.run.examination import FATAL
+from conformance.run.scheduling import worker_for
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import DTYPES, bits_of
+from conformance.spec.overrides import rules_for
+
+
+@dataclass
+class Difference:
+    elements: int = 0
+    differing: int = 0
+    max_ulp: float = 0
+    example: str = ""
+    wrong: list[str] = field(default_factory=list)
+    """The backends that break the spec in a case where the two differ."""
+
+
+def _shared(first: Support, second: Support) -> Support:
+    limits = [own.layouts for own in (first, second) if own.layouts is not None]
+    layouts = frozenset.intersection(*limits) if limits else None
+    coarse = first.compiles_each_shape or second.compiles_each_shape
+    return Support(
+        first.dtypes & second.dtypes,
+        first.params & second.params,
+        layouts=layouts,
+        compiles_each_shape=coarse,
+    )
+
+
+def run_diff(unit: CheckUnit) -> Difference:
+    settings, found = unit.settings, Difference()
+    spec, dtype = catalogue(*settings.spec_folders)[unit.cell.op], DTYPES[unit.cell.dtype]
+    workers = [worker_for(name, settings.spec_folders) for name in unit.cell.backends]
+    first, second = (worker.support(spec.name) for worker in workers)
+    if not first or not second or dtype not in first.dtypes & second.dtypes:
+        return found
+    rules = rules_for(spec, dtype, settings.profile)
+    oracle = oracle_for(rules)
+    with np.errstate(all="ignore"):
+        for case in generate(rules, _shared(first, second), settings.seed, settings.quick):
+            trial = Trial(case, oracle)
+            outcomes = [worker.call([trial.job], settings.timeout)[0] for worker in workers]
+            if all(outcome.failure != "unsupported" for outcome in outcomes) and _compare(
+                trial, outcomes, found
+            ):
+                faulty = [
+                    name
+                    for name, outcome in zip(unit.cell.backends, outcomes, strict=True)
+                    if trial.judge(outcome).faults
+                ]
+                found.wrong = sorted({*found.wrong, *faulty})
+            if any(outcome.failure in FATAL for outcome in outcomes):
+                break
+    return found
+
+
+def _compare(trial: Trial, outcomes: list[Outcome], found: Difference) -> bool:
+    """Whether they differ where the op is defined."""
+    assert trial.signature is not None
+    forms = [
+        outcome.failure or ", ".join(f"{y.dtype}{list(y.shape)}" for y in outcome.outputs)
+        for outcome in outcomes
+    ]
+    if forms[0] != forms[1] or outcomes[0].failure or outcomes[0].outputs[0].shape != trial.signature.shape:
+        found.example = found.example or " against ".join(forms) * (
+            forms[0] != forms[1] and not trial.may_raise
+        )
+        return forms[0] != forms[1]
+    before = found.differing
+    for a, b, expected in zip(outcomes[0].outputs, outcomes[1].outputs, trial.expected, strict=True):
+        a, b = a.ravel(), b.ravel()
+        x, y = parts_of(a), parts_of(b)
+        places = np.flatnonzero(
+            ((bits_of(x) != bits_of(y)) & ((x == x) | (y == y))).any(axis=1) & ~expected.undefined
+        )
+        found.elements += a.size
+        found.differing += len(places)
+        if len(places):
+            gaps = np.abs(x[places].astype(np.float64) - y[places]).max(axis=1) / expected.at(places)["unit"]
+            gaps = np.where(np.isnan(gaps), np.inf, gaps)
+            if gaps.max() > found.max_ulp or not found.example:
+                place, found.max_ulp = places[np.argmax(gaps)], max(found.max_ulp, float(gaps.max()))
+                where = (
+                    [shortest(np.broadcast_to(v, trial.signature.shape).flat[place]) for v in trial.inputs]
+                    if trial.spec.family == "elementwise"
+                    else [f"shape {trial.inputs[0].shape}"]
+                )
+                found.example = f"at {', '.join(where)}: {shortest(a[place])} against {shortest(b[place])}, wanted {shortest(expected.wanted[place])}"
+    return found.differing > before

@@ -1,0 +1,53 @@
+"""The units of a sweep that are done, kept in a file so that a killed sweep resumes."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from conformance.errors import UsageError
+from conformance.report.files import write_text
+from conformance.report.results import Result, Stored, read_stored
+
+_SAVE_EVERY = 1.0
+"""Seconds."""
+
+
+class Saved(Stored):
+    format: int = 1
+    plan: str
+    done: dict[str, Result] = Field(default_factory=dict)
+
+
+class Checkpoint:
+    def __init__(self, path: Path, plan: str, *, chosen: bool) -> None:
+        """Unless the user has `chosen` the path, trouble with it costs only time."""
+        self._path, self._chosen, self._saved_at = path, chosen, 0.0
+        self._state = Saved(plan=plan)
+        if path.exists():
+            with suppress(*() if chosen else (UsageError,)):
+                self._state = read_stored(Saved, path, "sweep checkpoint")
+        if self._state.plan != plan:
+            raise UsageError(
+                f"{path}: the checkpoint is of another sweep, or of kernels that have changed; remove it to start again"
+            )
+        self.done = self._state.done
+
+    def add(self, key: str, result: Result) -> None:
+        self.done[key] = result
+        if time.monotonic() - self._saved_at > _SAVE_EVERY:
+            self.save()
+
+    def save(self) -> None:
+        with suppress(*() if self._chosen else (UsageError, OSError)):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            write_text(self._path, self._state.model_dump_json())
+        self._saved_at = time.monotonic()
+
+    def finish(self) -> None:
+        if self._chosen:
+            self.save()
+        else:
+            with suppress(OSError):
+                self._path.unlink()

@@ -1,0 +1,145 @@
+"""Judges batches of a sweep with the oracle, and keeps the counts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.cases.case import plain_case
+from conformance.judge.values import ACCURACY, RIGHT, VALUE, measure
+from conformance.judge.verdict import Fault, Trial
+from conformance.oracle import oracle_for
+from conformance.oracle.expected import UNIT_IN_DOUBT, parts_of
+from conformance.report.findings import make_finding
+from conformance.report.known import KnownFailure
+from conformance.report.numbers import with_bits
+from conformance.report.results import Covered, Finding, Result, Sweep
+from conformance.run.call import Outcome
+from conformance.run.examination import FATAL
+from conformance.spec.dtypes import Array, bits_of, is_inexact
+from conformance.spec.families import Params
+from conformance.spec.overrides import Rules
+from conformance.sweep.screening import BIN_ENDS, BINS
+from conformance.sweep.tally import worst_by_binade
+
+_MOST_CONFIRMED = 64
+
+
+class Ledger:
+    def __init__(
+        self, backend: str, rules: Rules, params: Params, known: list[KnownFailure], runner: str | None
+    ) -> None:
+        self._backend, self._rules, self._params, self._known, self._runner = (
+            backend,
+            rules,
+            params,
+            known,
+            runner,
+        )
+        self.oracle = oracle_for(rules)
+        self.histogram = np.zeros(BINS, np.int64)
+        self.elements = self.misrounded = self.over_bound = self.special = 0
+        self._worst: tuple[float, list[str]] = (0, [])
+        self._binades: dict[tuple[int, int], float] = {}
+        self._findings: dict[tuple[str, str | None], Finding] = {}
+
+    def trial(self, inputs: list[Array]) -> Trial:
+        return Trial(plain_case(*inputs, **self._params), self.oracle)
+
+    def judge(self, inputs: list[Array], outputs: list[Array], *, count: bool = True) -> tuple[Array, Array]:
+        """The rule that each input breaks, and its error. Without `count`, only findings and the worst are kept."""
+        trial, broken, errors = self.trial(inputs), np.zeros(len(inputs[0]), int), np.zeros(len(inputs[0]))
+        misrounded, everywhere = np.zeros(len(errors), bool), np.arange(len(errors))
+        for output, (got, expected) in enumerate(zip(outputs, trial.expected, strict=True)):
+            rows = expected.at(everywhere)
+            own_rules, own_errors = measure(got, rows, self._rules)
+            if expected.confirm and is_inexact(got.dtype):
+                doubted = np.flatnonzero((rows["doubt"] == UNIT_IN_DOUBT) & (own_errors > 0.5))[
+                    :_MOST_CONFIRMED
+                ]
+                doubted = np.union1d(doubted, np.argsort(own_errors)[-4:])
+                own_rules[doubted], own_errors[doubted] = measure(
+                    got[doubted], expected.confirm(doubted), self._rules
+                )
+            if self._rules.flush_to_zero and own_rules.any():
+                excused = np.setdiff1d(np.flatnonzero(own_rules), trial.wrong_elements(output, got).positions)
+                own_rules[excused], own_errors[excused] = RIGHT, 0
+            differs = (bits_of(parts_of(got)) != bits_of(parts_of(rows["wanted"]))).any(axis=1)
+            misrounded |= differs & (own_errors > 0)
+            broken, errors = np.maximum(broken, own_rules), np.maximum(errors, own_errors)
+        out_of_bound = (broken == ACCURACY) | (broken == VALUE)
+        special = (broken != RIGHT) & ~out_of_bound & (errors == 0)
+        if count:
+            bins = np.searchsorted(BIN_ENDS[:-1], errors[~special], side="right")
+            self.histogram += np.bincount(bins, minlength=BINS)
+            self.elements += len(errors)
+            self.misrounded += int(misrounded.sum())
+            self.over_bound += int(((broken != RIGHT) & ~special).sum())
+            self.special += int(special.sum())
+        self._note_worst(inputs, errors)
+        if broken.any():
+            self._note_faults(trial, trial.judge(Outcome(outputs)).faults)
+        return broken, errors
+
+    def note_failure(self, trial: Trial, outcome: Outcome) -> None:
+        self._note_faults(trial, [Fault(outcome.failure or "result", outcome.detail)])
+
+    def _note_worst(self, inputs: list[Array], errors: Array) -> None:
+        if len(errors):
+            place = int(np.argmax(errors))
+            self._worst = max(self._worst, (float(errors[place]), [with_bits(x[place]) for x in inputs]))
+            for sign, exponent, error in worst_by_binade(inputs[0], errors):
+                self._binades[sign, exponent] = max(error, self._binades.get((sign, exponent), 0))
+
+    def _note_faults(self, trial: Trial, faults: list[Fault]) -> None:
+        for fault in faults:
+            excusing = (
+                entry
+                for entry in self._known
+                if entry.excuses(fault.rule, fault.kind, fault.error, set(), 1 << 16)
+            )
+            reason = next((entry.reason for entry in excusing), None)
+            if (kept := self._findings.get((fault.rule, reason))) is None or fault.error > kept.error:
+                shown = (
+                    trial if fault.index is None else self.trial([x[list(fault.index)] for x in trial.inputs])
+                )
+                covers = [Covered(rule=fault.rule, inputs=fault.kind, max_ulp=fault.error)]
+                alone = replace(fault, index=fault.index and (0,))
+                self._findings[fault.rule, reason] = make_finding(
+                    shown, alone, self._runner, known=reason, covers=covers
+                )
+
+    def result(self, exhaustive: bool) -> Result:
+        rules, spec = [rule for rule, reason in self._findings if reason is None], self._rules.spec
+        status = next(
+            (rule for rule in FATAL if rule in rules),
+            "fail" if rules else "known" if self._findings else "pass",
+        )
+        if status == "pass" and not self.elements:
+            return Result(
+                backend=self._backend, op=spec.name, dtype=self._rules.dtype.name, status="unsupported"
+            )
+        return Result(
+            backend=self._backend,
+            op=spec.name,
+            dtype=self._rules.dtype.name,
+            status=status,  # type: ignore[arg-type]
+            max_ulp=self._worst[0],
+            bound=self._rules.bound if spec.bound else None,
+            cases=1,
+            elements=self.elements,
+            findings=list(self._findings.values()),
+            dialect=list(self._rules.differences),
+            sweep=Sweep(
+                exhaustive=exhaustive,
+                worst_input=self._worst[1],
+                incorrectly_rounded=self.misrounded,
+                over_bound=self.over_bound,
+                special_mismatches=self.special,
+                histogram=[
+                    (end, count)
+                    for end, count in zip(BIN_ENDS, self.histogram.tolist(), strict=True)
+                    if count
+                ],
+                binades=[(*key, error) for key, error in sorted(self._binades.items())],
+            ),
+        )

@@ -1,0 +1,50 @@
+"""The part of a sweep that runs in the kernel's process, where the results are."""
+
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conformance.run.call import Outcome, failed
+from conformance.run.host import Host
+from conformance.spec.dtypes import FLOAT32, DType
+from conformance.spec.families import Params
+from conformance.sweep.screening import Program, Screened
+from conformance.sweep.space import Space
+
+_CHUNK = 1 << 18
+"""Inputs in a call on the host: few enough to stay in the cache."""
+
+
+def screen_range(
+    host: Host, op: str, params: Params, space: Space, result: DType, program: Program, start: int, stop: int
+) -> Screened | Outcome:
+    """An outcome if the kernel failed."""
+    backend: Any = host.backend
+    kernel = partial(host.kernel(op), **params)
+    if (*space.dtypes, result) == (FLOAT32, FLOAT32) and _has_float64_queue(backend):
+        from conformance.sweep.device_screen import screen_on_device
+
+        return screen_on_device(backend, kernel, program, start, stop)
+    from conformance.sweep.host_screen import screen_on_host
+
+    pieces, offsets = [], np.arange(_CHUNK, dtype=np.uint32)
+    for first in range(start, stop, _CHUNK):
+        inputs = space.operands(offsets[: stop - first] + np.uint32(first))
+        with np.errstate(all="ignore"):
+            try:
+                got = backend.to_numpy(kernel(*(backend.asarray(x.copy()) for x in inputs)))
+            except (Exception, SystemExit) as error:
+                return failed(backend, error)
+            if (got.shape, got.dtype) != (inputs[0].shape, result):
+                return Outcome(failure="result", detail=f"it returned {got.dtype} of shape {got.shape}")
+            singles = [np.require(array, FLOAT32, ["C", "W"]) for array in (got, *inputs)]
+        pieces.append(screen_on_host(program, singles[1:], singles[0]))
+    return Screened(
+        *(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(Screened))
+    )
+
+
+def _has_float64_queue(backend: Any) -> bool:
+    return hasattr(type(backend), "queue") and "cl_khr_fp64" in backend.queue.device.extensions

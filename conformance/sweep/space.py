@@ -1,0 +1,86 @@
+"""The inputs of a sweep, numbered. An input's number is its operands' bit patterns side by side."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from conformance.errors import UsageError
+from conformance.spec.dtypes import BOOL, KINDS, Array, DType, bits_of, integer_range, real_dtype
+from conformance.spec.model import Spec
+from conformance.spec.signature import input_dtypes
+
+UNIT = 1 << 26
+"""Inputs in a unit of work, which is what a checkpoint records and a shard takes."""
+SEARCH_UNITS = 16
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Space:
+    dtypes: tuple[DType, ...]
+
+    @classmethod
+    def of(cls, spec: Spec, dtype: DType) -> "Space":
+        return cls(input_dtypes(spec, dtype))
+
+    @property
+    def widths(self) -> list[int]:
+        return [1 if dtype == BOOL else 8 * dtype.itemsize for dtype in self.dtypes]
+
+    @property
+    def exhaustive(self) -> bool:
+        return sum(self.widths) <= 32
+
+    def operands(self, numbers: Array) -> list[Array]:
+        """From uint32 numbers. The first operand has the highest bits."""
+        arrays, below = [], sum(self.widths)
+        for dtype, width in zip(self.dtypes, self.widths, strict=True):
+            below -= width
+            own = numbers if len(self.dtypes) == 1 else (numbers >> below) & ((1 << width) - 1)
+            arrays.append(own.astype(f"u{dtype.itemsize}", copy=False).view(dtype))
+        return arrays
+
+    def units(self, interval: Interval | None) -> list[tuple[int, int]]:
+        """Ranges of numbers whose first operand lies in the interval. None crosses a multiple of UNIT."""
+        if not self.exhaustive:
+            return [(number, number + 1) for number in range(SEARCH_UNITS)]
+        below = sum(self.widths[1:])
+        spans = (
+            [(0, 1 << self.widths[0])] if interval is None else _patterns_within(self.dtypes[0], *interval)
+        )
+        cuts = [
+            [
+                first << below,
+                *range(((first << below) // UNIT + 1) * UNIT, last << below, UNIT),
+                last << below,
+            ]
+            for first, last in spans
+        ]
+        return [pair for own in cuts for pair in pairwise(own)]
+
+
+def _patterns_within(dtype: DType, low: float, high: float) -> list[tuple[int, int]]:
+    width = 8 * dtype.itemsize
+    if KINDS[dtype] != "float":
+        least, most = integer_range(dtype)
+        first, last = (
+            int(np.ceil(np.clip(low, least, most + 1))),
+            int(np.floor(np.clip(high, least - 1, most))),
+        )
+        spans = [(max(first, 0), last + 1), (first + (1 << width), min(last, -1) + 1 + (1 << width))]
+    else:
+        spans = [_magnitudes(dtype, low, high), _magnitudes(dtype, -high, -low)]
+        spans[1] = (spans[1][0] + (1 << (width - 1)), spans[1][1] + (1 << (width - 1)))
+    if not (spans := [(first, last) for first, last in spans if first < last]):
+        raise UsageError(f"no {dtype} value lies from {low:g} to {high:g}")
+    return spans
+
+
+def _magnitudes(dtype: DType, low: float, high: float) -> tuple[int, int]:
+    """The ends are rounded to the dtype, so that 0.1 means the 0.1 that a kernel sees."""
+    if high < 0:
+        return 0, 0
+    with np.errstate(over="ignore"):
+        first, last = bits_of(np.abs(np.array([max(low, 0), high])).astype(real_dtype(dtype))).tolist()
+    return first, last + 1
