@@ -6,7 +6,7 @@ from backends.adapters.adapter import Adapter
 from conformance.errors import UsageError
 from conformance.spec.model import Spec
 
-Calls = ClassVar[dict[str, str]]
+Calls = dict[str, str]
 _PLAIN_REDUCTIONS = ("sum", "prod", "min", "max", "mean", "argmin", "argmax", "all", "any")
 _REDUCING = "lambda x, axis=None, keepdims=False"
 
@@ -30,7 +30,7 @@ def _torch_scan(function: str, ending: str = "") -> str:
 
 class Torch(Adapter):
     name, namespace = "torch", "torch"
-    calls: Calls = {
+    calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.to(getattr(torch, np.dtype(dtype).name))",
         "equal": "torch.eq",
         "conj": "torch.conj_physical",
@@ -57,7 +57,7 @@ class Torch(Adapter):
 
 class Jax(Adapter):
     name, namespace, dialect, compiles_each_shape = "jax", "jnp", "jax", True
-    calls: Calls = {
+    calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.astype(dtype)",
         **{
             "erf": "jax.lax.erf",
@@ -88,7 +88,7 @@ class Jax(Adapter):
 
 class Mlx(Adapter):
     name, namespace, dialect = "mlx", "mx", "mlx"
-    calls: Calls = {
+    calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.astype(mlx_dtype(np.dtype(dtype)))",
         **{
             op: f"lambda x, axis=None, reverse=False, inclusive=True: mx.{op}(x, axis, reverse=reverse, inclusive=inclusive)"
@@ -102,7 +102,7 @@ class Mlx(Adapter):
 
 class CuPy(Adapter):
     name, namespace, dialect = "cupy", "cupy", "cupy"
-    calls: Calls = {
+    calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.astype(dtype)",
         "round": "lambda x: cupy.around(x)",
         **{op: f"special.{op}" for op in ("erf", "erfc", "erfinv")},
@@ -177,7 +177,7 @@ _ONNX_ELEMENTWISE = {
 
 class OnnxRuntime(Adapter):
     name, dialect = "onnxruntime", "onnxruntime"
-    calls: Calls = {
+    calls: ClassVar[Calls] = {
         **{op: f"lambda *arrays: node({operator!r}, *arrays)" for op, operator in _ONNX_ELEMENTWISE.items()},
         "astype": "lambda x, dtype: node('Cast', x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))",
         "remainder": "lambda x1, x2: node('Mod', x1, x2, fmod=0)",
@@ -205,7 +205,7 @@ class OnnxRuntime(Adapter):
 
 class ArrayApi(Adapter):
     name, namespace = "array_api", "namespace()"
-    calls: Calls = {
+    calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: namespace().astype(x, getattr(namespace(), np.dtype(dtype).name))",
         **{
             op: f"lambda x, axis=None: namespace().{function}(namespace().reshape(x, (-1,)) if axis is None else x, axis=axis or 0)"

@@ -15,7 +15,7 @@ from conformance.oracle.evaluate import constant
 from conformance.report.results import Timing
 from conformance.run.host import Caller
 from conformance.run.worker import Died
-from conformance.spec.dtypes import KINDS, DType, is_inexact, real_dtype
+from conformance.spec.dtypes import BOOL, KINDS, DType, is_inexact, real_dtype
 from conformance.spec.fields import pick
 from conformance.spec.model import Spec
 from conformance.spec.overrides import rules_for
@@ -33,7 +33,7 @@ def value_ranges(spec: Spec, dtype: DType) -> list[tuple[float, float]]:
     ranges = []
     for operand, own in zip(spec.inputs, input_dtypes(spec, dtype), strict=True):
         low, high = (-4.0, 4.0) if is_inexact(own) else (-100.0 * (KINDS[own] == "signed"), 100.0)
-        if own != bool and (ends := pick(operand.domain, dtype)):
+        if own != BOOL and (ends := pick(operand.domain, dtype)):
             first, last = (constant(end, real_dtype(own)) for end in ends)
             low, high = max(low, float(first or 0)), min(high, float(last or 0))
             low, high = (low, high) if low < high else (float(first or 0), float(last or 0))

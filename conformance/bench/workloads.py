@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.spec.dtypes import KINDS, Array, DType, real_dtype
+from conformance.spec.dtypes import BOOL, KINDS, Array, DType, real_dtype
 from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import input_dtypes
@@ -31,7 +31,7 @@ class View:
         parts = 2 if KINDS[self.dtype] == "complex" else 1
         drawn = np.random.default_rng(seed).uniform(*self.values, parts * min(length, _PERIOD))
         if KINDS[self.dtype] not in ("float", "complex"):
-            drawn = drawn > 50 if self.dtype == bool else np.where(np.abs(drawn) < 1, 1, drawn)
+            drawn = drawn > 50 if self.dtype == BOOL else np.where(np.abs(drawn) < 1, 1, drawn)
         return np.resize(drawn.astype(real_dtype(self.dtype)).view(self.dtype), length)
 
     def of(self, buffer: Array) -> Array:

@@ -11,7 +11,7 @@ from conformance.cases.case import Case, Operand, plain_case
 from conformance.cases.elementwise_values import POOLED, ElementwiseValues
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.recipe import Recipe
-from conformance.spec.dtypes import DTYPES, KINDS, DType
+from conformance.spec.dtypes import BOOL, DTYPES, KINDS, DType
 from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import input_dtypes
@@ -170,7 +170,7 @@ class ElementwiseCases:
         dtypes = input_dtypes(self._spec, self._dtype)
         if sum(dtype.itemsize for dtype in dtypes) <= 2:
             every = [
-                np.arange(2 if own == bool else 256**own.itemsize).astype(f"u{own.itemsize}").view(own)
+                np.arange(2 if own == BOOL else 256**own.itemsize).astype(f"u{own.itemsize}").view(own)
                 for own in dtypes
             ]
             yield plain_case(

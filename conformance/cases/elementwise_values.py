@@ -10,7 +10,7 @@ from conformance.cases.layout import PLAIN
 from conformance.cases.numbers import Random
 from conformance.cases.recipe import Recipe
 from conformance.oracle.evaluate import constant
-from conformance.spec.dtypes import KINDS, Array, DType, float_format, integer_range, real_dtype
+from conformance.spec.dtypes import BOOL, KINDS, Array, DType, float_format, integer_range, real_dtype
 from conformance.spec.fields import expand, pick
 from conformance.spec.model import Spec
 from conformance.spec.signature import input_dtypes
@@ -106,7 +106,7 @@ class ElementwiseValues:
         return source[self._random.integers(0, len(source), size)]
 
     def _plain(self, position: int, size: int, dtype: DType) -> Array:
-        if dtype == bool:
+        if dtype == BOOL:
             return numbers.any_bits(self._random, size, dtype)
         is_float = KINDS[dtype] == "float"
         ends = pick(self._spec.inputs[position].domain, self._dtype) or (
@@ -117,9 +117,9 @@ class ElementwiseValues:
         return numbers.cast(self._random.uniform(low / 2, high / 2, size) * 2, dtype)
 
     def _points_of(self, dtype: DType) -> Array:
-        values = [constant(text, dtype) for text in self._spec.points] if dtype != bool else []
+        values = [constant(text, dtype) for text in self._spec.points] if dtype != BOOL else []
         points = np.array([value for value in values if value is not None], dtype)
-        return points if dtype == bool else np.concatenate([points, -points])
+        return points if dtype == BOOL else np.concatenate([points, -points])
 
     def _near(self, position: int, size: int, dtype: DType) -> Array:
         points = self._points[position]
@@ -141,7 +141,7 @@ class ElementwiseValues:
             zero = random.choice([0.0, -0.0], size)
             axes = [numbers.join_parts(*pair, last.dtype) for pair in ((last.real, zero), (zero, last.imag))]
             return [np.choose(random.integers(0, 4, size), [circle, circle - 1, *axes]).astype(last.dtype)]
-        if last.dtype == bool:
+        if last.dtype == BOOL:
             return columns
         whole = (random.integers(-40, 41, size) / random.choice([1, 1, 2], size)).astype(np.float32)
         whole = (

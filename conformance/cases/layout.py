@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformance.spec.dtypes import Array, DType, is_inexact
+from conformance.spec.dtypes import BOOL, Array, DType, is_inexact
 from conformance.spec.families import Shape
 
 GUARD = 64
@@ -111,4 +111,4 @@ def poisoned(shape: Shape, dtype: DType, layout: Layout) -> Placed:
 def _noise(dtype: DType) -> Array:
     count = np.arange(61)
     signed = (101 + count % 23) * np.where(count % 2, -1, 1)
-    return (count % 3 > 0) if dtype == bool else (signed * (7.0 if is_inexact(dtype) else 1)).astype(dtype)
+    return (count % 3 > 0) if dtype == BOOL else (signed * (7.0 if is_inexact(dtype) else 1)).astype(dtype)

@@ -5,7 +5,16 @@ from functools import cache
 
 import numpy as np
 
-from conformance.spec.dtypes import KINDS, Array, DType, bits_of, float_format, integer_range, real_dtype
+from conformance.spec.dtypes import (
+    BOOL,
+    KINDS,
+    Array,
+    DType,
+    bits_of,
+    float_format,
+    integer_range,
+    real_dtype,
+)
 
 Random = np.random.Generator
 
@@ -103,7 +112,7 @@ def specials(dtype: DType) -> Array:
 
 def any_bits(random: Random, size: int, dtype: DType) -> Array:
     """Uniform over bit patterns. NaNs are quiet, since IEEE 754 lets an op treat a signalling one apart."""
-    if dtype == bool:
+    if dtype == BOOL:
         return random.random(size) < 0.5
     return quieted(random.bit_generator.random_raw(-(-size * dtype.itemsize // 8)).view(dtype)[:size])
 
@@ -117,7 +126,7 @@ def quieted(values: Array) -> Array:
 
 def scaled(random: Random, size: int, dtype: DType) -> Array:
     """Of either sign, and even in the logarithm over the magnitudes that programs meet."""
-    if dtype == bool:
+    if dtype == BOOL:
         return any_bits(random, size, dtype)
     if KINDS[dtype] != "float":
         return any_bits(random, size, dtype) >> random.integers(0, 8 * dtype.itemsize, size).astype(dtype)
@@ -128,7 +137,7 @@ def scaled(random: Random, size: int, dtype: DType) -> Array:
 
 def nudged(values: Array, steps: Array) -> Array:
     """So many representable values further from zero."""
-    if values.dtype == bool:
+    if values.dtype == BOOL:
         return values
     moved = (bits_of(values) + steps.astype(bits_of(values).dtype)).view(values.dtype)
     return np.where(moved == moved, moved, values)

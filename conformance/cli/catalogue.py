@@ -9,6 +9,7 @@ from conformance.cli.terminal import say
 from conformance.errors import UsageError
 from conformance.protocol import backend_names
 from conformance.report.op_reference import describe_op, dtype_list
+from conformance.report.tables import details_text
 from conformance.run.plan import make_plan
 from conformance.run.scheduling import default_jobs, executor, stop_workers, worker_for
 from conformance.spec.catalogue import catalogue
@@ -54,7 +55,7 @@ def backends() -> None:
     for name in names:
         try:
             description = worker_for(name, ()).describe()
-            rows.append([name, "yes", terminal.details_text(description.details)])
+            rows.append([name, "yes", details_text(description.details)])
             rows += [[variant, "yes", device] for variant, device in description.variants.items()]
         except UsageError as error:
             rows.append([name, "no", str(error)])

@@ -85,7 +85,7 @@ def check(**given: Any) -> None:
         save_findings(given["store"], run, results)
     except UsageError as error:
         say(f"findings are not kept: {error}", error=True)
-    print_results(results, settings, given["verbose"])
+    _print_results(results, given["verbose"])
     status = terminal.exit_status(results, run.complete) if cells else 0
     if given["write_known"] and run.complete:
         stale = {(result.op, reason) for result in results for reason in result.stale}
@@ -123,10 +123,8 @@ def _rerun_command(result: Result, settings: Settings, large: bool) -> str:
     return shlex.join(words + [word for folder in settings.spec_folders for word in ("--specs", str(folder))])
 
 
-def print_results(results: Sequence[Result], settings: Settings, verbose: bool) -> None:
-    ops = catalogue(*settings.spec_folders)
-    folds = frozenset(result.op for result in results if ops[result.op].family != "elementwise")
-    terminal.print_table(tables.matrix(results, folds - {"min", "max", "cummin", "cummax"}))
+def _print_results(results: Sequence[Result], verbose: bool) -> None:
+    terminal.print_table(tables.matrix(results))
     terminal.print_findings(results, known=verbose)
     say()
     for backend in dict.fromkeys(result.backend for result in results):

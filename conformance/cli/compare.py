@@ -54,7 +54,9 @@ def diff(backends: tuple[str, str], **given: Any) -> None:
             for unit, difference in each_done(pool, run_diff, units):
                 found[unit.cell] = difference
                 advance()
-    compared = [(unit.cell, own) for unit in units if (own := found.get(unit.cell)) and (own.elements or own.example)]
+    compared = [
+        (unit.cell, own) for unit in units if (own := found.get(unit.cell)) and (own.elements or own.example)
+    ]
     if not compared:
         raise UsageError("nothing was compared: the backends share none of these ops and dtypes")
     rows = [

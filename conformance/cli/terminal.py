@@ -15,9 +15,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from tabulate import tabulate
 
-from conformance.report.finding_text import describe_finding
+from conformance.report.finding_text import describe_finding, grouped_findings
 from conformance.report.results import Result, Run
-from conformance.report.tables import Table
+from conformance.report.tables import Table, details_text
 from conformance.run.plan import Plan
 from conformance.run.settings import Settings
 
@@ -49,20 +49,12 @@ def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
 
 
 def print_findings(results: Sequence[Result], *, known: bool = False) -> None:
-    """A finding that recurs in other dtypes is shown once."""
-    groups: dict[tuple[Any, ...], list[tuple[Result, Any]]] = {}
-    for result in sorted(results, key=lambda result: result.dtype not in ("float32", "int32")):
-        for finding in result.findings:
-            if known or finding.known is None:
-                key = (result.backend, result.op, finding.rule, finding.inputs, *finding.needs, finding.known)
-                groups.setdefault(key, []).append((result, finding))
-    order = {result.op: position for position, result in enumerate(results)}
-    for (result, finding), *rest in sorted(groups.values(), key=lambda group: order[group[0][0].op]):
+    for result, finding, others in grouped_findings(results, known=known):
         say("\n" + describe_finding(result, finding))
         if finding.script and finding.replay and finding.replay.startswith("conformance replay"):
             say(f"    script: {shlex.split(finding.replay)[-1].removesuffix('.json')}.py")
-        if rest:
-            say(f"    also in: {', '.join(dict.fromkeys(other.dtype for other, _ in rest))}")
+        if others:
+            say(f"    also in: {', '.join(others)}")
 
 
 def print_plan(plan: Plan) -> None:
@@ -73,10 +65,6 @@ def print_plan(plan: Plan) -> None:
         if survey.description.ignored:
             say(f"{name}: ignored, since they match no op: {', '.join(survey.description.ignored)}")
     say()
-
-
-def details_text(details: Any) -> str:
-    return ", ".join(value if key == "device" else f"{key} {value}" for key, value in details.items())
 
 
 def digest(*things: Any) -> str:

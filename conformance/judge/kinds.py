@@ -4,7 +4,7 @@ import numpy as np
 
 from conformance.oracle.expected import parts_of
 from conformance.oracle.folds import as_lines
-from conformance.spec.dtypes import Array, float_format, integer_range, is_inexact
+from conformance.spec.dtypes import BOOL, Array, float_format, integer_range, is_inexact
 from conformance.spec.families import axes_of
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
@@ -16,7 +16,7 @@ _CODES = {name: np.int8(code) for code, name in enumerate(KINDS)}
 
 def kinds_of(values: Array) -> Array:
     codes = np.zeros(values.size, np.int8)
-    if values.dtype == bool:
+    if values.dtype == BOOL:
         return codes.reshape(values.shape)
     for part in parts_of(values.ravel()).T:
         if is_inexact(part.dtype):

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.cases.layout import POISON
 from conformance.oracle.expected import CONFIRMED, UNIT_IN_DOUBT, Expected, parts_of, ulp_of
-from conformance.spec.dtypes import Array, bits_of, float_format, is_inexact
+from conformance.spec.dtypes import BOOL, Array, bits_of, float_format, is_inexact
 from conformance.spec.model import EXACT
 from conformance.spec.overrides import Rules
 
@@ -98,7 +98,7 @@ def measure(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array]:
             excused[suspects] |= same.all(axis=1)
         broken[
             suspects[
-                (wrong_parts.view(np.uint8) == POISON).all(axis=1) & (got.itemsize > 1 or got.dtype == bool)
+                (wrong_parts.view(np.uint8) == POISON).all(axis=1) & (got.itemsize > 1 or got.dtype == BOOL)
             ]
         ] = UNWRITTEN
     broken[excused], errors[excused] = RIGHT, 0

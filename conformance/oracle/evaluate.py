@@ -82,7 +82,9 @@ def _audit(screened: Array, confirmed: Array, inputs: list[Array]) -> None:
     differ = (bits_of(first) != bits_of(second)) & (first == first) & np.isfinite(confirmed["limit"])
     if (differ & np.isfinite(screened["limit"]) & confirmed["signed"][:, 0]).any():
         where = ", ".join(str(array[differ]) for array in inputs)
-        raise RuntimeError(f"at {where} the float64 screen gave {first[differ]}, but MPFR gave {second[differ]}")
+        raise RuntimeError(
+            f"at {where} the float64 screen gave {first[differ]}, but MPFR gave {second[differ]}"
+        )
 
 
 def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: int) -> tuple[Array, Array]:

@@ -128,6 +128,8 @@ class Expected:
 
 
 class Oracle(ABC):
+    allows_any_order = False
+
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
 

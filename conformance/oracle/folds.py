@@ -64,6 +64,7 @@ class FoldOracle(Oracle):
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
         self._fold, self._scan = fold_of(rules), rules.spec.family == "scan"
+        self.allows_any_order = self._fold in BOUNDED_FOLDS and is_inexact(rules.dtype)
 
     def expect(self, inputs: Sequence[Array], signature: Signature, *, exact: bool = False) -> list[Expected]:
         x, params, dtype = inputs[0], signature.params, signature.result_dtype
@@ -79,7 +80,7 @@ class FoldOracle(Oracle):
         if not params.get("inclusive", True):
             lines = np.hstack([np.full((len(lines), 1), self._identity(x.dtype), x.dtype), lines[:, :-1]])
         lines = np.ascontiguousarray(lines)
-        if self._fold in BOUNDED_FOLDS and is_inexact(x.dtype):
+        if self.allows_any_order:
             rows = self._bounded(lines, params, dtype)
             if exact:
                 rows["wanted"] = exact_fold(self._fold, lines, self._scan, params)

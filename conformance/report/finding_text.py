@@ -1,5 +1,7 @@
 """A finding as plain text, for terminals, test failures and reports."""
 
+from collections.abc import Sequence
+
 from conformance.report.results import Finding, Result
 
 
@@ -25,3 +27,20 @@ def describe_finding(result: Result, finding: Finding) -> str:
 
 def describe_result(result: Result) -> str:
     return "\n\n".join(describe_finding(result, finding) for finding in result.findings if not finding.known)
+
+
+def grouped_findings(results: Sequence[Result], *, known: bool) -> list[tuple[Result, Finding, list[str]]]:
+    """Each finding once, in the commonest dtype that has it, with the other dtypes in which it recurs."""
+    groups: dict[tuple[str | None, ...], list[tuple[Result, Finding]]] = {}
+    for result in results:
+        for finding in result.findings:
+            if known or finding.known is None:
+                key = (result.backend, result.op, finding.rule, finding.inputs, finding.known, *finding.needs)
+                groups.setdefault(key, []).append((result, finding))
+    shown = []
+    for members in groups.values():
+        result, finding = min(members, key=lambda member: member[0].dtype not in ("float32", "int32"))
+        shown.append(
+            (result, finding, list(dict.fromkeys(r.dtype for r, _ in members if r.dtype != result.dtype)))
+        )
+    return shown

@@ -72,6 +72,8 @@ class Result(Stored):
     status: Status
     max_ulp: float | None = None
     bound: float | None = None
+    any_order: bool = False
+    """The error of any order of accumulation, computed from the input, is allowed besides the bound."""
     cases: int = 0
     elements: int = 0
     findings: list[Finding] = Field(default_factory=list)

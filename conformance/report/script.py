@@ -11,7 +11,7 @@ from conformance.cases.layout import PLAIN, Placed
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle.expected import parts_of
 from conformance.report.stored_case import packed
-from conformance.spec.dtypes import BFLOAT16, KINDS, Array, DType, bits_of, is_inexact
+from conformance.spec.dtypes import BFLOAT16, BOOL, KINDS, Array, DType, bits_of, is_inexact
 from conformance.spec.model import EXACT
 
 _MOST_LISTED = 64
@@ -138,7 +138,7 @@ def _array(values: Array) -> str:
 
 
 def _dtype(dtype: DType) -> str:
-    return "ml_dtypes.bfloat16" if dtype == BFLOAT16 else "np.bool_" if dtype == bool else f"np.{dtype.name}"
+    return "ml_dtypes.bfloat16" if dtype == BFLOAT16 else "np.bool_" if dtype == BOOL else f"np.{dtype.name}"
 
 
 def _number(value: Any) -> str:

@@ -1,13 +1,17 @@
 """Results as rows and columns, which the terminal and the Markdown report share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from conformance.report.results import Result, Timing
 from conformance.spec.model import EXACT
 
 Table = tuple[list[str], list[list[str]]]
 SEVERITY = ("crash", "timeout", "fail", "known", "pass", "unsupported")
+
+
+def details_text(details: Mapping[str, str]) -> str:
+    return ", ".join(value if key == "device" else f"{key} {value}" for key, value in details.items())
 
 
 def ulp_text(error: float | None) -> str:
@@ -22,7 +26,7 @@ def worst_of(results: Iterable[Result]) -> Result:
     return min(results, key=lambda result: (SEVERITY.index(result.status), -(result.max_ulp or 0)))
 
 
-def matrix(results: Sequence[Result], folds: frozenset[str] = frozenset()) -> Table:
+def matrix(results: Sequence[Result]) -> Table:
     """Op × backend. Dtypes share a row where they have the same bound and the same status on every backend."""
     backends = list(dict.fromkeys(result.backend for result in results))
     cells: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
@@ -32,7 +36,7 @@ def matrix(results: Sequence[Result], folds: frozenset[str] = frozenset()) -> Ta
     for (op, dtype), own in cells.items():
         bounds = [result.bound for result in own.values() if result.status != "unsupported"]
         bound = bound_text(bounds[0]) if bounds else ""
-        if op in folds and bounds and bounds[0] is not None:
+        if bounds and any(result.any_order for result in own.values()):
             bound = f"{bounds[0]:g} + order"
         apart = dtype if bound not in ("exact", "") else ""
         groups[op, bound, apart, *(own[name].status if name in own else "" for name in backends)].append(own)

@@ -63,7 +63,7 @@ def one_element(case: Case, index: Shape) -> Case:
 def with_ordinary_values(case: Case) -> Case:
     def ordinary(turn: int, x: Operand) -> Operand:
         values = (np.arange(x.drawn.size) * 3 + turn) % 7 + 1
-        values = values % 2 if x.drawn.dtype == bool else values
+        values = values % 2 if x.drawn.dtype == BOOL else values
         return replace(x, drawn=values.astype(x.drawn.dtype).reshape(x.drawn.shape))
 
     return replace(case, operands=tuple(ordinary(turn, x) for turn, x in enumerate(case.operands)))

@@ -1,0 +1,48 @@
+"""`conformance report`."""
+
+from pathlib import Path
+
+import click
+
+from conformance.cli import options
+from conformance.cli.terminal import say
+from conformance.errors import UsageError
+from conformance.report.files import check_writable, write_text
+from conformance.report.formats import as_csv, as_junit, as_markdown
+from conformance.report.page import as_html
+from conformance.report.results import Results
+
+_WRITERS = {"markdown": as_markdown, "csv": as_csv, "junit": as_junit, "html": as_html}
+_SUFFIXES = {".md": "markdown", ".csv": "csv", ".xml": "junit", ".html": "html", ".htm": "html"}
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=options.FILE, metavar="RESULTS...")
+@options.output("--markdown", help="Write Markdown here.")
+@options.output("--csv", help="Write CSV here.")
+@options.output("--junit", help="Write JUnit XML here.")
+@options.output("--html", help="Write one self-contained page here.")
+@options.output(
+    "--output", "-o", multiple=True, help="Write the format that its suffix names: .md, .csv, .xml or .html."
+)
+def report(files: tuple[Path, ...], output: tuple[Path, ...], **targets: Path | None) -> None:
+    """Write reports from results files. With no output named, print Markdown.
+
+    \b
+    conformance report check.json sweep.json speed.json --html report.html
+    conformance report check.json --junit junit.xml --csv results.csv
+    """
+    wanted = [(name, path) for name, path in targets.items() if path]
+    for path in output:
+        if path.suffix.lower() not in _SUFFIXES:
+            raise UsageError(f"{path}: the suffix must be one of {', '.join(_SUFFIXES)}")
+        wanted.append((_SUFFIXES[path.suffix.lower()], path))
+    for _, path in wanted:
+        check_writable(path)
+        if path.resolve() in [file.resolve() for file in files]:
+            raise UsageError(f"{path}: the report would replace its own results")
+    runs = [Results.read(file) for file in files]
+    for name, path in wanted:
+        write_text(path, _WRITERS[name](runs))
+    if not wanted:
+        say(as_markdown(runs).rstrip("\n"))

@@ -1,0 +1,68 @@
+"""Stored results as one HTML page that needs no other file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from conformance.report import plots, tables
+from conformance.report.finding_text import describe_finding, grouped_findings
+from conformance.report.formats import run_facts
+from conformance.report.results import Result, Results
+from conformance.spec.dtypes import DTYPES
+
+_SHORT = {"float": "f", "bfloat": "bf", "int": "i", "uint": "u", "complex": "c"}
+
+
+def _short(dtype: str) -> str:
+    kind = dtype.rstrip("0123456789")
+    return _SHORT.get(kind, kind) + dtype[len(kind) :]
+
+
+def as_html(runs: Sequence[Results]) -> str:
+    results = [result for stored in runs for result in stored.results]
+    timings = [timing for stored in runs for timing in stored.timings]
+    checked = [result for result in results if not result.sweep]
+    matrix: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in checked:
+        matrix[result.op][result.backend].append(result)
+    speeds: dict[tuple[str, str, str], list[Any]] = defaultdict(list)
+    for timing in timings:
+        speeds[timing.op, timing.dtype, timing.case].append(timing)
+    findings = grouped_findings(results, known=True)
+    anchors: dict[tuple[str, str, str], int] = {}
+    for number, (result, _, others) in enumerate(findings):
+        for dtype in (result.dtype, *others):
+            anchors.setdefault((result.backend, result.op, dtype), number)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        ulp=tables.ulp_text, bound=tables.bound_text, duration=tables.duration_text, short=_short
+    )
+    present = {item.dtype for item in (*results, *timings)}
+    return environment.get_template("page.html").render(
+        runs=[(stored.run.kind, run_facts(stored.run)) for stored in runs],
+        counts=Counter(result.status for result in results),
+        tally=tables.tally(results) if results else "",
+        backends=list(dict.fromkeys(item.backend for item in (*results, *timings))),
+        columns=list(dict.fromkeys(result.backend for result in checked)),
+        dtypes=[name for name in DTYPES if name in present],
+        matrix=matrix,
+        anchors=anchors,
+        findings=[
+            (result, finding, others, describe_finding(result, finding))
+            for result, finding, others in findings
+        ],
+        differences=dict.fromkeys((result.backend, text) for result in results for text in result.dialect),
+        sweeps=tables.sweep_table(results),
+        error_plots=plots.error_plots(results),
+        tradeoff_plots=plots.tradeoff_plots(timings),
+        speeds=speeds,
+        frame=plots,
+    )

@@ -1,0 +1,66 @@
+"""Runs one specimen under the harness, and under the test that people usually write."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conformance.cases.case import plain_case
+from conformance.judge.verdict import Trial
+from conformance.oracle import oracle_for
+from conformance.report.results import Result
+from conformance.run.cell import check_cell
+from conformance.run.host import Caller, Host
+from conformance.run.settings import Settings
+from conformance.run.worker import Worker
+from conformance.selftest.registry import PREFIX, Specimen, specimens
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import BOOL, DTYPES, float_format, is_inexact
+from conformance.spec.overrides import rules_for
+from conformance.spec.signature import input_dtypes
+
+_TIMEOUT = 3.0
+
+
+@dataclass(frozen=True)
+class Measured:
+    result: Result
+    allclose_fails: bool
+
+
+def measure(unit: tuple[str, int, bool]) -> Measured:
+    """The unit is a specimen's name, a seed, and whether to be quick."""
+    name, seed, quick = unit
+    specimen, ops = specimens()[name], catalogue()
+    caller: Caller = Worker(PREFIX + name) if specimen.deadly else Host(specimen.backend(ops), ops)
+    try:
+        (result,) = check_cell(
+            {name: caller}, ops[specimen.op], DTYPES[specimen.dtype], Settings(seed, quick, timeout=_TIMEOUT)
+        )
+        with np.errstate(all="ignore"):
+            return Measured(result, _allclose_fails(specimen, caller, seed))
+    finally:
+        caller.restart()
+
+
+def _allclose_fails(specimen: Specimen, caller: Caller, seed: int) -> bool:
+    """One call on 32×64 contiguous normals (integers: 1 to 99), with default parameters and the usual tolerances."""
+    spec, dtype, random = catalogue()[specimen.op], DTYPES[specimen.dtype], np.random.default_rng(seed)
+    arrays = [
+        (
+            random.standard_normal((32, 64))
+            if is_inexact(own)
+            else random.integers(own != BOOL, 100 if own != BOOL else 2, (32, 64))
+        ).astype(own)
+        for own in input_dtypes(spec, dtype)
+    ]
+    params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
+    trial = Trial(plain_case(*arrays, **params), oracle_for(rules_for(spec, dtype)))
+    outcome = caller.call([trial.job], _TIMEOUT)[0]
+    tolerance = 1e-2 if is_inexact(dtype) and float_format(dtype).precision < 24 else 1e-5
+    return bool(outcome.failure) or not all(
+        got.size == expected.wanted.size
+        and np.allclose(
+            got.ravel().astype(complex), expected.wanted.astype(complex), tolerance, tolerance, equal_nan=True
+        )
+        for got, expected in zip(outcome.outputs, trial.expected, strict=True)
+    )

@@ -1,0 +1,56 @@
+"""The kernels of the self-test."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from conformance.spec.catalogue import Catalogue
+from conformance.user_kernels import UserKernels
+
+Kernel = Callable[..., Any]
+PREFIX = "selftest:"
+"""With a specimen's name after it, this names a backend."""
+
+
+@dataclass(frozen=True)
+class Specimen:
+    name: str
+    op: str
+    dtype: str
+    fault: str | None
+    """The kind of fault, or None if the kernel is correct."""
+    kernel: Kernel
+
+    @property
+    def deadly(self) -> bool:
+        return self.fault in ("crash", "hang")
+
+    def backend(self, catalogue: Catalogue) -> UserKernels:
+        return UserKernels({self.op: self.kernel}, catalogue)
+
+
+_specimens: dict[str, Specimen] = {}
+
+
+def faulty(fault: str | None, op: str, dtype: str = "float32") -> Callable[[Kernel], Kernel]:
+    def register(kernel: Kernel) -> Kernel:
+        assert kernel.__name__ not in _specimens, f"two specimens are named {kernel.__name__}"
+        _specimens[kernel.__name__] = Specimen(kernel.__name__, op, dtype, fault, kernel)
+        return kernel
+
+    return register
+
+
+def correct(op: str, dtype: str = "float32") -> Callable[[Kernel], Kernel]:
+    return faulty(None, op, dtype)
+
+
+@cache
+def specimens() -> dict[str, Specimen]:
+    package = importlib.import_module("conformance.selftest.kernels")
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{package.__name__}.{module.name}")
+    return dict(sorted(_specimens.items()))
