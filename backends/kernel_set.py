@@ -158,7 +158,7 @@ class KernelSet(ABC, Generic[Native]):
         for x in operands:
             if type(x) is not self.array_type or self._accept(x) is not x:
                 return None
-            key += x.dtype, x.shape, x.strides
+            key += _geometry(x)
         return tuple(key)
 
     def _shortcut(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any]) -> Callable[..., Any]:
@@ -193,7 +193,7 @@ class KernelSet(ABC, Generic[Native]):
             call.spec,
             call.signature.dtype,
             repr(call.signature.params),
-            *[x if x is None else (x.dtype, x.shape, x.strides) for x in arrays],
+            *[x if x is None else _geometry(x) for x in arrays],
         )
         if (run := self._prepared.get(key)) is None:
             if len(self._prepared) >= _MOST_REMEMBERED:
@@ -265,6 +265,10 @@ class KernelSet(ABC, Generic[Native]):
             self.astype(source, dtype=target.dtype, out=target)
         else:
             np.copyto(target, self.to_numpy(source), casting="unsafe")
+
+
+def _geometry(array: Any) -> tuple[DType, Shape, Shape]:
+    return array.dtype, array.shape, array.strides
 
 
 def _order(shape: Shape, inputs: Sequence[Any]) -> Shape | None:

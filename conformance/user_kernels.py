@@ -77,7 +77,7 @@ class UserKernels:
         module, location = import_kernels(path_or_module)
         names = getattr(module, "__all__", None) or [name for name in vars(module) if name[0] != "_"]
         public = {name: getattr(module, name, None) for name in names if name != DECLARATION}
-        functions = {name: value for name, value in public.items() if _could_be_kernel(value)}
+        functions: dict[str, Any] = {name: value for name, value in public.items() if _could_be_kernel(value)}
         try:
             kernels = cls(functions, catalogue, vars(module).get(DECLARATION))
         except UsageError as error:

@@ -5,7 +5,7 @@ or pieces of one line that are merged at the end.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from llvmlite import ir
@@ -148,17 +148,16 @@ class _FoldEmitter:
         return self._fold.combine(first, second, self._scalars)
 
     def _absorb(self, vector: ir.Value) -> None:
-        partial = self._builder.icmp_unsigned(
+        part_full = self._builder.icmp_unsigned(
             "<", self._builder.sub(self._valid, I64(1)), I64(self._lanes.width - 1)
         )
-        with self._builder.if_else(partial) as branches:
+        with self._builder.if_else(part_full) as branches:
             for branch, masked in zip(branches, (True, False), strict=True):
                 with branch:
-                    self._over_rows(
-                        lambda state, row, vector, masked=masked: self._combine(
-                            state, self._lifted(row, vector, masked=masked)
-                        )
-                    )(vector)  # type: ignore[misc]
+                    self._over_rows(partial(self._absorb_row, masked=masked))(vector)
+
+    def _absorb_row(self, state: State, row: ir.Value, vector: ir.Value, *, masked: bool) -> State:
+        return self._combine(state, self._lifted(row, vector, masked=masked))
 
     def _shuffled(self, first: State, second: State, order: list[int]) -> State:
         return tuple(self._lanes.shuffle(a, b, order) for a, b in zip(first, second, strict=True))

@@ -38,7 +38,8 @@ class DeviceArray:
         low, high = extent(array.shape, array.strides)
         if high - low >= 2 * array.nbytes:
             return cls.upload(device, array.copy())
-        forward = array[(*(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides), ...)]
+        backwards = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
+        forward = np.flip(array, backwards) if backwards else array
         span = as_strided(
             forward.view(f"V{array.itemsize}"), ((high - low) // array.itemsize + 1,), (array.itemsize,)
         )

@@ -29,7 +29,7 @@ os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 def list_devices() -> dict[str, Any]:
     """By `<platform>.<device>`."""
-    devices = {}
+    devices: dict[str, Any] = {}
     with suppress(cl.Error):
         for p, platform in enumerate(cl.get_platforms()):
             with suppress(cl.Error):

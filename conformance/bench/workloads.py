@@ -29,7 +29,7 @@ class View:
         """Past a million elements it repeats, so that a large one is quick to make."""
         length = 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
         parts = 2 if KINDS[self.dtype] == "complex" else 1
-        drawn = np.random.default_rng(seed).uniform(*self.values, parts * min(length, _PERIOD))
+        drawn: Array = np.random.default_rng(seed).uniform(*self.values, parts * min(length, _PERIOD))
         if KINDS[self.dtype] not in ("float", "complex"):
             drawn = drawn > 50 if self.dtype == BOOL else np.where(np.abs(drawn) < 1, 1, drawn)
         return np.resize(drawn.astype(real_dtype(self.dtype)).view(self.dtype), length)

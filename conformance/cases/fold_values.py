@@ -21,9 +21,10 @@ class FoldValues:
     def __init__(self, spec: Spec, dtype: DType, random: numbers.Random, fold: str) -> None:
         self._spec, self._dtype, self._random, self._fold = spec, dtype, random, fold
         self._part = real_dtype(dtype)
-        self._low, self._high = (
+        ends: tuple[float, float] = (
             (-float_format(dtype).max, float_format(dtype).max) if is_inexact(dtype) else integer_range(dtype)
         )
+        self._low, self._high = ends
 
     def fill(self, recipe: Recipe) -> list[Array]:
         shape = recipe.shapes[0]

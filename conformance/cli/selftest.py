@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -66,7 +67,7 @@ def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, json_file: Path 
         if own
     ]
     terminal.print_table((["kind of fault", "kernels", "failed by conformance", "failed by allclose"], table))
-    mistakes = [row for row in rows if row["harness"] != BOOL(row["fault"])]
+    mistakes = [row for row in rows if row["harness"] != bool(row["fault"])]
     for row in mistakes:
         say(f"{'missed' if row['fault'] else 'blamed'}: {row['kernel']}")
         terminal.print_findings([run.result for run in measured[str(row["kernel"])] if not row["fault"]])
@@ -78,6 +79,6 @@ def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, json_file: Path 
     raise SystemExit(int(bool(mistakes)))
 
 
-def _share(rows: list[dict[str, object]], judge: str) -> str:
+def _share(rows: list[dict[str, Any]], judge: str) -> str:
     count = sum(bool(row[judge]) for row in rows)
     return f"{count} ({count / len(rows):.0%})"

@@ -92,7 +92,7 @@ def _prod(lines: Lines) -> Bounded:
     if np.iscomplexobj(x):
         roundings, open_ended = 3 * lines.total(x != 1), lines.fold(np.logical_or, ~np.isfinite(x))
     else:
-        roundings, open_ended = lines.total(mantissa != 0.5) - 1, False
+        roundings, open_ended = lines.total(mantissa != 0.5) - 1, np.zeros(1, bool)
     value = lines.fold(np.multiply, x)
     escapes = (highest > np.log2(form.max) - 1) | (lowest < np.log2(form.tiny) + 1)
     undefined = (escapes & ~lines.fold(np.logical_or, np.isnan(x))) | open_ended

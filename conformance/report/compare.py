@@ -19,7 +19,7 @@ class Change(NamedTuple):
 
 def changes(old: Results, new: Results) -> list[Change]:
     """If each run has just one backend, they are compared whatever their names."""
-    single = all(len({item.backend for item in (*run.results, *run.timings)}) == 1 for run in (old, new))
+    single = all(len({item.backend for item in run.records}) == 1 for run in (old, new))
 
     def label(item: Result | Timing) -> str:
         return " ".join(

@@ -24,6 +24,7 @@ def _short(dtype: str) -> str:
 def as_html(runs: Sequence[Results]) -> str:
     results = [result for stored in runs for result in stored.results]
     timings = [timing for stored in runs for timing in stored.timings]
+    records = [record for stored in runs for record in stored.records]
     checked = [result for result in results if not result.sweep]
     matrix: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in checked:
@@ -45,12 +46,12 @@ def as_html(runs: Sequence[Results]) -> str:
     environment.filters.update(
         ulp=tables.ulp_text, bound=tables.bound_text, duration=tables.duration_text, short=_short
     )
-    present = {item.dtype for item in (*results, *timings)}
+    present = {item.dtype for item in records}
     return environment.get_template("page.html").render(
         runs=[(stored.run.kind, run_facts(stored.run)) for stored in runs],
         counts=Counter(result.status for result in results),
         tally=tables.tally(results) if results else "",
-        backends=list(dict.fromkeys(item.backend for item in (*results, *timings))),
+        backends=list(dict.fromkeys(item.backend for item in records)),
         columns=list(dict.fromkeys(result.backend for result in checked)),
         dtypes=[name for name in DTYPES if name in present],
         matrix=matrix,

@@ -149,6 +149,10 @@ class Results(Stored):
     results: list[Result]
     timings: list[Timing] = Field(default_factory=list)
 
+    @property
+    def records(self) -> list[Result | Timing]:
+        return [*self.results, *self.timings]
+
     def write(self, path: Path) -> None:
         write_text(path, json.dumps(self.model_dump(mode="json"), indent=1, allow_nan=False) + "\n")
 

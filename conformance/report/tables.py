@@ -58,46 +58,34 @@ def _cell_text(result: Result | None) -> str:
 
 
 def tally(results: Sequence[Result]) -> str:
-    counts = Counter(result.status for result in results)
+    counts: Counter[str] = Counter(result.status for result in results)
     statuses = ", ".join(
         f"{counts[status]} {status}"
         for status in ("pass", "known", *SEVERITY[:3], "unsupported")
         if counts[status]
-    )  # type: ignore[index]
+    )
     return f"{statuses or 'no results'}; {sum(r.cases for r in results):,} cases, {sum(r.elements for r in results):,} elements"
 
 
 def sweep_table(results: Sequence[Result]) -> Table:
-    headers = [
-        "op",
-        "dtype",
-        "backend",
-        "status",
-        "inputs",
-        "max ULP",
-        "bound",
-        "worst input",
-        "misrounded",
-        "over bound",
-        "special",
-    ]
-    return headers, [
-        [
-            r.op,
-            r.dtype,
-            r.backend,
-            r.status,
-            f"{r.elements:,}",
-            "" if r.max_ulp is None else f"{r.max_ulp:.4f}" if r.max_ulp < 1e4 else f"{r.max_ulp:.4g}",
-            bound_text(r.bound),
-        ]
-        + [
-            ", ".join(s.worst_input),
-            *(f"{count:,}" for count in (s.incorrectly_rounded, s.over_bound, s.special_mismatches)),
-        ]
-        for r in results
-        if (s := r.sweep)
-    ]
+    headers = ["op", "dtype", "backend", "status", "inputs", "max ULP", "bound", "worst input"]
+    rows = []
+    for result in results:
+        if sweep := result.sweep:
+            error = format(result.max_ulp or 0, ".4f" if (result.max_ulp or 0) < 1e4 else ".4g")
+            counts = (sweep.incorrectly_rounded, sweep.over_bound, sweep.special_mismatches)
+            figures = [f"{result.elements:,}", error, bound_text(result.bound), ", ".join(sweep.worst_input)]
+            rows.append(
+                [
+                    result.op,
+                    result.dtype,
+                    result.backend,
+                    result.status,
+                    *figures,
+                    *map("{:,}".format, counts),
+                ]
+            )
+    return [*headers, "misrounded", "over bound", "special"], rows
 
 
 def histogram_table(result: Result) -> Table:

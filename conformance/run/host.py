@@ -67,7 +67,7 @@ class Host:
 
     def describe(self) -> Description:
         ignored = tuple(vars(self.backend).get("ignored", ()))
-        variants = getattr(type(self.backend), "variants", dict)()
+        variants: Mapping[str, str] = getattr(type(self.backend), "variants", dict)()
         return Description(dict(self.backend.describe()), self.backend.dialect, ignored, variants)
 
     def support(self, op: str) -> Support | None:

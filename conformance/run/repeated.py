@@ -20,7 +20,7 @@ class RepeatedJob(NamedTuple):
     rows: Sequence[Array]
     """One row of each operand."""
     params: Params
-    count: int
+    repeats: int
     reverse: bool
     """The first operand's rows are walked backwards, so that the layout is not one contiguous run."""
 
@@ -38,18 +38,18 @@ def perform_repeated(host: Host, job: RepeatedJob) -> list[Outcome]:
 def _telling_rows(backend: Backend, kernel: Any, job: RepeatedJob) -> list[Outcome]:
     operands = []
     for position, row in enumerate(job.rows):
-        buffer, backwards = backend.asarray(np.tile(row.ravel(), job.count)), job.reverse and not position
-        strides, offset = ((-row.size, 1), (job.count - 1) * row.size) if backwards else ((row.size, 1), 0)
-        operands.append(backend.as_strided(buffer, (job.count, row.size), strides, offset))
+        buffer, backwards = backend.asarray(np.tile(row.ravel(), job.repeats)), job.reverse and not position
+        strides, offset = ((-row.size, 1), (job.repeats - 1) * row.size) if backwards else ((row.size, 1), 0)
+        operands.append(backend.as_strided(buffer, (job.repeats, row.size), strides, offset))
     with np.errstate(all="ignore"):
         result = kernel(*operands, **job.params)
     outputs = [backend.to_numpy(output) for output in (result if isinstance(result, tuple) else [result])]
-    if any(output.shape[:1] != (job.count,) for output in outputs):
+    if any(output.shape[:1] != (job.repeats,) for output in outputs):
         return [Outcome(failure="result", detail=f"the result has shape {outputs[0].shape}")]
-    picked = {0, job.count - 1}
+    picked = {0, job.repeats - 1}
     for output in outputs:
         first = output[:1].tobytes() * _ROWS_AT_ONCE
-        for start in range(0, job.count, _ROWS_AT_ONCE):
+        for start in range(0, job.repeats, _ROWS_AT_ONCE):
             block = output[start : start + _ROWS_AT_ONCE]
             if len(picked) < _MOST_ROWS and not first.startswith(block.tobytes()):
                 picked.add(

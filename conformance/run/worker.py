@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from multiprocessing.util import Finalize
@@ -189,11 +190,8 @@ def _serve(pipe: Connection, environment: dict[str, str]) -> None:
         while True:
             method, *arguments = pipe.recv()
             os.ftruncate(log, os.lseek(log, 0, os.SEEK_SET))
-            pipe.send(
-                _call_each(host, jobs, outcomes, *arguments)
-                if method == "call"
-                else getattr(host, method)(*arguments)
-            )
+            answer = partial(_call_each, host, jobs, outcomes) if method == "call" else getattr(host, method)
+            pipe.send(answer(*arguments))
 
 
 def _call_each(host: Host, jobs: int, outcomes: int, count: int, timeout: float) -> None:

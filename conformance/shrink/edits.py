@@ -7,6 +7,7 @@ import numpy as np
 
 from conformance.cases.case import Case, Operand
 from conformance.cases.layout import PLAIN, Layout
+from conformance.spec.dtypes import BOOL
 from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 

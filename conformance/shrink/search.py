@@ -32,9 +32,12 @@ class Shrinker:
         """`suspect` is the element to try first, for a fault that names none."""
         if self.case.signature(self._spec) is None:
             return
-        if self._spec.family == "elementwise" and self.case.size:
-            if self.case.size > 1 or self.case.traits:
-                self._attempt([edits.one_element(self.case, suspect or self._focus())])
+        if (
+            self._spec.family == "elementwise"
+            and (prod(edits.span(self.case)) > 1 or "scalar" in self.case.traits)
+            and "empty" not in self.case.traits
+        ):
+            self._attempt([edits.one_element(self.case, suspect or self._focus())])
         before = None
         while before is not self.case and self.finished:
             before = self.case

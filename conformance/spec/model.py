@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from conformance.spec.dtypes import BOOL, DTYPES, DType, is_inexact
+from conformance.spec.dtypes import DTYPES, DType, is_inexact
 from conformance.spec.families import FAMILIES
 from conformance.spec.fields import (
     DTypeName,
@@ -76,7 +76,7 @@ class EdgeCase(Record):
 
     @model_validator(mode="after")
     def _check_form(self) -> "EdgeCase":
-        if bool(self.at) == BOOL(self.when):
+        if bool(self.at) == bool(self.when):
             raise ValueError("an edge case has either `at` or `when`")
         outcomes = (self.gives, self.one_of, self.undefined, self.any_sign, self.bound)
         if sum(map(bool, outcomes)) != 1:

@@ -54,7 +54,7 @@ def bind(spec: Spec, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Seq
 
 def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:
     """Check a call on arrays (anything with a shape and a dtype) and Python scalars. Raises as NumPy would."""
-    described = tuple(
+    described: Any = tuple(
         [(type(x), ()) if x is None or type(x) in PYTHON_SCALARS else (x.dtype, x.shape) for x in operands]
     )
     accepted = tuple([(name, _accept(spec, name, value)) for name, value in params.items()])

@@ -120,7 +120,7 @@ def _truth(program: Program, arity: int) -> Callable[..., None]:
     }
     # The source holds only primitives' names and numbers, never a spec's own text.
     exec("\n".join([*lines, f"        out[i] = v{len(program.steps) - 1}"]), namespace)
-    return numba.njit(namespace["truth"], error_model="numpy")  # type: ignore[call-overload]
+    return numba.njit(namespace["truth"], error_model="numpy")
 
 
 @numba.njit(error_model="numpy")

@@ -27,7 +27,7 @@ class _Steps:
         if isinstance(node, Name):
             step = ("input", (self.inputs.index(node.name),))
         elif isinstance(node, Number):
-            step = ("number", (float(min(node.value, 2**1023)),))
+            step = ("number", (float(node.value) if node.value < 2**1023 else math.inf,))
         else:
             assert isinstance(node, Apply)
             arguments = tuple(map(self.add, node.arguments))
@@ -45,7 +45,7 @@ def program_for(rules: Rules, params: Params, result: DType) -> Program | None:
         KINDS[dtype] == "float" and dtype.itemsize <= 4
         for dtype in (*dtypes, FLOAT32 if result == BOOL else result)
     )
-    if conditional or not floats or len(spec.outputs) > 1 or pick(spec.error_scale, rules.dtype):
+    if conditional or not floats or len(spec.outputs) > 1 or spec.error_scale:
         return None
     builder = _Steps(tuple(operand.name for operand in spec.inputs), [])
     formula = expand((pick(spec.reference, rules.dtype) or ("",))[0], rules.dtype, builder.inputs, params)

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def describe() -> dict[str, str]:
-    return {"device": "cpu" if mx.default_device() == mx.cpu else "gpu", "mlx": mx.__version__}  # type: ignore
+    return {"device": "cpu" if mx.default_device() == mx.cpu else "gpu", "mlx": mx.__version__}
 
 
 def mlx_dtype(dtype: Any) -> Any:

@@ -13,7 +13,7 @@ from conformance.selftest.registry import faulty
 
 @faulty("accuracy", "exp")
 def exp_by_rounded_exp2(x: A) -> A:
-    return wide(np.exp2, x * F32(np.log2(np.e)))
+    return wide(np.exp2, x * F32(1 / np.log(2)))
 
 
 @faulty("accuracy", "expm1")
