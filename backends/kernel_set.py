@@ -210,11 +210,11 @@ class KernelSet(ABC, Generic[Native]):
     def _call(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any], out: Any) -> Any:
         operands = [self._accept(operand) for operand in operands]
         signature = self._resolve(spec, operands, params)
-        targets = None if out is None else check_out(spec, signature, out, self.array_type)
+        targets = None if out is None else check_out(spec, signature, self._adopt(out), self.array_type)
         inputs = [self._native(x, dtype) for x, dtype in zip(operands, signature.input_dtypes, strict=True)]
         if targets is not None:
             self._call_into(spec, signature, inputs, targets)
-            return targets[0] if len(targets) == 1 else targets
+            return out[0] if isinstance(out, tuple) and len(out) == 1 else out
         outputs: list[Any] = [
             self._new_output(spec, signature, inputs, signature.shape) for _ in spec.outputs
         ]
@@ -223,6 +223,10 @@ class KernelSet(ABC, Generic[Native]):
         if self.array_type is not np.ndarray and not any(isinstance(x, self.array_type) for x in operands):
             outputs = [self.to_numpy(output) for output in outputs]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _adopt(self, operand: Any) -> Any:
+        """An argument as this set's arrays, where it is another library's view of the same device."""
+        return operand
 
     def _native(self, operand: Any, dtype: DType) -> Any:
         if operand is None or isinstance(operand, self.array_type):

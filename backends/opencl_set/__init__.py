@@ -86,6 +86,11 @@ class OpenCLSet(KernelSet[DeviceArray]):
         self._device.queue.finish()
 
     def _accept(self, operand: Any) -> Any:
+        return super()._accept(self._adopt(operand))
+
+    def _adopt(self, operand: Any) -> Any:
+        if isinstance(operand, tuple):
+            return tuple(map(self._adopt, operand))
         if isinstance(operand, DeviceArray) and operand.device is not self._device:
             raise ValueError("the array belongs to another OpenCL set: move it with to_numpy and asarray")
         if "pyopencl.array" in sys.modules and isinstance(operand, sys.modules["pyopencl.array"].Array):
@@ -100,7 +105,7 @@ class OpenCLSet(KernelSet[DeviceArray]):
                 operand.offset,
                 as_dtype(operand.dtype),
             )
-        return super()._accept(operand)
+        return operand
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
         return [

@@ -1,11 +1,13 @@
 """Replacements for the builtins that a driver gets wrong."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from backends.expressions.real_ops import copysign
 from backends.expressions.values import Value, where
 from backends.opencl_set.source import Source
+from conformance.spec.dtypes import FLOAT64
 
 Builtin = Callable[..., Value]
 
@@ -25,7 +27,25 @@ def _tanh(x: Value) -> Value:
     return where(abs(x) > 20, copysign(x.like(1), x), _trace(x).builtin("tanh", x))
 
 
-_POCL: dict[str, Any] = {**{name: _circular(name) for name in ("sin", "cos", "tan")}, "tanh": _tanh}
+def _growing(name: str) -> Builtin:
+    """PoCL 3.0's float64 versions overflow a little early."""
+
+    def function(x: Value) -> Value:
+        usual = _trace(x).builtin(name, x)
+        if x.dtype != FLOAT64:
+            return usual
+        size, factor = (x, math.exp(2)) if name == "exp" else (abs(x), math.exp(2) / 2)
+        large = _trace(x).builtin("exp", size - 2) * factor
+        return where(size > 709, copysign(large, x) if name == "sinh" else large, usual)
+
+    return function
+
+
+_POCL: dict[str, Any] = {
+    **{name: _growing(name) for name in ("exp", "sinh", "cosh")},
+    **{name: _circular(name) for name in ("sin", "cos", "tan")},
+    "tanh": _tanh,
+}
 
 
 def workarounds_for(platform: str) -> dict[str, Builtin]:

@@ -34,6 +34,7 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
     name: getattr(np, name, None) or getattr(scipy.special, name)
     for name in (*ROUNDING_FUNCTIONS, "add", "subtract", "multiply", "divide", "pow", "atan2", "hypot")
 }
+_ROUNDED["erfinv"] = lambda x: np.copysign(scipy.special.erfinv(x), x)  # SciPy's loses the sign of -0
 _UNDERFLOWS = frozenset(("exp", "exp2", "erfc", "pow", "multiply", "divide", "atan2"))
 _POLES = frozenset(("atanh", "log1p", "erfinv"))
 FUNCTIONS = frozenset((*_EXACT, *_ROUNDED, "where", "pi", "inf", "nan"))

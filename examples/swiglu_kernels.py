@@ -1,0 +1,8 @@
+"""conformance check --specs examples/specs --backend examples/swiglu_kernels.py"""
+
+import numpy as np
+
+
+def swiglu(a, b):
+    wide = a.astype(np.float64)
+    return (wide / (1 + np.exp(-wide)) * b).astype(a.dtype)

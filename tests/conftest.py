@@ -1,0 +1,74 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+# So that `conformance` and `pytest` in a documented command are this environment's.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture(autouse=True)
+def quiet_floats():
+    with np.errstate(all="ignore"):
+        yield
+
+
+@pytest.fixture
+def root():
+    return Path(__file__).parents[1]
+
+
+class Project:
+    """An empty folder in which a user writes files and runs the command."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    def kernels(self, text, name="kernels.py", dtypes=("float32",)):
+        return self.write(
+            name, f"import numpy as np\nCONFORMANCE = {{'dtypes': {dtypes}}}\n{textwrap.dedent(text)}"
+        )
+
+    def start(self, *arguments, **environment):
+        command = [sys.executable, "-m", "conformance", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=os.environ | environment, **pipes)
+
+    def run(self, *arguments, status=0, **environment):
+        process = self.start(*arguments, **environment)
+        output = process.communicate()[0]
+        assert process.returncode == status, output
+        assert "Traceback" not in output, output
+        return output
+
+    def results(self, *arguments, status=0, **environment):
+        self.output = self.run(*arguments, "--json", "results.json", status=status, **environment)
+        return self.read("results.json")["results"]
+
+    def read(self, name):
+        return json.loads((self.folder / name).read_text(), parse_constant=pytest.fail)
+
+    def python(self, *arguments, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=self.folder, env=os.environ | environment, capture_output=True, text=True
+        )
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)

@@ -1,0 +1,137 @@
+import inspect
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyopencl.array
+import pytest
+from ml_dtypes import bfloat16
+
+import backends
+from conformance import reference
+from conformance.spec.catalogue import catalogue
+
+F32 = np.float32
+X = np.linspace(-3, 3, 60, dtype=F32).reshape(6, 10)
+
+
+@pytest.fixture(params=["numpy", "numba", "opencl"])
+def kernels(request):
+    return backends.load(request.param)
+
+
+def test_no_op_or_dtype_is_missing(kernels):
+    assert [spec.name for spec in catalogue() if kernels.support(spec).dtypes != set(spec.supported)] == []
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (lambda k, out: k.add(X, X[:, :3], out=out), ValueError),
+        (lambda k, out: k.cumsum(X, axis=2, out=out), np.exceptions.AxisError),
+        (lambda k, out: k.sum(X, axis=(0, 0), out=out), ValueError),
+        (lambda k, out: k.exp(X.T, out=out), ValueError),
+        (lambda k, out: k.exp(X, out=out.view(np.int32)), TypeError),
+        (lambda k, out: k.exp(X, out=np.broadcast_to(out, out.shape)), ValueError),
+        (lambda k, out: k.divmod(X, X, out=out), TypeError),
+        (lambda k, out: k.exp(X, axis=0, out=out), TypeError),
+        (lambda k, out: k.bitwise_and(X, X, out=out), TypeError),
+        (lambda k, out: k.add(X.astype(np.int8), 300, out=out), OverflowError),
+        (lambda k, out: k.max(X[:0], axis=0, out=out[0]), ValueError),
+    ],
+)
+def test_a_bad_call_raises_as_numpy_would_and_writes_nothing(kernels, call, error):
+    out = np.full(X.shape, 7, F32)
+    with pytest.raises(error):
+        call(kernels, out)
+    assert (out == 7).all()
+
+
+def test_odd_arrays_give_the_right_result(kernels, tmp_path):
+    unaligned = np.ndarray(X.shape, F32, bytearray(X.nbytes + 1), 1)
+    mapped = np.memmap(tmp_path / "x", F32, "w+", shape=X.shape)
+    unaligned[...] = mapped[...] = X
+    for x in (unaligned, mapped, X.astype(">f4"), np.broadcast_to(X, X.shape), memoryview(X)):
+        assert np.array_equal(kernels.negative(x), -X)
+    for out in (unaligned, mapped, np.empty(X.shape, ">f4"), np.empty(X.shape, np.float64)):
+        assert kernels.negative(X, out=out) is out
+        assert np.array_equal(out, -X)
+
+
+def test_out_may_overlap_an_input(kernels):
+    x = np.arange(5000, dtype=F32)
+    wanted = x[:-1] + x[:0:-1]
+    assert np.array_equal(kernels.add(x[:-1], x[:0:-1], out=x[1:]), wanted)
+    ones = np.ones(5000, F32)
+    assert np.array_equal(kernels.cumsum(ones, reverse=True, out=ones), np.arange(5000, 0, -1))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "dtype"),
+    [("int8", np.uint8(1), "int16"), ("float32", 0.1, "float32"), ("int32", 0.5, "float64"), ("float32", 1j, "complex64"),
+     (bfloat16, np.float16(1), "float32"), ("bool", 2, "int64")],
+)  # fmt: skip
+def test_promotion(kernels, first, second, dtype):
+    x = np.arange(2).astype(first)
+    got = kernels.add(x, second)
+    assert got.dtype == dtype
+    assert np.array_equal(got, reference("add", x, second))
+
+
+def test_calls_from_several_threads_do_not_mix(kernels):
+    def work(scale):
+        x = np.full(200_003, scale, np.int32)
+        return all(kernels.sum(kernels.add(x, x)) == 400_006 * scale for _ in range(5))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(8)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_numba_set_works_after_a_fork():
+    x = np.ones(1 << 19, F32)
+    assert backends.load("numba").sum(x) == x.size
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_equal(backends.load("numba").sum(x), x.size)
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_device_arrays_stay_on_the_device_and_are_shared_with_pyopencl():
+    cl = backends.load("opencl")
+    result = cl.cummin(cl.negative(cl.asarray(X)[::-1, 1::2].T), axis=0)
+    assert not isinstance(result, np.ndarray)
+    assert np.array_equal(cl.to_numpy(result), np.minimum.accumulate(-X[::-1, 1::2].T, 0))
+    theirs = pyopencl.array.to_device(cl.queue, X)
+    cl.negative(theirs, out=theirs)
+    assert np.array_equal(theirs.get(), -X)
+    assert np.array_equal(cl.negative(theirs).to_pyopencl().get(), X)
+
+
+def test_kernels_have_signatures_and_docstrings(kernels):
+    assert (
+        str(inspect.signature(kernels.cummin)) == "(x, *, axis=None, reverse=False, inclusive=True, out=None)"
+    )
+    assert "minima" in kernels.cummin.__doc__
+
+
+def test_importing_a_kernel_loads_neither_mpfr_nor_hypothesis(project):
+    code = "import sys, backends; backends.load('numba').abs(-1.0); print({'gmpy2', 'hypothesis'} & set(sys.modules))"
+    assert project.python("-c", code).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("name", ["numba", "opencl"])
+def test_a_corrupt_or_unwritable_cache_costs_only_time(project, name):
+    code = f"import backends; print(backends.load('{name}').negative(2))"
+    caches = dict.fromkeys(["NUMBA_CACHE_DIR", "CONFORMANCE_CACHE_DIR"], str(project.folder / "cache"))
+    assert project.python("-c", code, **caches).stdout == "-2\n"
+    files = [path for path in (project.folder / "cache").rglob("*") if path.is_file()]
+    assert files
+    for path in files:
+        path.write_bytes(path.read_bytes()[:50])
+    assert project.python("-c", code, **caches).stdout == "-2\n"
+    assert (
+        project.python("-c", code, **dict.fromkeys(caches, str(files[0] / "under-a-file"))).stdout == "-2\n"
+    )

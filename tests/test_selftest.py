@@ -1,0 +1,61 @@
+import pytest
+
+from conformance.selftest.measure import measure
+from conformance.selftest.registry import specimens
+
+# The size of the smallest case that shows a fault, and part of what the finding must say that it depends on.
+SMALLEST = {
+    "expm1_by_subtraction": (1, ""),
+    "sin_losing_minus_zero": (1, "only on zeros"),
+    "sign_of_nan_is_zero": (1, "only on NaN"),
+    "log_misreading_subnormals": (1, "only on subnormals"),
+    "add_dropping_the_sign_of_the_second_stride": (2, "only with a negative stride in x2"),
+    "negative_treating_fortran_order_as_c": (4, "only with x transposed"),
+    "exp_dropping_its_tail": (1, ""),
+    "add_masking_the_last_element": (129, "only from 129 elements"),
+    "sinh_overflowing_in_the_vector_body": (32, "only from 32 elements"),
+    "max_losing_nan_from_4096_elements": (4096, "only from 4,096 elements"),
+    "cumsum_ignoring_inclusive": (1, "only with inclusive=False"),
+    "cummin_forgetting_nan": (2, "only on NaN"),
+    "subtract_in_two_passes": (1, "only with out the same array as x2"),
+    "exp_working_in_its_input": (1, ""),
+    "add_storing_a_whole_last_vector": (1, "only with out given"),
+    "floor_divide_trapping_on_zero": (1, ""),
+    "remainder_trapping_on_overflow": (1, ""),
+    "pow_looping_on_a_negative_exponent": (1, ""),
+}
+
+
+def test_there_are_enough_of_each():
+    faults = [specimen.fault for specimen in specimens().values()]
+    assert faults.count(None) >= 30
+    assert len(faults) - faults.count(None) >= 100
+    assert SMALLEST.keys() <= specimens().keys()
+
+
+@pytest.mark.parametrize("name", specimens())
+def test_a_fault_is_caught_and_shrunk_and_a_correct_kernel_passes(name):
+    fault, result = specimens()[name].fault, measure((name, 0, False)).result
+    assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), (
+        result.findings
+    )
+    if name in SMALLEST:
+        size, cause = SMALLEST[name]
+        smallest = min(result.findings, key=lambda finding: finding.size)
+        assert smallest.size == size
+        assert cause in "; ".join(smallest.depends_on)
+
+
+def test_a_fault_that_does_not_recur_is_kept_as_intermittent():
+    findings = measure(("exp_inexact_on_some_threaded_calls", 0, True)).result.findings
+    assert findings
+    assert all(finding.intermittent for finding in findings)
+
+
+def test_the_command_sets_the_harness_beside_allclose(project):
+    assert "1 (100%)" in project.run(
+        "selftest", "--kernel", "sign_of_nan*", "--quick", "--json", "rates.json"
+    )
+    assert project.read("rates.json")["kernels"] == [
+        {"kernel": "sign_of_nan_is_zero", "fault": "NaN", "harness": True, "allclose": False}
+    ]

@@ -1,0 +1,91 @@
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from conformance import reference
+from conformance.sweep.space import Space
+
+EXACT_SQRT = "def sqrt(x): return np.sqrt(x)"
+SWEEP = ("sweep", "--backend", "kernels.py")
+
+
+def test_a_kernel_that_is_wrong_on_one_input_is_caught(project):
+    project.kernels("def sqrt(x): return np.where(x.view(np.uint32) == 0x40123456, x, np.sqrt(x))")
+    (result,) = project.results(*SWEEP, "--range", "1", "4", status=1)
+    sweep = result["sweep"]
+    assert (result["elements"], sweep["over_bound"], sweep["incorrectly_rounded"]) == (2**24 + 1, 1, 1)
+    assert "0x1.2468acp+1" in sweep["worst_input"][0] in result["findings"][0]["operands"][0]
+    assert sum(count for _, count in sweep["histogram"]) == result["elements"]
+    assert [error > 1 for *_, error in sweep["binades"]] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("backend", "op", "low", "high"), [("numba", "sin", 1e30, 1.01e30), ("opencl", "erfinv", 0.995, 1)]
+)
+def test_the_screens_count_as_mpfr_does(project, backend, op, low, high):
+    import backends
+
+    x = np.arange(*(np.float32([low, high]).view(np.uint32) + [0, 1]), dtype=np.uint32).view(np.float32)
+    (result,) = project.results("sweep", "--backend", backend, "--op", op, "--range", low, high)
+    assert result["elements"] == len(x) > 2**16
+    assert (
+        result["sweep"]["incorrectly_rounded"]
+        == np.count_nonzero(getattr(backends.load(backend), op)(x) != reference(op, x))
+        > 0
+    )
+
+
+def test_special_values_are_counted_and_an_edge_case_may_excuse_them(project):
+    project.kernels("def sqrt(x): return np.sqrt(np.abs(x))\ndef sign(x): return np.copysign(np.sign(x), x)")
+    sign, sqrt = project.results(*SWEEP, "--range", "-0x1p-130", "0", status=1)
+    assert (sign["status"], sqrt["sweep"]["special_mismatches"]) == ("pass", 2**19 + 1)
+
+
+def test_a_formula_that_cancels_in_float64_is_left_to_the_oracle(project):
+    project.write("ops/gap.yaml", "name: gap\ndtypes: float32\nreference: exp(x) - 1\nbound: 1\n")
+    project.kernels("def gap(x): return np.expm1(x.astype(float)).astype(x.dtype)")
+    (result,) = project.results(*SWEEP, "--specs", "ops", "--range", "1e-12", "1.005e-12")
+    assert result["max_ulp"] <= 0.5
+
+
+def test_16_bit_pairs_and_the_float64_search(project):
+    project.kernels(
+        "def multiply(x1, x2): return x1 * x2\ndef sqrt(x): return np.sqrt(x) * np.where(abs(x - 3) < 0.01, 1 + 1e-15, 1)",
+        dtypes=("f16", "f64"),
+    )
+    (pairs,) = project.results(*SWEEP, "--op", "multiply", "--dtype", "f16", "--range", "1", "1.0625")
+    assert (pairs["elements"], pairs["sweep"]["exhaustive"], pairs["max_ulp"]) == (65 * 2**16, True, 0.5)
+    (search,) = project.results(*SWEEP, "--op", "sqrt", "--dtype", "f64", "--shard", "1/16", status=1)
+    assert (search["sweep"]["exhaustive"], search["max_ulp"] > 7) == (False, True)
+
+
+def test_the_units_cover_every_input_once():
+    units = Space((np.dtype("float32"),)).units(None)
+    assert [start for start, _ in units] + [2**32] == [0] + [stop for _, stop in units]
+
+
+def test_a_killed_sweep_resumes_with_the_same_result(project):
+    project.kernels(
+        "import os, time\ndef sqrt(x):\n  while x[0] < 0 and os.path.exists('hold'): time.sleep(0.1)\n  return np.sqrt(x)"
+    )
+    arguments = (*SWEEP, "--range", "-1e-39", "1e-39", "--jobs", "1")
+    whole = project.results(*arguments)
+    hold = project.write("hold", "")
+    process = project.start(*arguments)
+    while not list(project.folder.glob(".conformance/sweep-*.json")) and process.poll() is None:
+        time.sleep(0.05)
+    process.send_signal(signal.SIGKILL)
+    process.communicate()
+    hold.unlink()
+    assert project.results(*arguments) == whole
+    assert "resuming: 1 of 2" in project.output
+
+
+def test_a_checkpoint_of_other_kernels_is_refused(project):
+    arguments = (*SWEEP, "--range", "1", "1.001", "--checkpoint", "progress.json")
+    project.kernels(EXACT_SQRT)
+    project.run(*arguments)
+    project.kernels("def sqrt(x): return x")
+    assert "another sweep" in project.run(*arguments, status=2)
