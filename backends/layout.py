@@ -85,8 +85,13 @@ def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
 
 def extent(shape: Shape, strides: Shape) -> tuple[int, int]:
     """The lowest and highest offsets that a non-empty view touches."""
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    return sum(reach for reach in reaches if reach < 0), sum(reach for reach in reaches if reach > 0)
+    low = high = 0
+    for size, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (size - 1) * stride
+        else:
+            high += (size - 1) * stride
+    return low, high
 
 
 @lru_cache(maxsize=1024)

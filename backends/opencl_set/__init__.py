@@ -53,7 +53,15 @@ class OpenCLSet(KernelSet[DeviceArray]):
 
     def to_numpy(self, array: DeviceArray) -> Array:
         accepted = self._accept(array)
-        return accepted.download() if isinstance(accepted, DeviceArray) else as_host_array(accepted)
+        if not isinstance(accepted, DeviceArray):
+            return as_host_array(accepted)
+        low, high = extent(accepted.shape, accepted.strides)
+        # A sparse view is packed first, so that its gaps are not transferred.
+        return (
+            self.copy(accepted)
+            if high - low > 2 * accepted.size * accepted.itemsize + (1 << 20)
+            else accepted
+        ).download()
 
     def copy(self, array: DeviceArray) -> DeviceArray:
         result = self._empty(array.shape, array.dtype, None)

@@ -35,6 +35,10 @@ class DeviceArray:
         """A view keeps its strides, unless its gaps would more than double the transfer."""
         if not array.size:
             return cls.empty(device, array.shape, array.dtype)
+        if array.flags.c_contiguous:
+            whole = cls.empty(device, array.shape, array.dtype)
+            cl.enqueue_copy(device.queue, whole.buffer, array.reshape(-1).view(np.uint8))
+            return whole
         low, high = extent(array.shape, array.strides)
         if high - low >= 2 * array.nbytes:
             return cls.upload(device, array.copy())
@@ -43,9 +47,7 @@ class DeviceArray:
         span = as_strided(
             forward.view(f"V{array.itemsize}"), ((high - low) // array.itemsize + 1,), (array.itemsize,)
         )
-        whole = cls.empty(device, span.shape, array.dtype)
-        cl.enqueue_copy(device.queue, whole.buffer, span.view(np.uint8))
-        return cls(device, whole.buffer, array.shape, array.strides, -low, array.dtype)
+        return cls(device, cls.upload(device, span).buffer, array.shape, array.strides, -low, array.dtype)
 
     def download(self) -> Array:
         self.device.check_process()

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,18 @@ from conformance.spec.dtypes import Array
 
 _SAMPLED = 4096
 _SAMPLED_LINES = 4
-_LONGEST_JUDGED = 1 << 22
+_LONGEST_JUDGED = 1 << 20
 _staged: dict[str, Callable[[], Any]] = {}
+
+
+class _Buffer(NamedTuple):
+    host: Array
+    native: Any
+    seconds: float
+
+
+_buffers: dict[Any, _Buffer] = {}
+"""Those of the last workload, which the next is likely to share."""
 
 
 @dataclass
@@ -41,50 +51,60 @@ def stage(host: Host, workload: Workload) -> Staged:
 
 def _stage(host: Host, workload: Workload) -> Staged:
     backend, kernel = host.backend, host.kernel(workload.op)
-    buffers = [view.buffer(seed) for seed, view in enumerate(workload.views)]
-    start = time.perf_counter()
+    keys = [(seed, view.length, view.dtype, view.values) for seed, view in enumerate(workload.views)]
+    for key in _buffers.keys() - set(keys):
+        del _buffers[key]
+    for key, view in zip(keys, workload.views, strict=True):
+        _buffers[key] = _buffers.get(key) or _upload(host, view.buffer(key[0]))
+    buffers = [_buffers[key] for key in keys]
     operands, copied = zip(
         *(_placed(host, *pair) for pair in zip(workload.views, buffers, strict=True)), strict=True
     )
-    backend.synchronize(operands)
-    transferred = time.perf_counter()
-    _staged["call"] = lambda: kernel(*operands, **workload.params)
+    _staged["call"], start = lambda: kernel(*operands, **workload.params), time.perf_counter()
     backend.synchronize(result := _staged["call"]())
-    called = time.perf_counter()
-    inputs = [view.of(buffer) for view, buffer in zip(workload.views, buffers, strict=True)]
+    first_call = time.perf_counter() - start
+    inputs = [view.of(buffer.host) for view, buffer in zip(workload.views, buffers, strict=True)]
     if "axis" in workload.params and inputs[0].ndim == 1 and inputs[0].size > _LONGEST_JUDGED:
         inputs = [inputs[0][:_LONGEST_JUDGED].copy()]
         result = kernel(backend.asarray(inputs[0]), **workload.params)
-    outputs = [
-        backend.to_numpy(output) for output in (result if isinstance(result, tuple | list) else [result])
-    ]
-    inputs, outputs = _sample(host.catalogue[workload.op].family, workload, inputs, outputs)
-    return Staged(Outcome(outputs), inputs, any(copied), called - transferred, transferred - start)
+    inputs, outputs = _sample(
+        workload, inputs, list(result) if isinstance(result, tuple | list) else [result]
+    )
+    sample = Outcome([backend.to_numpy(output) for output in outputs])
+    return Staged(sample, inputs, any(copied), first_call, sum(buffer.seconds for buffer in buffers))
 
 
-def _placed(host: Host, view: View, buffer: Array) -> tuple[Any, bool]:
-    if view.of(buffer).flags.c_contiguous:
-        return host.backend.asarray(view.of(buffer)), False
+def _upload(host: Host, array: Array) -> _Buffer:
+    start = time.perf_counter()
+    host.backend.synchronize(native := host.backend.asarray(array))
+    return _Buffer(array, native, time.perf_counter() - start)
+
+
+def _placed(host: Host, view: View, buffer: _Buffer) -> tuple[Any, bool]:
+    """The operand, and whether it had to be made contiguous."""
     try:
-        return host.backend.as_strided(host.backend.asarray(buffer), view.shape, view.strides, 0), False
+        return host.backend.as_strided(buffer.native, view.shape, view.strides, 0), False
     except NotImplementedError:
-        return host.backend.asarray(view.of(buffer).copy()), True
+        on_host = view.of(buffer.host)
+        return host.backend.asarray(on_host.copy()), not on_host.flags.c_contiguous
 
 
-def _sample(
-    family: str, workload: Workload, inputs: list[Array], outputs: list[Array]
-) -> tuple[list[Array], list[Array]]:
-    if family == "elementwise":
-        shape = np.broadcast_shapes(*(x.shape for x in inputs))
-        places = np.linspace(0, np.prod(shape) - 1, _SAMPLED).astype(np.intp)
-        return [np.broadcast_to(x, shape).flat[places] for x in inputs], [y.flat[places] for y in outputs]
-    if "axis" not in workload.params or inputs[0].ndim != 2:
+def _sample(workload: Workload, inputs: list[Array], outputs: list[Any]) -> tuple[list[Array], list[Any]]:
+    """Evenly spaced elements, or whole lines of a fold, up to the last. They are cut out before any download."""
+
+    def spaced(size: int, count: int) -> slice:
+        step = size // count | 1
+        return slice((size - 1) % step, None, step)
+
+    shape = np.broadcast_shapes(*(x.shape for x in inputs))
+    if "axis" not in workload.params:
+        key = tuple(spaced(size, round(_SAMPLED ** (1 / len(shape)))) for size in shape)
+        return [np.broadcast_to(x, shape)[key].copy() for x in inputs], [y[key] for y in outputs]
+    if len(shape) == 1:
         return inputs, outputs
     across = 1 if workload.params["axis"] == 0 else 0
-    lines = np.linspace(0, inputs[0].shape[across] - 1, _SAMPLED_LINES).astype(np.intp)
-    return [inputs[0].take(lines, across), *inputs[1:]], [
-        y.take(lines, across if y.ndim == 2 else 0) for y in outputs
-    ]
+    key = (slice(None), spaced(shape[across], _SAMPLED_LINES))[:: 1 if across else -1]
+    return [inputs[0][key].copy()], [y[key if len(y.shape) == 2 else key[across]] for y in outputs]
 
 
 def stage_copy(host: Host, size: int) -> bool | None:

@@ -25,10 +25,13 @@ class View:
     values: tuple[float, float] = (-1, 1)
     """The range that elements are drawn from, evenly."""
 
+    @property
+    def length(self) -> int:
+        return 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
+
     def buffer(self, seed: int) -> Array:
         """Past a million elements it repeats, so that a large one is quick to make."""
-        length = 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
-        parts = 2 if KINDS[self.dtype] == "complex" else 1
+        length, parts = self.length, 2 if KINDS[self.dtype] == "complex" else 1
         drawn: Array = np.random.default_rng(seed).uniform(*self.values, parts * min(length, _PERIOD))
         if KINDS[self.dtype] not in ("float", "complex"):
             drawn = drawn > 50 if self.dtype == BOOL else np.where(np.abs(drawn) < 1, 1, drawn)

@@ -89,7 +89,7 @@ def recipes(draw: st.DrawFn, spec: Spec) -> Recipe:
 
 def draw_recipes(spec: Spec, seed: int, random: np.random.Generator, count: int) -> list[Recipe]:
     """Some of the seed's recipes. Ops of one form share them, since a draw costs more than a kernel call."""
-    return [_recipe(_form(spec), seed, int(number)) for number in random.permutation(8 * count)[:count]]
+    return [_recipe(_form(spec), seed, int(number)) for number in random.permutation(count**2 // 2)[:count]]
 
 
 @lru_cache(maxsize=4096)

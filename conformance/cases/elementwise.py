@@ -62,6 +62,8 @@ _PARTNERS = {
 class ElementwiseCases:
     def __init__(self, spec: Spec, dtype: DType, random: numbers.Random, quick: bool) -> None:
         self._spec, self._dtype, self._quick, self._arity = spec, dtype, quick, len(spec.inputs)
+        # A quick run tries large views in one dtype of each op, since libraries share their layout code.
+        self._quick_large = 2 * (dtype != DTYPES["int32"] or DTYPES["float32"] not in spec.supported)
         self._screened = KINDS[dtype] == "float" and dtype.itemsize <= 4
         pool_size = {"complex": 160 if self._arity == 1 else 80}.get(KINDS[dtype], 1200 // self._arity)
         self.values = ElementwiseValues(spec, dtype, random, pool_size // (2 if quick else 1))
@@ -108,14 +110,14 @@ class ElementwiseCases:
         for variant in (0, 1, 3, 4) if self._quick else (0, 1, 3, 4, 6, 14, 25):
             yield self._same((4097,), "lone", variant=variant)
         yield self._same((65536 + 15,), "sprinkled", variant=1)
-        yield self._same((256, 256), "mixed")
+        if not self._quick:
+            yield self._same((256, 256), "mixed")
         for shape in ((), (0,), (3, 0, 2), (1, 1, 1), (2, 3, 4, 5), (2, 1, 2, 3, 1, 2, 2, 3)):
             yield self._same(shape, "mixed")
 
     def _views(self) -> Iterator[Recipe]:
         for position in range(self._arity):
-            # Large views take turns among the operands.
-            large = LARGE_VIEWS[: 2 if self._quick else None][position :: self._arity]
+            large = LARGE_VIEWS[: self._quick_large][position :: self._arity] if self._quick else LARGE_VIEWS
             for turn, (shape, layout) in enumerate((*SMALL_VIEWS[: 10 if self._quick else None], *large)):
                 layouts = tuple(layout if own == position else PLAIN for own in range(self._arity))
                 yield self._same(shape, "mixed" if turn % 4 else "sprinkled", layouts=layouts)
@@ -132,6 +134,8 @@ class ElementwiseCases:
         for shape, layout in SMALL_VIEWS[:5]:
             yield self._same(shape, "mixed", out=layout)
         yield self._same((19, 35), "mixed", TRANSPOSED, out=PLAIN)
+        # A stride in elements may be mistaken for one in bytes.
+        yield self._same((35,), "mixed", Layout(steps=(self._dtype.itemsize,)), out=Layout(steps=(2,)))
         for position in range(self._arity):
             yield self._same((1027,), "mixed", out=position)
         yield self._same((9, 21), "mixed", Layout(steps=(-1, 2)), out=self._arity - 1)
@@ -146,7 +150,9 @@ class ElementwiseCases:
         for position in range(self._arity):
             for pair in (
                 *_BROADCASTS,
-                *_LARGE_BROADCASTS[: 2 if self._quick else None][position :: self._arity],
+                *_LARGE_BROADCASTS[: self._quick_large // 2 if self._quick else None][
+                    position :: self._arity
+                ],
             ):
                 yield Recipe(spread(pair, position), "mixed" if next(turns) % 3 else "plain")
             # Libraries have a path of their own for a scalar, and often one for each of a few values.

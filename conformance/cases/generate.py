@@ -28,6 +28,10 @@ RANDOM_CASES = {True: 4, False: 12}
 """With and without `quick`."""
 
 
+_THOROUGH = frozenset([*range(4096), 65536])
+"""The sizes of the pools, and of every 16-bit input."""
+
+
 def source_for(rules: Rules, random: np.random.Generator, quick: bool) -> ElementwiseCases | FoldCases:
     if rules.spec.family == "elementwise":
         return ElementwiseCases(rules.spec, rules.dtype, random, quick)
@@ -51,7 +55,9 @@ def _generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterato
     for item in chain(source.covering(), drawn, examples):
         if item in examples:
             variants = [item.params]
-        elif isinstance(item, Case) and spec.family == "elementwise" and spec.params:
+        elif (
+            isinstance(item, Case) and spec.family == "elementwise" and spec.params and item.size in _THOROUGH
+        ):
             # These cases hold the values that matter most, so they meet every value of each parameter.
             variants = [
                 next(choices) for _ in range(max(len(param.candidates) for param in spec.params.values()))

@@ -52,10 +52,13 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
     if not any(map(is_inexact, dtypes)) and integers.is_integral(formula):
         values = integers.evaluate(formula, {name: array.astype(object) for name, array in inputs.items()})
         return exact_rows(integers.wrap(np.broadcast_to(values, size), dtype))
-    narrow = all(KINDS[own] != "complex" and own.itemsize <= 4 for own in dtypes)
+    narrow = all(KINDS[own] != "complex" and own.itemsize <= 4 for own in dtypes[1:])
     screenable = all(node.function in screen.FUNCTIONS for node in walk(formula) if isinstance(node, Apply))
     if exact or not inputs or not narrow or not screenable:
         return _by_mpfr(formula, inputs, dtype, size)
+    if KINDS[dtype] == "complex":
+        part = real_dtype(dtype)
+        return complex_rows(evaluate(formula, inputs, part), rounded_rows(np.zeros(size), part), dtype)
     rows, sure = _by_screen(formula, inputs, dtype, size)
     again = ~sure
     again[:: size // _AUDITED + 1] |= size > 1000
@@ -94,7 +97,7 @@ def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: i
         return exact_rows(low != 0), ~unsure & ~((low <= 0) & (high >= 0) & (low < high))
     if not is_inexact(dtype):
         whole, (least, most) = np.trunc(low), integer_range(dtype)
-        fits = (whole >= least) & (whole <= most)
+        fits = (whole >= least) & (whole < float(most + 1))
         rows = exact_rows(np.where(fits, whole, 0).astype(dtype))
         rows["limit"][~fits] = np.inf
         return rows, ~unsure & ((whole == np.trunc(high)) | np.isnan(low))

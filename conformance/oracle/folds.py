@@ -148,6 +148,9 @@ class FoldOracle(Oracle):
         )
         rows["limit"] = np.where(np.isinf(rows["limit"]), np.inf, self.rules.bound + reach)
         rows["signed"] = ~np.isfinite(np.stack([real["wanted"], imag["wanted"]], axis=1))
+        if self._fold == "mean":
+            # A complex division by the count spreads an infinity or a NaN to the other part, and a real one does not.
+            rows["limit"][~np.isfinite(x).all(axis=1)] = np.inf
         for result in results:
             for where, _ in result.overflows:
                 rows["limit"][where.ravel()] = np.inf

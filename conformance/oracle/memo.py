@@ -25,9 +25,7 @@ class Memo:
         """Rows for each output, and each element's place among them if they are not one to one."""
         words = [column for array in arrays for column in bits_of(parts_of(array)).T]
         size = len(words[0])
-        if not size or (
-            size > _SAMPLE and len(np.unique(_hashed([w[:_SAMPLE] for w in words]))) > 0.9 * _SAMPLE
-        ):
+        if not size or (size > _SAMPLE and _mostly_distinct(words)):
             return self._compute(arrays), None
         hashes, places, missing = _hashed(words), np.zeros(size, np.intp), np.arange(size)
         if self._rows:
@@ -76,6 +74,11 @@ class Memo:
             self._slots[table][slots[free]] = numbers[free]
         positions[kept] = numbers
         return positions.take(twin)
+
+
+def _mostly_distinct(words: Sequence[Array]) -> bool:
+    sample = np.sort(_hashed([word[:_SAMPLE] for word in words]))
+    return np.count_nonzero(sample[1:] == sample[:-1]) < _SAMPLE // 10
 
 
 def _hashed(words: Sequence[Array]) -> Array:
