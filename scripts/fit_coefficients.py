@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mpmath import mp, mpf
 
-mp.dps = 60
+mp.dps = 90
 HALF_LN2, QUARTER_PI = mp.log(2) / 2 + 0.001, mp.pi / 4 + 0.001
 ATANH_LIMIT = (3 - 2 * mp.sqrt(2)) ** 2 + 0.0001
 
@@ -111,6 +111,7 @@ def split(value, parts):
 def main():
     lines = ['"""Written by scripts/fit_coefficients.py. Coefficients go from the constant term up."""', ""]
     lines += [f"LN2_PARTS = {split(mp.log(2), 2)}", f"HALF_PI_PARTS = {split(mp.pi / 2, 3)}"]
+    lines += ["# 2 / pi, times 2^256", f"TWO_OVER_PI = {int(mp.ldexp(2 / mp.pi, 256)):#x}"]
     for name, (what, function, interval, above, below) in FITS.items():
         top, bottom, error = fit(function, interval, above, below)
         value = (tuple(map(float, top)), tuple(map(float, bottom))) if below else tuple(map(float, top))

@@ -153,6 +153,18 @@ class Lanes(Trace):
             builder.store(builder.insert_element(builder.load(result), scalar, loop.index), result)
         return Value(self, builder.load(result), FLOAT64).to(arguments[0].dtype)
 
+    def look_up(self, table: Sequence[float], index: Value) -> Value:
+        """Float64 entries of a constant table, lane by lane."""
+        builder, kind = self.builder, ir.ArrayType(ir.DoubleType(), len(table))
+        stored = cgutils.global_constant(
+            builder.module, builder.module.get_unique_name("table"), ir.Constant(kind, list(table))
+        )
+        result = self.vector_type(FLOAT64)(ir.Undefined)
+        for lane in map(I32, range(self.width)):
+            entry = builder.load(builder.gep(stored, [I64(0), builder.extract_element(index.code, lane)]))
+            result = builder.insert_element(result, entry, lane)
+        return Value(self, result, FLOAT64)
+
     def load(self, address: ir.Value, dtype: DType) -> Number:
         """A vector of stored elements, in the dtype that they are computed in."""
         stored, count = self._stored_dtype(dtype), dtype.itemsize // real_dtype(dtype).itemsize
@@ -230,3 +242,8 @@ def rarely(mask: Value, usual: Value, rare: Callable[[], Value]) -> Value:
 def lane_by_lane(name: str, *arguments: Value) -> Value:
     assert isinstance(arguments[0].trace, Lanes)
     return arguments[0].trace.lane_by_lane(name, *arguments)
+
+
+def look_up(table: Sequence[float], index: Value) -> Value:
+    assert isinstance(index.trace, Lanes)
+    return index.trace.look_up(table, index)

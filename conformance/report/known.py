@@ -23,6 +23,8 @@ from conformance.spec.yaml_file import YamlFile
 BUILT_IN = tuple(sorted((SPECS / "known").glob("*.yaml")))
 _HEADROOM = 1.5
 """Another seed finds a somewhat worse input for the same fault."""
+_HEADROOM_IF_LARGE = 8
+"""A large error comes from cancellation, which depends steeply on how near a sample falls."""
 
 Rule = Literal[
     "accuracy", "value", "special-value", "zero-sign", "unwritten", "input-changed", "out-of-bounds",
@@ -128,8 +130,8 @@ def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator
         }
         entry["inputs"] = [covered.inputs for covered in covers]
         # A lost or misplaced element has an error of any size.
-        if rule == "accuracy" and (worst := max(covered.max_ulp for covered in covers)) < 1e4:
-            entry["max_ulp"] = math.ceil(worst * _HEADROOM * 10) / 10
+        if rule == "accuracy" and (worst := max(covered.max_ulp for covered in covers)) < 1e5:
+            entry["max_ulp"] = math.ceil(worst * (_HEADROOM if worst < 256 else _HEADROOM_IF_LARGE) * 10) / 10
         if finding.needs and not finding.intermittent:
             entry["needs"] = list(finding.needs)
         if finding.size > 16 and not finding.intermittent and rule != "accuracy":

@@ -60,7 +60,7 @@ class Sweep(Stored):
     over_bound: int = 0
     special_mismatches: int = 0
     histogram: list[tuple[float, int]] = Field(default_factory=list)
-    """How many results have an error below each value, and not below the bin before."""
+    """How many results have an error up to each value, and above the one before."""
     binades: list[tuple[int, int, float]] = Field(default_factory=list)
     """The first operand's sign and exponent, with the largest error there."""
 

@@ -91,7 +91,7 @@ def sweep_table(results: Sequence[Result]) -> Table:
 def histogram_table(result: Result) -> Table:
     bins = result.sweep.histogram if result.sweep else []
     return ["error in ULP", "results"], [
-        [f"below {end:g}" if end < 1e300 else "larger", f"{count:,}"] for end, count in bins
+        [f"up to {end:g}" if end < 1e300 else "larger", f"{count:,}"] for end, count in bins
     ]
 
 

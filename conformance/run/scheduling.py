@@ -1,5 +1,6 @@
 """Spreads units of work over local processes, or over a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 import psutil
 
 from conformance.errors import UsageError
-from conformance.run.worker import Worker
+from conformance.run.worker import GARBAGE_THRESHOLD, Worker
 
 T = TypeVar("T")
 MOST_JOBS = 8
@@ -108,6 +109,7 @@ def _kill_tree(root: psutil.Process) -> None:
 
 
 def _start_job() -> None:
+    gc.set_threshold(GARBAGE_THRESHOLD)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_outlive_nobody, daemon=True).start()
 

@@ -4,6 +4,7 @@ Jobs and outcomes pass in batches through two unnamed files. That spares a switc
 what a kernel finished before it crashed is still there to read.
 """
 
+import gc
 import math
 import multiprocessing
 import os
@@ -29,6 +30,8 @@ from conformance.run.host import Description, Host, open_backend
 from conformance.spec.catalogue import catalogue
 
 START_TIMEOUT = 120
+GARBAGE_THRESHOLD = 50_000
+"""At Python's default, collections of a compiler's many objects take a tenth of a run."""
 MEMORY_LIMIT = min(8 << 30, psutil.virtual_memory().total // 3)
 RECYCLE_ABOVE = 1000 << 20
 """Compilers keep what they build, so a worker that has grown by this much is replaced between ops."""
@@ -173,6 +176,7 @@ def _records(descriptor: int) -> Iterator[Any]:
 
 def _serve(pipe: Connection, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(GARBAGE_THRESHOLD)
     os.environ.clear()
     os.environ.update(environment)
     log, jobs, outcomes = (recv_handle(pipe) for _ in range(3))

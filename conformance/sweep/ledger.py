@@ -56,7 +56,7 @@ class Ledger:
                 doubted = np.flatnonzero((rows["doubt"] == UNIT_IN_DOUBT) & (own_errors > 0.5))[
                     :_MOST_CONFIRMED
                 ]
-                doubted = np.union1d(doubted, np.argsort(own_errors)[-4:])
+                doubted = np.union1d(doubted, np.argpartition(own_errors, -min(4, len(own_errors)))[-4:])
                 own_rules[doubted], own_errors[doubted] = measure(
                     got[doubted], expected.confirm(doubted), self._rules
                 )
@@ -69,7 +69,7 @@ class Ledger:
         out_of_bound = (broken == ACCURACY) | (broken == VALUE)
         special = (broken != RIGHT) & ~out_of_bound & (errors == 0)
         if count:
-            bins = np.searchsorted(BIN_ENDS[:-1], errors[~special], side="right")
+            bins = np.searchsorted(BIN_ENDS[:-1], errors[~special], side="left")
             self.histogram += np.bincount(bins, minlength=BINS)
             self.elements += len(errors)
             self.misrounded += int(misrounded.sum())

@@ -38,9 +38,9 @@ kernel void screen(global const float *got, const ulong got_start, const uint fi
             if (slot < MOST_SUSPECTS) suspects[slot] = i, results[slot] = got[i];
         } else {
             // Nearly every result is in one of the first two bins, where atomics would queue.
-            if (error < 0.25) first_bin++;
+            if (error <= 0.25) first_bin++;
             else if (error < 0.5) second_bin++;
-            else atomic_inc(own + (error < 4 ? (int)(error * 4) : min(14 + min(ilogb(error), 64), BINS - 1)));
+            else atomic_inc(own + (int)(error <= 4 ? ceil(error * 4) - 1 : 13 + ceil(log2(min(error, 2048.0)))));
             if (error > BOUND) atomic_inc(own + OVER_BOUND);
             if (error > largest) largest = error, largest_at = i;
         }

@@ -25,6 +25,8 @@ from conformance.sweep.remote import screen_range
 from conformance.sweep.screening import BINS, BLOCK, MARGIN, MOST_SUSPECTS, Program, Screened
 from conformance.sweep.space import Interval, Space
 
+_AUDIT_TOLERANCE = 8 * MARGIN
+"""The oracle measures from the far end of its own float64 enclosure."""
 _PATIENCE = 30
 """A unit is many calls, so it gets this many times the limit of one."""
 _SAMPLES, _SEARCH_ROUNDS, _LEADERS, _NEIGHBOURS = 8192, 10, 32, 64
@@ -143,7 +145,7 @@ class _Sweeper:
         broken, errors = self._judge(
             starts + counters[:, screening.WORST_AT], found.results[:, -2], count=False
         )
-        agreed = np.isclose(errors, found.worst, rtol=1e-6, atol=MARGIN) & (
+        agreed = np.isclose(errors, found.worst, rtol=1e-6, atol=_AUDIT_TOLERANCE) & (
             (broken != 0) == (counters[:, screening.OVER_BOUND] > 0)
         )
         agreed |= found.worst < 0
