@@ -86,3 +86,8 @@ def test_a_kernel_that_supports_nothing_does_not_conform():
 
     with pytest.raises(AssertionError, match="nothing was judged"):
         assert_conforms(kernel, "sqrt", dtypes="f32", quick=True)
+
+
+def test_the_small_part_of_a_complex_sum_may_round():
+    terms = np.array([2**30 + 0.1j, 2**20 + 0.2j, 0.3j])
+    assert broken("sum", [terms], terms[0] + (terms[1] + terms[2]) + 1e-16j, dtype=complex) == []

@@ -93,7 +93,12 @@ def test_ulp_is_opencls():
         ("floor_divide", [np.int8(-128), np.int8(-1)], {}, np.int8(-128)),
         ("pow", [np.uint64(3), np.uint64(2**63 + 1)], {}, np.uint64(3)),
         ("sqrt", [np.complex64(complex(-4, -0.0))], {}, np.complex64(complex(0, -2))),
-        ("log1p", [np.complex128(1e-20 + 1e-10j)], {}, np.complex128(1.5000000000000001e-20 + 1e-10j)),
+        (
+            "log1p",
+            [np.complex128(2.0**-80 + 2.0**-40 * 1j)],
+            {},
+            np.complex128(1.5 * 2.0**-80 + 2.0**-40 * 1j),
+        ),
         ("sum", [np.array([1e300, 1e-300, -1e300])], {}, np.float64(1e-300)),
         ("var", [np.array([1e9, 1e9 + 1, 1e9 + 2])], {"correction": 1}, np.float64(1)),
         (

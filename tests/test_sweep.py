@@ -22,7 +22,7 @@ def test_a_kernel_that_is_wrong_on_one_input_is_caught(project):
 
 
 @pytest.mark.parametrize(
-    ("backend", "op", "low", "high"), [("numba", "sin", 1e30, 1.01e30), ("opencl", "erfinv", 0.995, 1)]
+    ("backend", "op", "low", "high"), [("numpy", "sin", 100, 101), ("opencl", "erfinv", 0.995, 1)]
 )
 def test_the_screens_count_as_mpfr_does(project, backend, op, low, high):
     import backends

@@ -24,7 +24,8 @@ class OpenCLSet(KernelSet[DeviceArray]):
 
     def __init__(self, option: str | None = None) -> None:
         super().__init__()
-        self._device = Device(cl.CommandQueue(cl.Context([choose_device(option)])))
+        chosen = choose_device(option)
+        self._device = Device(cl.CommandQueue(cl.Context([chosen])))
         self.on_gpu = not self._device.cl.type & cl.device_type.CPU
 
     @property

@@ -23,6 +23,8 @@ from conformance.spec.signature import input_dtypes, resolve
 
 ROUNDS = 7
 BURST_SECONDS = 0.02
+_LONGEST_SECONDS = 1.0
+"""A backend whose calls add up to this gets only three rounds."""
 _TIMEOUT = 300
 
 
@@ -108,7 +110,7 @@ class Bench:
         """A short call right after another library's can take twice as long, hence bursts and not single calls."""
         times: dict[str, list[float]] = {name: [] for name in names}
         for _ in range(ROUNDS + 1):
-            for name in list(times):
+            for name in [name for name, own in times.items() if len(own) < 4 or sum(own) < _LONGEST_SECONDS]:
                 try:
                     times[name].append(
                         self._callers[name].apply(stage.burst, BURST_SECONDS, timeout=_TIMEOUT)

@@ -132,7 +132,9 @@ def burst(host: Host, seconds: float) -> float:
     with np.errstate(all="ignore"):
         start = time.perf_counter()
         wait(call())
-        count = min(max(int(seconds / (time.perf_counter() - start)), 1), 5000)
+        if (once := time.perf_counter() - start) > 10 * seconds:
+            return once
+        count = min(max(int(seconds / once), 1), 5000)
         start = time.perf_counter()
         for _ in range(count - 1):
             call() if queued else wait(call())

@@ -33,6 +33,8 @@ FOLDS = {
     "reduction": (*_SCANS, "mean", "var", "argmin", "argmax", "all", "any"),
     "softmax": ("softmax", "log_softmax"),
 }
+_LEAST_TOLERANCE = 1e-6
+"""In ULP: enough to show in a float32 limit."""
 _wrapping_product = np.frompyfunc(lambda a, b: a * b % integers.MODULUS, 2, 1)
 
 
@@ -146,6 +148,8 @@ class FoldOracle(Oracle):
                 for own in (real, imag)
             )
         )
+        # Once either part may round, the limit must not read as "correctly rounded".
+        reach = np.maximum(reach, (rows["limit"] > self.rules.bound) * _LEAST_TOLERANCE)
         rows["limit"] = np.where(np.isinf(rows["limit"]), np.inf, self.rules.bound + reach)
         rows["signed"] = ~np.isfinite(np.stack([real["wanted"], imag["wanted"]], axis=1))
         if self._fold == "mean":
@@ -166,7 +170,9 @@ class FoldOracle(Oracle):
         unit = np.fmin(np.exp2(np.floor(np.log2(unit))), float_format(dtype).max)
         rows["residual"][:, 0] *= rows["unit"] / unit
         rows["unit"] = unit
-        rows["limit"] = np.fmin(self.rules.bound + tolerance / unit, 1e30)
+        rows["limit"] = np.fmin(
+            self.rules.bound + tolerance / unit + (tolerance > 0) * _LEAST_TOLERANCE, 1e30
+        )
         rows["limit"][np.broadcast_to(result.undefined, value.shape).ravel()] = np.inf
         rows["pinned"][:, 0] = ~np.isfinite(value).ravel()
         rows["signed"][:, 0] = (rows["wanted"] != 0) | (self._fold == "prod")
