@@ -51,11 +51,12 @@ def stage(host: Host, workload: Workload) -> Staged:
 
 def _stage(host: Host, workload: Workload) -> Staged:
     backend, kernel = host.backend, host.kernel(workload.op)
-    keys = [(seed, view.length, view.dtype, view.values) for seed, view in enumerate(workload.views)]
-    for key in _buffers.keys() - set(keys):
+    keys = [(seed, view.dtype, view.values) for seed, view in enumerate(workload.views)]
+    for key in list(_buffers.keys() - set(keys))[1:]:
         del _buffers[key]
     for key, view in zip(keys, workload.views, strict=True):
-        _buffers[key] = _buffers.get(key) or _upload(host, view.buffer(key[0]))
+        if key not in _buffers or len(_buffers[key].host) < view.length:
+            _buffers[key] = _upload(host, view.buffer(key[0]))
     buffers = [_buffers[key] for key in keys]
     operands, copied = zip(
         *(_placed(host, *pair) for pair in zip(workload.views, buffers, strict=True)), strict=True
@@ -71,7 +72,13 @@ def _stage(host: Host, workload: Workload) -> Staged:
         workload, inputs, list(result) if isinstance(result, tuple | list) else [result]
     )
     sample = Outcome([backend.to_numpy(output) for output in outputs])
-    return Staged(sample, inputs, any(copied), first_call, sum(buffer.seconds for buffer in buffers))
+    return Staged(
+        sample,
+        inputs,
+        any(copied),
+        first_call,
+        sum(b.seconds * view.length / len(b.host) for view, b in zip(workload.views, buffers, strict=True)),
+    )
 
 
 def _upload(host: Host, array: Array) -> _Buffer:

@@ -9,8 +9,19 @@ from conformance.spec.families import axes_of
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
-KINDS = ("ordinary", "negative", "tiny", "huge", "zero", "subnormal", "extreme", "infinite", "nan")
-"""Where several operands or elements meet, the last that applies counts."""
+KINDS = (
+    "ordinary",
+    "negative",
+    "tiny",
+    "huge",
+    "underflow",
+    "zero",
+    "subnormal",
+    "extreme",
+    "infinite",
+    "nan",
+)
+"""Where several operands or elements meet, the last that applies counts. `underflow` is of the result."""
 _CODES = {name: np.int8(code) for code, name in enumerate(KINDS)}
 
 
@@ -39,7 +50,19 @@ def kinds_of(values: Array) -> Array:
     return codes.reshape(values.shape)
 
 
-def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: Array) -> Array:
+def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: Array, rows: Array) -> Array:
+    """Of these output elements. A flushed result is so far off that it would hide any other error of its kind."""
+    codes = _input_kinds(spec, inputs, signature, positions)
+    if not is_inexact(signature.result_dtype):
+        return codes
+    small = (
+        np.abs(parts_of(rows["wanted"]).astype(np.float64)) < float_format(signature.result_dtype).tiny
+    ).all(axis=1)
+    rounded = (rows["wanted"] != 0) | (rows["residual"] != 0).any(axis=1)
+    return np.maximum(codes, (small & rounded) * _CODES["underflow"])
+
+
+def _input_kinds(spec: Spec, inputs: list[Array], signature: Signature, positions: Array) -> Array:
     """The kind of the inputs behind each of these output elements."""
     if spec.family == "elementwise":
         return np.maximum.reduce(

@@ -121,7 +121,8 @@ def _measure_floats(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array
     errors = np.abs(distance + beyond - rows["residual"])
     errors[same & ~np.isfinite(want)] = 0
     if rules.flush_to_zero:
-        flushed = (have == 0) & (np.abs(want) - (limit - 1) * unit <= form.tiny)
+        least = np.abs(want + rows["residual"] * unit) - np.where(limit > EXACT, limit, 0) * unit
+        flushed = (have == 0) & (least <= form.tiny)
         same, signed, errors = same | flushed, signed & ~(flushed & (want != 0)), np.where(flushed, 0, errors)
     special = ~same & (rows["pinned"] | np.isnan(have))
     inaccurate = ~same & ((limit == EXACT) | ~(errors <= limit * _SLACK))

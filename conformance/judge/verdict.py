@@ -122,7 +122,9 @@ class Trial:
         verdict.worst = max(verdict.worst, wrong.worst)
         if not len(wrong.positions):
             return
-        groups = wrong.rules * len(KINDS) + kinds_at(self.spec, self.inputs, self.signature, wrong.positions)
+        groups = wrong.rules * len(KINDS) + kinds_at(
+            self.spec, self.inputs, self.signature, wrong.positions, wrong.rows
+        )
         for group in np.unique(groups):
             members = np.flatnonzero(groups == group)
             worst = members[np.argmax(wrong.errors[members])]

@@ -31,7 +31,17 @@ Rule = Literal[
     "dtype", "shape", "result", "raised", "no-error", "crash", "timeout",
 ]  # fmt: skip
 Kind = Literal[
-    "any", "ordinary", "negative", "tiny", "huge", "zero", "subnormal", "extreme", "infinite", "nan"
+    "any",
+    "ordinary",
+    "negative",
+    "tiny",
+    "huge",
+    "underflow",
+    "zero",
+    "subnormal",
+    "extreme",
+    "infinite",
+    "nan",
 ]
 Need = Literal[
     "transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar", "out"

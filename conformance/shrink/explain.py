@@ -23,6 +23,7 @@ _KINDS = {
     "nan": "on NaN",
     "infinite": "on infinities",
     "subnormal": "on subnormals",
+    "underflow": "on results below the normal range",
     "zero": "on zeros",
     "extreme": "on the ends of the integer range",
     "huge": "on large magnitudes",

@@ -22,14 +22,14 @@ known:
     op: sigmoid
     dtypes: [bfloat16, float32, float64]
     rules: accuracy
-    inputs: [ordinary, huge]
+    inputs: underflow
     reason: SciPy's expit gives zero where exp(-x) overflows, though the result is a subnormal number
     witness: {inputs: [[-log(MAX) - 0.5]]}
   - backend: numpy
     op: erfc
     dtypes: float64
     rules: accuracy
-    inputs: ordinary
+    inputs: [ordinary, underflow]
     reason: SciPy's erfc is hundreds of ULP off for large x, and gives zero for a subnormal result
     witness: {inputs: [[26.67]]}
   - backend: numpy
@@ -59,7 +59,7 @@ known:
     op: astype
     dtypes: [int32, int64, uint32, uint64, float64]
     rules: [accuracy, special-value]
-    inputs: [ordinary, tiny, huge, extreme]
+    inputs: [ordinary, tiny, huge, underflow, extreme]
     max_ulp: 0.51
     reason: ml_dtypes converts to bfloat16 through float32, and so rounds twice
     witness: {inputs: [[2**30 + 2**22 + 1]], params: {dtype: bfloat16}}
@@ -102,7 +102,7 @@ known:
     op: divide
     dtypes: complex
     rules: [accuracy, special-value]
-    inputs: [tiny, huge, zero, subnormal]
+    inputs: [tiny, huge, underflow, zero, subnormal]
     reason: NumPy's complex division overflows or underflows on the way near the ends of the range
     witness: {inputs: [["complex(MAX, -MAX)"], ["complex(1.5, -1)"]]}
   - {<<: *unscaled, op: reciprocal, witness: {inputs: [["complex(MAX / 2, MAX)"]]}}
@@ -114,7 +114,7 @@ known:
     op: log1p
     dtypes: complex
     rules: [accuracy, special-value]
-    inputs: [ordinary, tiny, huge, zero, subnormal]
+    inputs: [ordinary, tiny, huge, underflow, zero, subnormal]
     reason: NumPy takes log(hypot(1 + re, im)), which cancels near zero and overflows near the largest float
     witness: {inputs: [["complex(1e-20, 0)"]]}
   - backend: numpy
