@@ -67,7 +67,7 @@ def test_the_triton_example_passes_and_a_masking_bug_in_it_is_caught(project, ro
     for mask, rule in (("i <= n", "out-of-bounds"), ("i < n - 1", "unwritten")):
         project.write("masked.py", example.read_text().replace("i < n", mask))
         (result,) = project.results("check", "--backend", "masked.py", "--dtype", "float32", status=1)
-        assert rule in [finding["rule"] for finding in result["findings"]]
+        assert rule in [covered["rule"] for finding in result["findings"] for covered in finding["covers"]]
 
 
 @pytest.mark.gpu

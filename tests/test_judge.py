@@ -91,3 +91,8 @@ def test_a_kernel_that_supports_nothing_does_not_conform():
 def test_the_small_part_of_a_complex_sum_may_round():
     terms = np.array([2**30 + 0.1j, 2**20 + 0.2j, 0.3j])
     assert broken("sum", [terms], terms[0] + (terms[1] + terms[2]) + 1e-16j, dtype=complex) == []
+
+
+def test_an_error_scale_past_the_largest_float_still_counts():
+    assert broken("pow", [-1.911382, 128], 1.0291522e36 + 1.1516331e31j, dtype=np.complex64) == []
+    assert broken("pow", [-1.911382, 128], 1.04e36, dtype=np.complex64) == ["accuracy"]

@@ -9,7 +9,7 @@ from conformance.oracle.evaluate import constant, evaluate
 from conformance.oracle.expected import NO_EDGE, Expected, Oracle, parts_of, ulp_of
 from conformance.oracle.memo import Memo, joined
 from conformance.oracle.vocabulary import expand
-from conformance.spec.dtypes import BOOL, Array, DType, bits_of, is_inexact, real_dtype
+from conformance.spec.dtypes import BOOL, Array, DType, bits_of, float_format, is_inexact, real_dtype
 from conformance.spec.families import Params
 from conformance.spec.fields import expand as expand_dtypes
 from conformance.spec.fields import pick
@@ -88,8 +88,17 @@ class _Table:
     def _scale_error(self, rows: Array, inputs: Mapping[str, Array], exact: bool) -> None:
         if text := pick(self._rules.spec.error_scale, self._rules.dtype):
             part = real_dtype(self._dtype)
-            scale = self._evaluate(text, inputs, part, exact)["wanted"].astype(np.float64)
-            unit = np.where(np.isfinite(scale), np.maximum(ulp_of(scale, part), rows["unit"]), rows["unit"])
+            scaled = self._evaluate(text, inputs, part, exact)
+            scale = scaled["wanted"].astype(np.float64)
+            # A scale past the largest float still has a size: the residual says how far past it is.
+            beyond = (
+                np.where(np.isinf(scale), np.abs(scaled["residual"][:, 0]), 0) * float_format(part).roundoff
+            )
+            unit = np.fmin(
+                ulp_of(scale, part) * np.exp2(np.floor(np.log2(1 + beyond))), float_format(part).max
+            )
+            usable = np.isfinite(scale) | ~scaled["pinned"][:, 0]
+            unit = np.where(usable, np.maximum(unit, rows["unit"]), rows["unit"])
             rows["residual"] *= (rows["unit"] / unit)[:, None]
             # A zero that terms cancel to is neither exact nor of a known sign.
             cancelled = (parts_of(rows["wanted"]) == 0) & (scale != 0)[:, None]

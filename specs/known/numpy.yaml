@@ -11,6 +11,15 @@ known:
     witness: {inputs: [[0x1.90d28ap-1]]}
     some_machines: true
   - backend: numpy
+    op: log10
+    dtypes: float32
+    rules: accuracy
+    inputs: ordinary
+    max_ulp: 3.1
+    reason: NumPy's AVX-512 log10 is just over 3 ULP off below 0.75
+    witness: {inputs: [[0x1.7ffd2ap-1]]}
+    some_machines: true
+  - backend: numpy
     op: rsqrt
     dtypes: float16
     rules: accuracy
@@ -124,3 +133,10 @@ known:
     inputs: any
     reason: NumPy's complex expm1 overflows early, and gives NaN for infinity times a zero imaginary part
     witness: {inputs: [["complex(inf, 0)"]]}
+  - backend: numpy
+    op: pow
+    dtypes: complex
+    rules: [special-value, accuracy]
+    inputs: [underflow, zero, subnormal]
+    reason: for a negative whole exponent NumPy inverts the positive power, which may have overflowed
+    witness: {inputs: [["complex(sqrt(MAX), sqrt(MAX))"], [-5]]}
