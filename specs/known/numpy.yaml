@@ -15,9 +15,9 @@ known:
     dtypes: float32
     rules: accuracy
     inputs: ordinary
-    max_ulp: 3.1
-    reason: NumPy's AVX-512 log10 is just over 3 ULP off below 0.75
-    witness: {inputs: [[0x1.7ffd2ap-1]]}
+    max_ulp: 3.5
+    reason: NumPy's AVX-512 log10 is up to 3.49 ULP off just below 0.75
+    witness: {inputs: [[0x1.7ff874p-1]]}
     some_machines: true
   - backend: numpy
     op: rsqrt

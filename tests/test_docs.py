@@ -1,0 +1,68 @@
+"""The commands and examples in the README and the manual."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r'(?:<!-- ([^\n]*) -->\n)?```(\w+)(?: title="([^"]*)")?\n(.*?)```', re.S)
+PAGES = {
+    page.name: BLOCK.findall(page.read_text(encoding="utf-8"))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+}
+RUNS = [
+    pytest.param(page, remark, marks=[pytest.mark.peers] * bool(remark))
+    for page, blocks in PAGES.items()
+    for remark in ("", "needs: peers")
+    if any(own == remark and language in ("sh", "python") for own, language, *_ in blocks)
+]
+
+
+@pytest.mark.parametrize(("page", "remark"), RUNS)
+def test_a_page_runs_from_top_to_bottom(project, page, remark):
+    shutil.copytree(ROOT / "examples", project.folder / "examples")
+    for own, language, title, text in PAGES[page]:
+        if title:
+            project.write(title, text)
+        elif own == remark and language in ("sh", "python"):
+            command = ["bash", "-ec", text] if language == "sh" else ["python", "-c", text]
+            done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+            assert done.returncode == 0, text + done.stdout + done.stderr
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = (text for remark, _, _, text in PAGES["README.md"] if remark == "run by: .ci/run")
+    assert (ROOT / ".ci/run").read_text().endswith(command)
+
+
+def test_adding_an_op_takes_what_the_manual_says(project):
+    spec, for_numpy, shared = (text for *_, text in PAGES["architecture.md"][-3:])
+    for folder in ("conformance", "backends", "specs"):
+        shutil.copytree(ROOT / folder, project.folder / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    project.write("specs/unary/cube.yaml", spec)
+    numpy_set, real_ops = (
+        project.folder / "backends/numpy_set.py",
+        project.folder / "backends/expressions/real_ops.py",
+    )
+    numpy_set.write_text(numpy_set.read_text().replace("_CALLS = {\n", "_CALLS = {\n" + for_numpy))
+    real_ops.write_text(real_ops.read_text() + shared)
+    results = project.results(
+        "check", "--op", "cube", "--quick", PYTHONPATH=str(project.folder), NUMBA_CACHE_DIR="cache"
+    )
+    assert [result["status"] for result in results] == ["pass"] * 3
+
+
+def test_the_public_names():
+    import backends
+    import conformance
+    from conformance import pytest_plugin, strategies
+
+    assert [module.__all__ for module in (conformance, strategies, pytest_plugin, backends)] == [
+        ["assert_conforms", "reference"],
+        ["broadcast_arrays", "calls", "shapes", "strided_arrays"],
+        ["conformance_tests"],
+        ["KernelSet", "load"],
+    ]
