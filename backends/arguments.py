@@ -38,9 +38,7 @@ def check_out(spec: Spec, signature: Signature, out: Any, array_type: type) -> t
     targets = out if isinstance(out, tuple) else (out,)
     if len(targets) != len(spec.outputs):
         problem = ValueError if isinstance(out, tuple) else TypeError
-        raise problem(
-            f"out must be a tuple of {len(spec.outputs)} for {spec.name}, one array for each output"
-        )
+        raise problem(f"out must be a tuple of {len(spec.outputs)} for {spec.name}, one array for each output")
     for target in targets:
         if not isinstance(target, np.ndarray | array_type):
             raise TypeError(f"out must be an array, not {type(target).__name__}")
@@ -53,9 +51,7 @@ def check_out(spec: Spec, signature: Signature, out: Any, array_type: type) -> t
 def _check_target(spec: Spec, signature: Signature, target: Any) -> None:
     shape, dtype = signature.shape, signature.result_dtype
     if target.shape != shape:
-        stretches = (
-            FAMILIES[spec.family].in_place and np.broadcast_shapes(shape, target.shape) == target.shape
-        )
+        stretches = FAMILIES[spec.family].in_place and np.broadcast_shapes(shape, target.shape) == target.shape
         if not stretches:
             raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
     if target.dtype != dtype and not _can_store(dtype, target.dtype):

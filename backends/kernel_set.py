@@ -44,9 +44,7 @@ class Call(Generic[Native]):
             value = self.signature.params[name]
             if param.type in ("float", "int"):
                 wide = real_dtype(self.signature.dtype) == FLOAT64
-                numbers.append(
-                    np.array(value, np.int32 if param.type == "int" else FLOAT64 if wide else FLOAT32)
-                )
+                numbers.append(np.array(value, np.int32 if param.type == "int" else FLOAT64 if wide else FLOAT32))
             else:
                 choices.append((name, value))
         return numbers, tuple(choices)
@@ -121,9 +119,7 @@ class KernelSet(ABC, Generic[Native]):
         shortcuts: dict[Any, Callable[..., Any]] = {}
 
         def kernel(*args: Any, out: Any = None, **keywords: Any) -> Any:
-            key = (
-                self._shortcut_key(args, keywords) if out is None and len(args) == len(spec.inputs) else None
-            )
+            key = self._shortcut_key(args, keywords) if out is None and len(args) == len(spec.inputs) else None
             if key is None:
                 return self._call(spec, *bind(spec, args, keywords), out)
             if (shortcut := shortcuts.get(key)) is None:
@@ -164,9 +160,7 @@ class KernelSet(ABC, Generic[Native]):
     def _shortcut(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any]) -> Callable[..., Any]:
         """The call with its checks and planning done, which cost more than a small kernel."""
         signature = self._resolve(spec, operands, params)
-        allocate = partial(
-            self._empty, signature.shape, signature.result_dtype, _order(signature.shape, operands)
-        )
+        allocate = partial(self._empty, signature.shape, signature.result_dtype, _order(signature.shape, operands))
         count, run = len(spec.outputs), None
 
         def shortcut(*inputs: Any) -> Any:
@@ -215,9 +209,7 @@ class KernelSet(ABC, Generic[Native]):
         if targets is not None:
             self._call_into(spec, signature, inputs, targets)
             return out[0] if isinstance(out, tuple) and len(out) == 1 else out
-        outputs: list[Any] = [
-            self._new_output(spec, signature, inputs, signature.shape) for _ in spec.outputs
-        ]
+        outputs: list[Any] = [self._new_output(spec, signature, inputs, signature.shape) for _ in spec.outputs]
         if 0 not in signature.shape:
             self._run(Call(spec, signature, inputs, outputs))
         if self.array_type is not np.ndarray and not any(isinstance(x, self.array_type) for x in operands):
@@ -236,9 +228,7 @@ class KernelSet(ABC, Generic[Native]):
     def _new_output(self, spec: Spec, signature: Signature, inputs: Sequence[Any], shape: Shape) -> Native:
         return self._empty(shape, signature.result_dtype, _order(shape, inputs))
 
-    def _call_into(
-        self, spec: Spec, signature: Signature, inputs: list[Any], targets: tuple[Any, ...]
-    ) -> None:
+    def _call_into(self, spec: Spec, signature: Signature, inputs: list[Any], targets: tuple[Any, ...]) -> None:
         shape = targets[0].shape
         if 0 in shape:
             return
@@ -285,11 +275,6 @@ def _order(shape: Shape, inputs: Sequence[Any]) -> Shape | None:
 def python_signature(spec: Spec) -> inspect.Signature:
     """An op's signature, for `help` and editors."""
     make, required = inspect.Parameter, inspect.Parameter.empty
-    inputs = [
-        make(x.name, make.POSITIONAL_OR_KEYWORD, default=None if x.optional else required)
-        for x in spec.inputs
-    ]
-    params = [
-        make(name, make.KEYWORD_ONLY, default=spec.defaults.get(name, required)) for name in spec.parameters
-    ]
+    inputs = [make(x.name, make.POSITIONAL_OR_KEYWORD, default=None if x.optional else required) for x in spec.inputs]
+    params = [make(name, make.KEYWORD_ONLY, default=spec.defaults.get(name, required)) for name in spec.parameters]
     return inspect.Signature([*inputs, *params, make("out", make.KEYWORD_ONLY, default=None)])

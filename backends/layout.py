@@ -159,9 +159,7 @@ def _plan_elementwise(views: tuple[tuple[Shape, Shape, int], ...], input_count: 
 
 
 @lru_cache(maxsize=1024)
-def _plan_along(
-    shape: Shape, strides: tuple[Shape, Shape], axes: Shape, ordered: bool, flip: bool
-) -> AxisPlan:
+def _plan_along(shape: Shape, strides: tuple[Shape, Shape], axes: Shape, ordered: bool, flip: bool) -> AxisPlan:
     offsets = [0, 0]
     across = _axes(shape, strides, [axis for axis in range(len(shape)) if axis not in axes])
     along = _axes(shape, strides, axes)

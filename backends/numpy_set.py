@@ -29,7 +29,8 @@ def scan(step: Any, x: Any, axis: Any = None, reverse: bool = False, inclusive: 
 
 # Source, so that a finding's script can call NumPy just as this set does. Any other op is NumPy's of its name.
 _CALLS = {
-    "astype": "lambda x, dtype: (x.real if x.dtype.kind == 'c' and np.dtype(dtype).kind not in 'bc' else x).astype(dtype)",
+    "astype": "lambda x, dtype: "
+    "(x.real if x.dtype.kind == 'c' and np.dtype(dtype).kind not in 'bc' else x).astype(dtype)",
     "round": "lambda x: x if x.dtype.kind in 'iu' else np.rint(x)",
     "rsqrt": "lambda x: np.reciprocal(np.sqrt(x))",
     "sign": "lambda x: x if x.dtype == bool else np.sign(x)",
@@ -37,10 +38,7 @@ _CALLS = {
     "squared_difference": "lambda x1, x2: np.square(np.subtract(x1, x2))",
     "sigmoid": "scipy.special.expit",
     **{op: f"scipy.special.{op}" for op in ("erf", "erfc", "erfinv", "logsumexp")},
-    **{
-        op: f"lambda x, axis=-1, beta=1.0: scipy.special.{op}(x * beta, axis)"
-        for op in ("softmax", "log_softmax")
-    },
+    **{op: f"lambda x, axis=-1, beta=1.0: scipy.special.{op}(x * beta, axis)" for op in ("softmax", "log_softmax")},
     **{
         op: f"lambda x, **params: scan(np.{step}, x, **params)"
         for op, step in {
@@ -65,9 +63,7 @@ class NumpySet(HostSet):
             f"Any = object\n\n\n{inspect.getsource(scan)}\n"
         ] * ("scan(" in source)
         halves = ("bfloat16",) if spec.family == "elementwise" else ("float16", "bfloat16")
-        return "\n".join(
-            [*parts, f"kernel = {source}", _RUNNER.format(halves=() if spec.name == "astype" else halves)]
-        )
+        return "\n".join([*parts, f"kernel = {source}", _RUNNER.format(halves=() if spec.name == "astype" else halves)])
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
         return spec.supported if _source(spec.name) else ()
@@ -76,21 +72,12 @@ class NumpySet(HostSet):
         spec, signature, count = call.spec, call.signature, len(call.inputs)
         function, dtypes = _function(spec.name), signature.input_dtypes
         # Half types accumulate in float32, and NumPy itself has no bfloat16 loops.
-        halves = (
-            ()
-            if spec.name == "astype"
-            else (BFLOAT16,)
-            if spec.family == "elementwise"
-            else (FLOAT16, BFLOAT16)
-        )
+        halves = () if spec.name == "astype" else (BFLOAT16,) if spec.family == "elementwise" else (FLOAT16, BFLOAT16)
         direct = isinstance(function, np.ufunc) and signature.dtype not in halves
 
         def run(*arrays: Any) -> None:
             with np.errstate(all="ignore"):
-                inputs = [
-                    x if x is None else x.astype(own, copy=False)
-                    for x, own in zip(arrays, dtypes, strict=False)
-                ]
+                inputs = [x if x is None else x.astype(own, copy=False) for x, own in zip(arrays, dtypes, strict=False)]
                 if direct:
                     function(*inputs, out=arrays[count:])
                     return

@@ -67,10 +67,7 @@ def assert_conforms(
     validate(ops)
     spec = ops[op]
     chosen = spec.supported if dtypes is None else _dtypes(dtypes, spec.supported)
-    declared = {
-        "arrays": arrays,
-        "layouts": layouts if layouts is None or isinstance(layouts, str) else list(layouts),
-    }
+    declared = {"arrays": arrays, "layouts": layouts if layouts is None or isinstance(layouts, str) else list(layouts)}
     callers = {getattr(fn, "__name__", "the kernel"): Host(UserKernels({spec.name: fn}, ops, declared), ops)}
     results = [result for dtype in chosen for result in check_cell(callers, spec, dtype, settings)]
     if failed := [result for result in results if result.failed]:

@@ -28,7 +28,7 @@ def conformance_tests(
     seed: int = 0,
     quick: bool = False,
 ) -> Callable[..., None]:
-    """A parametrised test. Assign it to a name that starts with `test_`. The options are those of `conformance check`."""
+    """A parametrised test. Assign it to a name like `test_kernels`. The options are those of `conformance check`."""
     checks = _checks(str(backend), ops, dtypes, known, specs, profile=profile, seed=seed, quick=quick)
 
     @pytest.mark.parametrize("check", checks.values(), ids=checks)
@@ -50,18 +50,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(
-    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
-) -> None:
+def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
     def option(name: str) -> Any:
         return config.getoption(f"conformance_{name}")
 
     for backend in option("backend"):
         settings = {name: option(name) for name in ("profile", "seed", "quick")}
         try:
-            checks = _checks(
-                backend, option("op"), option("dtype"), option("known"), option("specs"), **settings
-            )
+            checks = _checks(backend, option("op"), option("dtype"), option("known"), option("specs"), **settings)
         except ValueError as error:
             raise pytest.UsageError(str(error)) from None
         for name, check in checks.items():
@@ -102,9 +98,7 @@ def _checks(
     chosen = Settings(spec_folders=folders, known=entries, **settings)
     plan = make_plan(InProcess(), [backend], _listed(ops), _listed(dtypes), folders, chosen.quick)
     offered = plan.surveys[backend].dtypes
-    cells = [
-        cell for cell in plan.cells if dtypes or cell.dtype in map(str, offered.get(cell.op, [cell.dtype]))
-    ]
+    cells = [cell for cell in plan.cells if dtypes or cell.dtype in map(str, offered.get(cell.op, [cell.dtype]))]
     return {f"{cell.op}-{cell.dtype}": partial(_run, CheckUnit(cell, chosen)) for cell in cells}
 
 

@@ -15,9 +15,7 @@ CONFORMANCE = {"dtypes": ["float32"], "layouts": ["offset", "empty", "scalar"]}
 
 with tempfile.TemporaryDirectory() as _folder:
     _built = Path(_folder, "kernels.so")
-    subprocess.run(
-        ["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_suffix(".c"), "-o", _built, "-lm"], check=True
-    )
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", Path(__file__).with_suffix(".c"), "-o", _built, "-lm"], check=True)
     _library = ctypes.CDLL(str(_built))
 
 

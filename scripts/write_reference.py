@@ -16,12 +16,8 @@ formulas, and [How verdicts are reached](verdicts.md) the bounds."""
 
 def files() -> dict[Path, str]:
     ops = catalogue()
-    folders = [
-        (name, list(specs)) for name, specs in groupby(ops, lambda spec: ops.paths[spec.name].parent.name)
-    ]
-    index = [
-        f"- {name.title()}: " + ", ".join(f"[{s.name}](#{s.name})" for s in specs) for name, specs in folders
-    ]
+    folders = [(name, list(specs)) for name, specs in groupby(ops, lambda spec: ops.paths[spec.name].parent.name)]
+    index = [f"- {name.title()}: " + ", ".join(f"[{s.name}](#{s.name})" for s in specs) for name, specs in folders]
     parts = [INTRODUCTION, "\n".join(index)]
     for name, specs in folders:
         parts += [f"## {name.title()} ops", *(f"### {spec.name}\n\n{describe_op(spec)}" for spec in specs)]

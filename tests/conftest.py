@@ -39,9 +39,7 @@ class Project:
         return path
 
     def kernels(self, text, name="kernels.py", dtypes=("float32",)):
-        return self.write(
-            name, f"import numpy as np\nCONFORMANCE = {{'dtypes': {dtypes}}}\n{textwrap.dedent(text)}"
-        )
+        return self.write(name, f"import numpy as np\nCONFORMANCE = {{'dtypes': {dtypes}}}\n{textwrap.dedent(text)}")
 
     def start(self, *arguments, **environment):
         command = [sys.executable, "-m", "conformance", *map(str, arguments)]
@@ -64,9 +62,7 @@ class Project:
 
     def python(self, *arguments, **environment):
         command = [sys.executable, *map(str, arguments)]
-        return subprocess.run(
-            command, cwd=self.folder, env=os.environ | environment, capture_output=True, text=True
-        )
+        return subprocess.run(command, cwd=self.folder, env=os.environ | environment, capture_output=True, text=True)
 
 
 @pytest.fixture

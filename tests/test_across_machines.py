@@ -11,10 +11,7 @@ def abs(x): return np.abs(x)
 def sqrt(x): return np.sqrt(x)
 def cumsum(x, axis=None): return np.cumsum(x, axis)
 """
-RUNS = {
-    "check": ["check", "--quick"],
-    "sweep": ["sweep", "--op", "sqrt,negative", "--range", "-1e-39", "1e-39"],
-}
+RUNS = {"check": ["check", "--quick"], "sweep": ["sweep", "--op", "sqrt,negative", "--range", "-1e-39", "1e-39"]}
 
 
 @pytest.mark.parametrize("kind", RUNS)
@@ -22,9 +19,7 @@ def test_shards_and_a_cluster_that_loses_a_worker_give_the_local_results(project
     command = [*RUNS[kind], "--backend", project.kernels(KERNELS)]
     local = project.results(*command, status=1)
     for index in (1, 2):
-        project.start(
-            *command, "--jobs", "1", "--shard", f"{index}/2", "--json", f"{index}.json"
-        ).communicate()
+        project.start(*command, "--jobs", "1", "--shard", f"{index}/2", "--json", f"{index}.json").communicate()
     assert project.results("merge", "2.json", "1.json", status=1) == local
 
     with (
@@ -40,9 +35,7 @@ def test_shards_and_a_cluster_that_loses_a_worker_give_the_local_results(project
                     for worker, tasks in client.processing().items()
                     if any("run_" in str(task) for task in tasks)
                 ]
-                killed.extend(
-                    client.run(lambda: psutil.Process().pid, workers=busy[:1]).values() if busy else ()
-                )
+                killed.extend(client.run(lambda: psutil.Process().pid, workers=busy[:1]).values() if busy else ())
                 time.sleep(0.02)
             psutil.Process(killed[0]).kill()
 

@@ -15,16 +15,7 @@ ADAPTERS = ["array-api:array_api_strict", *PEERS, *ON_GPU]
 @pytest.mark.parametrize("name", ADAPTERS)
 def test_ops_that_every_library_gets_right_pass(project, name):
     results = project.results(
-        "check",
-        "--backend",
-        name,
-        "--op",
-        "subtract,less,cumsum,argmax",
-        "--dtype",
-        "int32",
-        "--quick",
-        "--jobs",
-        "1",
+        "check", "--backend", name, "--op", "subtract,less,cumsum,argmax", "--dtype", "int32", "--quick", "--jobs", "1"
     )
     assert [result["status"] for result in results] == ["pass"] * 4
     assert (
@@ -74,8 +65,7 @@ def test_the_triton_example_passes_and_a_masking_bug_in_it_is_caught(project, ro
 def test_a_poisoned_cuda_context_spoils_no_other_result(project):
     text = "import torch\nCONFORMANCE = {'arrays': 'torch:cuda', 'dtypes': 'float32'}\ndef negative(x): return -x\n"
     project.write(
-        "kernels.py",
-        text + "def abs(x): return x.abs() if x.dim() else x.reshape(1)[torch.tensor([9], device='cuda')]",
+        "kernels.py", text + "def abs(x): return x.abs() if x.dim() else x.reshape(1)[torch.tensor([9], device='cuda')]"
     )
     results = project.results("check", "--backend", "kernels.py", "--quick", "--jobs", "1", status=1)
     assert [result["status"] for result in results] == ["crash", "pass"]

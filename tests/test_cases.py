@@ -22,9 +22,9 @@ def cases(op, dtype="float32", seed=0, quick=True, **support):
 def test_every_layout_class_of_the_planner_is_reached():
     views = [[x.placed.view() for x in case.operands] for case in cases("add")]
     outputs = [np.empty(np.broadcast_shapes(a.shape, b.shape), a.dtype) for a, b in views]
-    assert {
-        plan_elementwise(pair, [out]).layout for pair, out in zip(views, outputs, strict=True) if out.size
-    } == set(LayoutClass)
+    assert {plan_elementwise(pair, [out]).layout for pair, out in zip(views, outputs, strict=True) if out.size} == set(
+        LayoutClass
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,13 +69,9 @@ def test_a_backend_that_compiles_each_shape_gets_few_of_them():
 
 def test_hypothesis_shrinks_a_strided_array():
     def runs_backwards(x):
-        return x.size > 1 and any(
-            stride < 0 and size > 1 for stride, size in zip(x.strides, x.shape, strict=True)
-        )
+        return x.size > 1 and any(stride < 0 and size > 1 for stride, size in zip(x.strides, x.shape, strict=True))
 
-    assert (
-        find(strategies.strided_arrays("int8"), runs_backwards, settings=settings(max_examples=500)).size == 2
-    )
+    assert find(strategies.strided_arrays("int8"), runs_backwards, settings=settings(max_examples=500)).size == 2
 
 
 @given(strategies.broadcast_arrays("complex64", 3))

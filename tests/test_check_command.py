@@ -16,13 +16,7 @@ def test_the_results_file_has_the_pinned_form_and_the_seed_decides_it(project):
     assert project.read("results.json")["format"] == 1
     assert (
         passing.items()
-        >= {
-            "backend": "kernels.py",
-            "op": "sqrt",
-            "dtype": "float32",
-            "status": "pass",
-            "findings": [],
-        }.items()
+        >= {"backend": "kernels.py", "op": "sqrt", "dtype": "float32", "status": "pass", "findings": []}.items()
     )
     assert 0.49 < passing["max_ulp"] <= 0.5 < passing["cases"] < passing["elements"]
     assert (failing["status"], failing["findings"][0]["rule"]) == ("fail", "zero-sign")
@@ -70,8 +64,7 @@ def test_a_kernel_that_misbehaves_gets_a_finding_and_the_rest_are_kept(project):
     results = project.results(*CHECK, "--timeout", "0.5", status=1)
     assert "noise" not in project.output
     assert {
-        result["op"]: (result["status"], *{finding["rule"] for finding in result["findings"]})
-        for result in results
+        result["op"]: (result["status"], *{finding["rule"] for finding in result["findings"]}) for result in results
     } == {
         **dict.fromkeys(["abs", "floor", "square"], ("crash", "crash")),
         **dict.fromkeys(["round", "divmod"], ("fail", "result")),
@@ -80,9 +73,7 @@ def test_a_kernel_that_misbehaves_gets_a_finding_and_the_rest_are_kept(project):
 
 
 def test_ctrl_c_stops_the_workers_and_keeps_the_partial_results(project):
-    project.kernels(
-        "import time\ndef abs(x): return np.abs(x)\ndef sqrt(x): open('hanging', 'w'); time.sleep(600)"
-    )
+    project.kernels("import time\ndef abs(x): return np.abs(x)\ndef sqrt(x): open('hanging', 'w'); time.sleep(600)")
     process = project.start(*CHECK, "--jobs", "1", "--json", "results.json")
     while not (project.folder / "hanging").exists() and process.poll() is None:
         time.sleep(0.05)
@@ -97,19 +88,10 @@ def test_ctrl_c_stops_the_workers_and_keeps_the_partial_results(project):
     ("wrong", "right"),
     [
         (LOSES_MINUS_ZERO, "def negative(x): return -x"),
-        (
-            "def expm1(x): return np.exp(x) - 1",
-            "def expm1(x): return np.expm1(x.astype(float)).astype(x.dtype)",
-        ),
-        (
-            "def max(x): return (np.fmax if x.size > 500 else np.maximum).reduce(x, None)",
-            "def max(x): return x.max()",
-        ),
+        ("def expm1(x): return np.exp(x) - 1", "def expm1(x): return np.expm1(x.astype(float)).astype(x.dtype)"),
+        ("def max(x): return (np.fmax if x.size > 500 else np.maximum).reduce(x, None)", "def max(x): return x.max()"),
         ("def abs(x): return np.abs(x.ravel('K').reshape(x.shape))", "def abs(x): return np.abs(x)"),
-        (
-            "def abs(x): return np.abs(x, out=x if x.flags.writeable else None)",
-            "def abs(x): return np.abs(x)",
-        ),
+        ("def abs(x): return np.abs(x, out=x if x.flags.writeable else None)", "def abs(x): return np.abs(x)"),
         ("def abs(x, out=None): return np.abs(x)", "def abs(x, out=None): return np.abs(x, out=out)"),
     ],
 )
@@ -159,9 +141,7 @@ def test_a_baseline_excuses_only_its_own_kind_of_failure(project):
 
 def test_settings_come_from_pyproject(project):
     project.kernels(LOSES_MINUS_ZERO + "\ndef abs(x): return np.abs(x)")
-    project.write(
-        "pyproject.toml", '\ufeff[tool.conformance]\nbackend = "kernels.py"\nop = ["ABS"]\nquick = true\n'
-    )
+    project.write("pyproject.toml", '\ufeff[tool.conformance]\nbackend = "kernels.py"\nop = ["ABS"]\nquick = true\n')
     assert [result["op"] for result in project.results("check")] == ["abs"]
     project.run("check", "--op", "negative", status=1)
     project.write("pyproject.toml", "[tool.conformance]\nsede = 1\n")
@@ -175,18 +155,14 @@ def test_diff_says_which_backend_is_wrong_and_compare_what_changed(project):
     assert "1 of 1 are identical" in project.run("diff", "numpy", "kernels.py", "--quick")
     project.run(*CHECK, "--json", "old.json")
     project.kernels(LOSES_MINUS_ZERO)
-    assert "kernels.py  at 0.0: -0.0 against 0.0" in project.run(
-        "diff", "numpy", "kernels.py", "--quick", status=1
-    )
+    assert "kernels.py  at 0.0: -0.0 against 0.0" in project.run("diff", "numpy", "kernels.py", "--quick", status=1)
     project.run(*CHECK, "--json", "new.json", status=1)
     assert "new: zero-sign on zero inputs" in project.run("compare", "old.json", "new.json", status=1)
     assert "gone: zero-sign" in project.run("compare", "new.json", "old.json")
 
 
 def test_the_other_backends_run_without_an_opencl_driver(project):
-    project.write(
-        "site/pyopencl/__init__.py", "class Error(Exception): pass\ndef get_platforms(): raise Error"
-    )
+    project.write("site/pyopencl/__init__.py", "class Error(Exception): pass\ndef get_platforms(): raise Error")
     project.write("site/pyopencl/tools.py", "")
     results = project.results("check", "--quick", "--op", "floor", "--dtype", "f32", PYTHONPATH="site")
     assert [result["backend"] for result in results] == ["numpy", "numba"]
@@ -195,14 +171,14 @@ def test_the_other_backends_run_without_an_opencl_driver(project):
 
 def test_the_pytest_plugin_makes_a_test_of_each_op_and_dtype(project):
     project.kernels(
-        LOSES_MINUS_ZERO + "\ndef abs(x): return np.abs(x)\ndef square(x): return x",
-        dtypes=("float32", "int8"),
+        LOSES_MINUS_ZERO + "\ndef abs(x): return np.abs(x)\ndef square(x): return x", dtypes=("float32", "int8")
     )
     project.write(
         "known.yaml",
         "known:\n- {backend: kernels.py, op: negative, dtypes: f32, rules: zero-sign, inputs: zero, reason: why}",
     )
-    options = "-q -n 2 --conformance-backend kernels.py --conformance-known known.yaml --conformance-quick --conformance-dtype f32"
+    options = "-q -n 2 --conformance-backend kernels.py --conformance-known known.yaml"
+    options += " --conformance-quick --conformance-dtype f32"
     assert "1 failed, 1 passed, 1 xfailed" in project.python("-m", "pytest", *options.split()).stdout
     project.write(
         "test_own.py",

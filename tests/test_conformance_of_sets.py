@@ -26,55 +26,27 @@ def test_other_dtypes(project, ops, dtypes):
 
 
 def test_the_numba_set_is_within_one_ulp(project):
-    assert all_pass(
-        project, "--backend", "numba", "--profile", "strict", "--op", "elementwise", "--dtype", "float32"
-    )
+    assert all_pass(project, "--backend", "numba", "--profile", "strict", "--op", "elementwise", "--dtype", "float32")
 
 
 def test_the_gpu_kernels(project):
-    arguments = (
-        "--backend",
-        "opencl",
-        "--op",
-        "add,cumsum,argmax,softmax",
-        "--dtype",
-        "float32",
-        "--timeout",
-        "120",
-    )
+    arguments = ("--backend", "opencl", "--op", "add,cumsum,argmax,softmax", "--dtype", "float32", "--timeout", "120")
     assert all_pass(project, *arguments, CONFORMANCE_OPENCL_STYLE="gpu")
 
 
 def test_the_64_bit_index_path(project):
-    assert all_pass(
-        project, *OWN, "--op", "add,cumsum,argmin", "--dtype", "int32", CONFORMANCE_NARROW_INDEX_LIMIT="4"
-    )
+    assert all_pass(project, *OWN, "--op", "add,cumsum,argmin", "--dtype", "int32", CONFORMANCE_NARROW_INDEX_LIMIT="4")
 
 
 @pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx,+avx2,+fma,+f16c"), ("generic", "")])
 def test_narrower_processors(project, processor, features):
     target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features, "NUMBA_NUM_THREADS": "3"}
-    assert all_pass(
-        project, "--backend", "numba", "--op", "exp,sin,sum", "--dtype", "float16,float32", **target
-    )
+    assert all_pass(project, "--backend", "numba", "--op", "exp,sin,sum", "--dtype", "float16,float32", **target)
 
 
 def test_large_arrays_catch_an_index_that_wraps(project):
-    project.kernels(
-        "def negative(x): return -x.ravel()[np.arange(x.size) % 2**21].reshape(x.shape)", dtypes=("int8",)
-    )
-    arguments = (
-        "--op",
-        "negative",
-        "--dtype",
-        "int8",
-        "--large",
-        "--quick",
-        "-b",
-        "kernels.py",
-        "-b",
-        "numba",
-    )
+    project.kernels("def negative(x): return -x.ravel()[np.arange(x.size) % 2**21].reshape(x.shape)", dtypes=("int8",))
+    arguments = ("--op", "negative", "--dtype", "int8", "--large", "--quick", "-b", "kernels.py", "-b", "numba")
     wrapping, numba = project.results("check", *arguments, status=1, CONFORMANCE_LARGE_ELEMENTS=str(2**22))
     assert wrapping["findings"][0]["depends_on"] == ["only past 2^31 elements"]
     assert (numba["status"], "large" in numba["layouts"]) == ("pass", True)

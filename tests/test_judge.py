@@ -29,9 +29,7 @@ def test_a_bound_is_where_the_profile_puts_it(profile, allowed):
     # exp(1) lies 0.35 ULP above its float32, so steps down are that much further from it.
     wanted = reference("exp", F32(1))
     assert broken("exp", [1], steps_from(wanted, -allowed), profile) == []
-    assert broken("exp", [1], steps_from(wanted, -allowed - (1 if allowed < 10 else 200)), profile) == [
-        "accuracy"
-    ]
+    assert broken("exp", [1], steps_from(wanted, -allowed - (1 if allowed < 10 else 200)), profile) == ["accuracy"]
 
 
 @pytest.mark.parametrize(

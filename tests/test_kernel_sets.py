@@ -68,9 +68,15 @@ def test_out_may_overlap_an_input(kernels):
 
 @pytest.mark.parametrize(
     ("first", "second", "dtype"),
-    [("int8", np.uint8(1), "int16"), ("float32", 0.1, "float32"), ("int32", 0.5, "float64"), ("float32", 1j, "complex64"),
-     (bfloat16, np.float16(1), "float32"), ("bool", 2, "int64")],
-)  # fmt: skip
+    [
+        ("int8", np.uint8(1), "int16"),
+        ("float32", 0.1, "float32"),
+        ("int32", 0.5, "float64"),
+        ("float32", 1j, "complex64"),
+        (bfloat16, np.float16(1), "float32"),
+        ("bool", 2, "int64"),
+    ],
+)
 def test_promotion(kernels, first, second, dtype):
     x = np.arange(2).astype(first)
     got = kernels.add(x, second)
@@ -111,9 +117,7 @@ def test_device_arrays_stay_on_the_device_and_are_shared_with_pyopencl():
 
 
 def test_kernels_have_signatures_and_docstrings(kernels):
-    assert (
-        str(inspect.signature(kernels.cummin)) == "(x, *, axis=None, reverse=False, inclusive=True, out=None)"
-    )
+    assert str(inspect.signature(kernels.cummin)) == "(x, *, axis=None, reverse=False, inclusive=True, out=None)"
     assert "minima" in kernels.cummin.__doc__
 
 
@@ -132,6 +136,4 @@ def test_a_corrupt_or_unwritable_cache_costs_only_time(project, name):
     for path in files:
         path.write_bytes(path.read_bytes()[:50])
     assert project.python("-c", code, **caches).stdout == "-2\n"
-    assert (
-        project.python("-c", code, **dict.fromkeys(caches, str(files[0] / "under-a-file"))).stdout == "-2\n"
-    )
+    assert project.python("-c", code, **dict.fromkeys(caches, str(files[0] / "under-a-file"))).stdout == "-2\n"

@@ -31,18 +31,13 @@ def test_float64_references_are_mpmaths(op):
 
 
 @pytest.mark.parametrize(
-    "spec",
-    [s for s in catalogue() if s.family == "elementwise" and FLOAT32 in s.supported],
-    ids=lambda s: s.name,
+    "spec", [s for s in catalogue() if s.family == "elementwise" and FLOAT32 in s.supported], ids=lambda s: s.name
 )
 def test_the_float64_screen_agrees_with_mpfr(spec):
-    params = {
-        name: param.candidates[-1 if param.type != "dtype" else 4] for name, param in spec.params.items()
-    }
+    params = {name: param.candidates[-1 if param.type != "dtype" else 4] for name, param in spec.params.items()}
     for dtype in {FLOAT16, BFLOAT16, FLOAT32} & set(spec.supported):
         inputs = [
-            column[:400]
-            for column in ElementwiseValues(spec, dtype, np.random.default_rng(1), 100).pool("mixed")
+            column[:400] for column in ElementwiseValues(spec, dtype, np.random.default_rng(1), 100).pool("mixed")
         ]
         signature, oracle, places = (
             resolve(spec, inputs, params),
@@ -93,20 +88,10 @@ def test_ulp_is_opencls():
         ("floor_divide", [np.int8(-128), np.int8(-1)], {}, np.int8(-128)),
         ("pow", [np.uint64(3), np.uint64(2**63 + 1)], {}, np.uint64(3)),
         ("sqrt", [np.complex64(complex(-4, -0.0))], {}, np.complex64(complex(0, -2))),
-        (
-            "log1p",
-            [np.complex128(2.0**-80 + 2.0**-40 * 1j)],
-            {},
-            np.complex128(1.5 * 2.0**-80 + 2.0**-40 * 1j),
-        ),
+        ("log1p", [np.complex128(2.0**-80 + 2.0**-40 * 1j)], {}, np.complex128(1.5 * 2.0**-80 + 2.0**-40 * 1j)),
         ("sum", [np.array([1e300, 1e-300, -1e300])], {}, np.float64(1e-300)),
         ("var", [np.array([1e9, 1e9 + 1, 1e9 + 2])], {"correction": 1}, np.float64(1)),
-        (
-            "cumsum",
-            [np.array([3, 1, 2], np.int8)],
-            {"reverse": True, "inclusive": False},
-            np.array([3, 2, 0]),
-        ),
+        ("cumsum", [np.array([3, 1, 2], np.int8)], {"reverse": True, "inclusive": False}, np.array([3, 2, 0])),
         ("argmin", [np.array([0.0, -0.0, np.nan, np.nan])], {}, np.int64(2)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

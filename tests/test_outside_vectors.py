@@ -23,9 +23,7 @@ def test_numpys_validation_sets():
     total, off = 0, []
     for path in sorted(Path(np.__file__).parent.glob("_core/tests/data/umath-validation-set-*.csv")):
         op = path.stem.rpartition("-")[2]
-        rows = list(
-            csv.DictReader(line for line in path.read_text().splitlines() if not line.startswith("#"))
-        )
+        rows = list(csv.DictReader(line for line in path.read_text().splitlines() if not line.startswith("#")))
         for width in (4, 8) if catalogue().find(op) else ():
             own = [row for row in rows if row["dtype"] == f"np.float{8 * width}"]
             x, theirs = (
@@ -33,9 +31,7 @@ def test_numpys_validation_sets():
                 for key in ("input", "output")
             )
             ours = reference(op, x)
-            steps = np.abs(ours.view(f"i{width}") - theirs.view(f"i{width}"))[
-                ~(np.isnan(ours) & np.isnan(theirs))
-            ]
+            steps = np.abs(ours.view(f"i{width}") - theirs.view(f"i{width}"))[~(np.isnan(ours) & np.isnan(theirs))]
             total += len(x)
             off += steps[steps > 0].tolist()
     assert total > 20_000
@@ -57,9 +53,7 @@ def test_cpythons_cases(name, dtype):
                 cases[op].append([complex(*map(float, parts[: len(given)])) for parts in (given, wanted)])
     assert sum(map(len, cases.values())) > 200
     for op, pairs in cases.items():
-        x, theirs = (
-            np.ascontiguousarray(column if name == "cmath" else column.real) for column in np.array(pairs).T
-        )
+        x, theirs = (np.ascontiguousarray(column if name == "cmath" else column.real) for column in np.array(pairs).T)
         faults = (
             Trial(plain_case(x), oracle_for(rules_for(catalogue()[op], np.dtype(dtype))))
             .judge(Outcome([theirs]))

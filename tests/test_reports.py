@@ -39,9 +39,7 @@ def test_stored_results_open_whole(kind):
         if isinstance(stored, dict):
             return all(within(value, read[key]) for key, value in stored.items())
         return (
-            len(stored) == len(read) and all(map(within, stored, read))
-            if isinstance(stored, list)
-            else stored == read
+            len(stored) == len(read) and all(map(within, stored, read)) if isinstance(stored, list) else stored == read
         )
 
     path = SAMPLES / f"{kind}.json"
@@ -53,9 +51,7 @@ def test_the_other_stored_formats_still_open(project):
     assert ops.user_ops == ["swiglu"]
     assert {entry.op for entry in load_known([SAMPLES / "known.yaml"], ops)} == {"expm1"}
     assert read_stored(Saved, SAMPLES / "checkpoint.json", "checkpoint").done
-    assert "[accuracy]" in project.run(
-        "replay", SAMPLES / "check.json", "--backend", SAMPLES / "kernels.py", status=1
-    )
+    assert "[accuracy]" in project.run("replay", SAMPLES / "check.json", "--backend", SAMPLES / "kernels.py", status=1)
 
 
 def test_a_kernels_text_stays_text():
@@ -70,16 +66,7 @@ def test_a_kernels_text_stays_text():
 
 def test_every_report_records_how_the_run_was_made(project):
     project.run(
-        "report",
-        SAMPLES / "check.json",
-        "--markdown",
-        "r.md",
-        "--csv",
-        "r.csv",
-        "--junit",
-        "r.xml",
-        "-o",
-        "r.html",
+        "report", SAMPLES / "check.json", "--markdown", "r.md", "--csv", "r.csv", "--junit", "r.xml", "-o", "r.html"
     )
     run = samples()[0].run
     for name in ("r.md", "r.csv", "r.xml", "r.html"):
@@ -89,9 +76,13 @@ def test_every_report_records_how_the_run_was_made(project):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [('{"format": 1, "results": [', "truncated"), ('{"name": "x"}', "not a results file"), ('{"format": 2}', "newer than this release"),
-     ('{"format": 1, "results": [{"op": 3}]}', "results.0.backend")],
-)  # fmt: skip
+    [
+        ('{"format": 1, "results": [', "truncated"),
+        ('{"name": "x"}', "not a results file"),
+        ('{"format": 2}', "newer than this release"),
+        ('{"format": 1, "results": [{"op": 3}]}', "results.0.backend"),
+    ],
+)
 def test_an_unreadable_results_file_names_the_cause(project, content, cause):
     with pytest.raises(UsageError, match=cause):
         Results.read(project.write("results.json", content))
@@ -103,10 +94,7 @@ def test_a_damaged_results_file_is_reported_or_refused(tmp_path_factory, data):
         (SAMPLES / data.draw(st.sampled_from(["check.json", "sweep.json", "bench.json"]))).read_text()
     )
     while isinstance(node, dict | list) and node:
-        parent, key = (
-            node,
-            data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node)))),
-        )
+        parent, key = (node, data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node)))))
         node = parent[key]
     parent[key] = data.draw(st.sampled_from([None, -1, 0, 1e308, "", "x", [], {}, [[]], True]))
     path = tmp_path_factory.mktemp("results") / "r.json"
@@ -119,9 +107,7 @@ def test_a_damaged_results_file_is_reported_or_refused(tmp_path_factory, data):
         assert all(write(runs) for write in (as_html, as_markdown, as_csv, as_junit))
 
 
-@pytest.mark.parametrize(
-    ("factor", "spread", "flagged"), [(1.5, 0.02, True), (1.05, 0.02, False), (1.5, 0.4, False)]
-)
+@pytest.mark.parametrize(("factor", "spread", "flagged"), [(1.5, 0.02, True), (1.05, 0.02, False), (1.5, 0.4, False)])
 def test_only_a_slowdown_beyond_the_noise_is_flagged(factor, spread, flagged):
     old, new = samples()[2], samples()[2]
     old.timings[0].spread = new.timings[0].spread = spread

@@ -36,9 +36,7 @@ def test_there_are_enough_of_each():
 @pytest.mark.parametrize("name", specimens())
 def test_a_fault_is_caught_and_shrunk_and_a_correct_kernel_passes(name):
     fault, result = specimens()[name].fault, measure((name, 0, False)).result
-    assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), (
-        result.findings
-    )
+    assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), result.findings
     if name in SMALLEST:
         size, cause = SMALLEST[name]
         smallest = min(result.findings, key=lambda finding: finding.size)
@@ -53,9 +51,7 @@ def test_a_fault_that_does_not_recur_is_kept_as_intermittent():
 
 
 def test_the_command_sets_the_harness_beside_allclose(project):
-    assert "1 (100%)" in project.run(
-        "selftest", "--kernel", "sign_of_nan*", "--quick", "--json", "rates.json"
-    )
+    assert "1 (100%)" in project.run("selftest", "--kernel", "sign_of_nan*", "--quick", "--json", "rates.json")
     assert project.read("rates.json")["kernels"] == [
         {"kernel": "sign_of_nan_is_zero", "fault": "NaN", "harness": True, "allclose": False}
     ]

@@ -62,9 +62,21 @@ def test_the_op_reference_and_the_schema_are_current(root):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("1e-8", 1e-8), ("-0.0", -0.0), ("-0", -0.0), (".inf", math.inf), ("-.INF", -math.inf), ("inf", math.inf),
-     ("NaN", math.nan), (".nan", math.nan), ("0x1p-149", 2.0**-149), ("-0x1.8p1", -3.0), ("1_000", 1000.0), ("+5.", 5.0)],
-)  # fmt: skip
+    [
+        ("1e-8", 1e-8),
+        ("-0.0", -0.0),
+        ("-0", -0.0),
+        (".inf", math.inf),
+        ("-.INF", -math.inf),
+        ("inf", math.inf),
+        ("NaN", math.nan),
+        (".nan", math.nan),
+        ("0x1p-149", 2.0**-149),
+        ("-0x1.8p1", -3.0),
+        ("1_000", 1000.0),
+        ("+5.", 5.0),
+    ],
+)
 def test_numbers_mean_what_their_author_meant(tmp_path, text, value):
     spec = load(tmp_path, f"{CUBE}points:\n  - {text}\n")
     assert repr(float(constant(spec.points[0], np.dtype("float64")))) == repr(value)
@@ -82,15 +94,9 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
     [
         (CUBE + "bound: 3\n", "op.yaml:6: bound: this key is given twice"),
         (CUBE + "pionts: [1]\n", "op.yaml:6: pionts: unknown key; did you mean points"),
-        (
-            CUBE.replace("float32", "float33"),
-            r"op.yaml:3: dtypes.0: unknown dtype 'float33': did you mean float32",
-        ),
+        (CUBE.replace("float32", "float33"), r"op.yaml:3: dtypes.0: unknown dtype 'float33': did you mean float32"),
         (CUBE.replace("x * x * x", "x * y"), "op.yaml:4: reference: unknown name 'y'"),
-        (
-            CUBE.replace("x * x * x", "expp(x)"),
-            "op.yaml:4: reference: unknown function 'expp': did you mean exp",
-        ),
+        (CUBE.replace("x * x * x", "expp(x)"), "op.yaml:4: reference: unknown function 'expp': did you mean exp"),
         (CUBE.replace("x * x * x", "exp(x, x)"), "exp takes 1 argument, not 2"),
         (CUBE.replace("x * x * x", "__import__('os').getcwd()"), "op.yaml:4: .* is not allowed"),
         (CUBE.replace("x * x * x", "-" * 100 + "x"), "nests at most 40 deep"),
@@ -101,10 +107,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         (CUBE + "notes: [\n", "not valid YAML"),
         (CUBE.encode("latin-1"), "not UTF-8"),
         (CUBE + "#" * 300_000, "larger than the limit"),
-        (
-            "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for i in range(1, 30)),
-            "expands past",
-        ),
+        ("a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for i in range(1, 30)), "expands past"),
     ],
     ids=lambda value: repr(value[-30:]),
 )
@@ -161,8 +164,7 @@ def test_a_damaged_spec_loads_or_names_its_file(tmp_path_factory, data):
     filler = data.draw(st.sampled_from([*TOKENS, "", "\n", ": ", "{}", "[]", "&a ", "*a", "\t", "null"]))
     try:
         spec = load(
-            tmp_path_factory.mktemp("spec"),
-            text[:start] + filler + text[start + data.draw(st.integers(0, 12)) :],
+            tmp_path_factory.mktemp("spec"), text[:start] + filler + text[start + data.draw(st.integers(0, 12)) :]
         )
     except UsageError as error:
         assert "op.yaml" in str(error)

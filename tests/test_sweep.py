@@ -21,13 +21,11 @@ def test_a_kernel_that_is_wrong_on_one_input_is_caught(project):
     assert [error > 1 for *_, error in sweep["binades"]] == [False, True, False]
 
 
-@pytest.mark.parametrize(
-    ("backend", "op", "low", "high"), [("numpy", "sin", 100, 101), ("opencl", "erfinv", 0.995, 1)]
-)
+@pytest.mark.parametrize(("backend", "op", "low", "high"), [("numpy", "sin", 100, 101), ("opencl", "erfinv", 0.995, 1)])
 def test_the_screens_count_as_mpfr_does(project, backend, op, low, high):
     import backends
 
-    x = np.arange(*(np.float32([low, high]).view(np.uint32) + [0, 1]), dtype=np.uint32).view(np.float32)
+    x = np.arange(*(np.float32([low, high]).view(np.uint32) + np.arange(2)), dtype=np.uint32).view(np.float32)
     (result,) = project.results("sweep", "--backend", backend, "--op", op, "--range", low, high)
     assert result["elements"] == len(x) > 2**16
     assert (
@@ -52,7 +50,8 @@ def test_a_formula_that_cancels_in_float64_is_left_to_the_oracle(project):
 
 def test_16_bit_pairs_and_the_float64_search(project):
     project.kernels(
-        "def multiply(x1, x2): return x1 * x2\ndef sqrt(x): return np.sqrt(x) * np.where(abs(x - 3) < 0.01, 1 + 1e-15, 1)",
+        "def multiply(x1, x2): return x1 * x2\n"
+        "def sqrt(x): return np.sqrt(x) * np.where(abs(x - 3) < 0.01, 1 + 1e-15, 1)",
         dtypes=("f16", "f64"),
     )
     (pairs,) = project.results(*SWEEP, "--op", "multiply", "--dtype", "f16", "--range", "1", "1.0625")
@@ -68,7 +67,8 @@ def test_the_units_cover_every_input_once():
 
 def test_a_killed_sweep_resumes_with_the_same_result(project):
     project.kernels(
-        "import os, time\ndef sqrt(x):\n  while x[0] < 0 and os.path.exists('hold'): time.sleep(0.1)\n  return np.sqrt(x)"
+        "import os, time\ndef sqrt(x):\n"
+        "  while x[0] < 0 and os.path.exists('hold'): time.sleep(0.1)\n  return np.sqrt(x)"
     )
     arguments = (*SWEEP, "--range", "-1e-39", "1e-39", "--jobs", "1")
     whole = project.results(*arguments)

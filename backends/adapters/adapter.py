@@ -20,9 +20,9 @@ _RUNNER = """
 def run(*views, **params):
     arrays = []
     for view in views:
-        base = view.base if getattr(view.base, "ndim", 0) == 1 and view.base.dtype == view.dtype else None
+        base = view.base if isinstance(view.base, np.ndarray) else None
         try:
-            if base is None:
+            if base is None or base.ndim != 1 or base.dtype != view.dtype:
                 raise NotImplementedError
             strides = tuple(stride // view.itemsize for stride in view.strides)
             offset = (view.ctypes.data - base.ctypes.data) // view.itemsize
@@ -51,14 +51,10 @@ class Adapter:
             exec(compile(self._source, f"<{self.name} glue>", "exec"), self._glue)
             self._details = self._glue["describe"]()
         except ImportError as error:
-            hint = (
-                f"pip install 'kernel-conformance[{self.name}]'" if self.name != "array_api" else "install it"
-            )
+            hint = f"pip install 'kernel-conformance[{self.name}]'" if self.name != "array_api" else "install it"
             raise BackendUnavailable(f"{self.name} is unavailable ({error}): {hint}") from error
         except Exception as error:
-            raise BackendUnavailable(
-                f"{self.name} is unavailable: {str(error).strip().splitlines()[0]}"
-            ) from error
+            raise BackendUnavailable(f"{self.name} is unavailable: {str(error).strip().splitlines()[0]}") from error
         self.on_gpu = self._details["device"] != "cpu"
 
     def describe(self) -> Mapping[str, str]:
@@ -68,9 +64,7 @@ class Adapter:
         if spec.name in self.calls or spec.family != "elementwise" or spec.params or not self.namespace:
             return self.calls.get(spec.name)
         library = eval(self.namespace, self._glue)
-        name = next(
-            (name for name in (spec.name, *spec.aliases) if callable(getattr(library, name, None))), None
-        )
+        name = next((name for name in (spec.name, *spec.aliases) if callable(getattr(library, name, None))), None)
         return name and f"{self.namespace}.{name}"
 
     def _keywords(self, spec: Spec, source: str) -> frozenset[str]:
@@ -81,9 +75,7 @@ class Adapter:
         if (source := self._call_source(spec)) is None:
             return None
         return Support(
-            frozenset(spec.supported),
-            self._keywords(spec, source),
-            compiles_each_shape=self.compiles_each_shape,
+            frozenset(spec.supported), self._keywords(spec, source), compiles_each_shape=self.compiles_each_shape
         )
 
     def _kernel_source(self, spec: Spec) -> str:
@@ -108,8 +100,7 @@ class Adapter:
         """Whether the library refuses this form of call whatever the values: a dtype, a rank, an empty array."""
         try:
             ones = [
-                self.asarray(np.ones(tuple(min(size, 1) for size in x.shape), self.to_numpy(x).dtype))
-                for x in arrays
+                self.asarray(np.ones(tuple(min(size, 1) for size in x.shape), self.to_numpy(x).dtype)) for x in arrays
             ]
         except Exception:
             return False

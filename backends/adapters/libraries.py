@@ -12,16 +12,11 @@ _REDUCING = "lambda x, axis=None, keepdims=False"
 
 
 def _reductions(namespace: str, *more: str) -> dict[str, str]:
-    return {
-        op: f"{_REDUCING}: {namespace}.{op}(x, axis=axis, keepdims=keepdims)"
-        for op in (*_PLAIN_REDUCTIONS, *more)
-    }
+    return {op: f"{_REDUCING}: {namespace}.{op}(x, axis=axis, keepdims=keepdims)" for op in (*_PLAIN_REDUCTIONS, *more)}
 
 
 def _variance(namespace: str, keyword: str) -> str:
-    return (
-        f"{_REDUCING}, correction=0: {namespace}.var(x, axis=axis, keepdims=keepdims, {keyword}=correction)"
-    )
+    return f"{_REDUCING}, correction=0: {namespace}.var(x, axis=axis, keepdims=keepdims, {keyword}=correction)"
 
 
 def _torch_scan(function: str, ending: str = "") -> str:
@@ -29,7 +24,7 @@ def _torch_scan(function: str, ending: str = "") -> str:
 
 
 class Torch(Adapter):
-    name, namespace = "torch", "torch"
+    name, namespace, dialect = "torch", "torch", "torch"
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.to(getattr(torch, np.dtype(dtype).name))",
         "equal": "torch.eq",
@@ -68,12 +63,9 @@ class Jax(Adapter):
         },
         **{op: f"lambda x, axis=None: jnp.{op}(x, axis)" for op in ("cumsum", "cumprod")},
         **{
-            op: f"lambda x, axis=None, reverse=False: jax.lax.{function}(x.ravel() if axis is None else x, (axis or 0) % max(x.ndim, 1), reverse)"
-            for op, function in {
-                "cummin": "cummin",
-                "cummax": "cummax",
-                "logcumsumexp": "cumlogsumexp",
-            }.items()
+            op: f"lambda x, axis=None, reverse=False: "
+            f"jax.lax.{function}(x.ravel() if axis is None else x, (axis or 0) % max(x.ndim, 1), reverse)"
+            for op, function in {"cummin": "cummin", "cummax": "cummax", "logcumsumexp": "cumlogsumexp"}.items()
         },
         **_reductions("jnp"),
         "logsumexp": f"{_REDUCING}: jax.nn.logsumexp(x, axis, keepdims=keepdims)",
@@ -91,7 +83,8 @@ class Mlx(Adapter):
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.astype(mlx_dtype(np.dtype(dtype)))",
         **{
-            op: f"lambda x, axis=None, reverse=False, inclusive=True: mx.{op}(x, axis, reverse=reverse, inclusive=inclusive)"
+            op: f"lambda x, axis=None, reverse=False, inclusive=True: "
+            f"mx.{op}(x, axis, reverse=reverse, inclusive=inclusive)"
             for op in ("cumsum", "cumprod", "cummin", "cummax", "logcumsumexp")
         },
         **_reductions("mx", "logsumexp"),
@@ -182,9 +175,12 @@ class OnnxRuntime(Adapter):
         "astype": "lambda x, dtype: node('Cast', x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))",
         "remainder": "lambda x1, x2: node('Mod', x1, x2, fmod=0)",
         "fmod": "lambda x1, x2: node('Mod', x1, x2, fmod=1)",
-        "cumsum": "lambda x, axis=None, reverse=False, inclusive=True: node('CumSum', x.ravel() if axis is None else x, np.array(axis or 0), reverse=int(reverse), exclusive=int(not inclusive))",
+        "cumsum": "lambda x, axis=None, reverse=False, inclusive=True: "
+        "node('CumSum', x.ravel() if axis is None else x, np.array(axis or 0), "
+        "reverse=int(reverse), exclusive=int(not inclusive))",
         **{
-            op: f"{_REDUCING}: node('Reduce{operator}', x, axes(x, axis), keepdims=int(keepdims), noop_with_empty_axes=1)"
+            op: f"{_REDUCING}: "
+            f"node('Reduce{operator}', x, axes(x, axis), keepdims=int(keepdims), noop_with_empty_axes=1)"
             for op, operator in {
                 "sum": "Sum",
                 "prod": "Prod",
@@ -208,7 +204,8 @@ class ArrayApi(Adapter):
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: namespace().astype(x, getattr(namespace(), np.dtype(dtype).name))",
         **{
-            op: f"lambda x, axis=None: namespace().{function}(namespace().reshape(x, (-1,)) if axis is None else x, axis=axis or 0)"
+            op: f"lambda x, axis=None: "
+            f"namespace().{function}(namespace().reshape(x, (-1,)) if axis is None else x, axis=axis or 0)"
             for op, function in {"cumsum": "cumulative_sum", "cumprod": "cumulative_prod"}.items()
         },
         **_reductions("namespace()"),

@@ -146,9 +146,7 @@ def expm1(z: Complex) -> Complex:
 def _log_magnitude(z: Complex) -> Value:
     large, small = _larger_part(z), r.minimum(r.abs(z.real), r.abs(z.imag))
     near_one = (large > 0.5) & (large < 2)
-    excess = where(
-        near_one, (large - 1) * (large + 1) + small * small, where(small == 0, 0, r.square(small / large))
-    )
+    excess = where(near_one, (large - 1) * (large + 1) + small * small, where(small == 0, 0, r.square(small / large)))
     return where(isinf(z), math.inf, where(near_one, 0, r.log(large)) + r.log1p(excess) * 0.5)
 
 

@@ -14,20 +14,13 @@ add, subtract, multiply, divide = operator.add, operator.sub, operator.mul, oper
 negative, abs = operator.neg, operator.abs
 equal, not_equal, less, less_equal = operator.eq, operator.ne, operator.lt, operator.le
 greater, greater_equal = operator.gt, operator.ge
-bitwise_and, bitwise_or, bitwise_xor, bitwise_invert = (
-    operator.and_,
-    operator.or_,
-    operator.xor,
-    operator.invert,
-)
+bitwise_and, bitwise_or, bitwise_xor, bitwise_invert = (operator.and_, operator.or_, operator.xor, operator.invert)
 
 exp, exp2, expm1 = map(primitive, ("exp", "exp2", "expm1"))
 log, log2, log10, log1p = map(primitive, ("log", "log2", "log10", "log1p"))
 sin, cos, tan, asin, acos, atan = map(primitive, ("sin", "cos", "tan", "asin", "acos", "atan"))
 sinh, cosh, tanh, asinh, acosh, atanh = map(primitive, ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"))
-sqrt, erf, erfc, atan2, hypot, copysign = map(
-    primitive, ("sqrt", "erf", "erfc", "atan2", "hypot", "copysign")
-)
+sqrt, erf, erfc, atan2, hypot, copysign = map(primitive, ("sqrt", "erf", "erfc", "atan2", "hypot", "copysign"))
 
 
 def _to_integer(name: str) -> Any:

@@ -114,9 +114,7 @@ class Value:
 
 def constant(trace: Trace, number: Any, dtype: DType) -> Value:
     with np.errstate(over="ignore"):
-        stored = (
-            np.array(float(number)) if KINDS[dtype] == "float" else np.array(int(number) % 2**64, np.uint64)
-        )
+        stored = np.array(float(number)) if KINDS[dtype] == "float" else np.array(int(number) % 2**64, np.uint64)
         return trace.constant(stored.astype(dtype)[()], dtype)
 
 
@@ -150,9 +148,7 @@ def where(condition: Value, first: Any, second: Any) -> Any:
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """The coefficients go from the constant term up."""
-    return reduce(
-        lambda total, coefficient: fma(total, x, coefficient), coefficients[-2::-1], x.like(coefficients[-1])
-    )
+    return reduce(lambda total, coefficient: fma(total, x, coefficient), coefficients[-2::-1], x.like(coefficients[-1]))
 
 
 def power_of_two(exponent: Value, dtype: DType) -> Value:

@@ -33,14 +33,10 @@ class NumbaSet(HostSet):
         if spec.family != "elementwise":
             x, out = call.inputs[0], call.outputs[0]
             loop = fold_loop(spec.name, spec.family, x.dtype, signature.dtype, signature.result_dtype)
-            return folds.prepare(
-                loop, spec.family, plan_fold(spec, x, out, signature.params), x, out, signature.params
-            )
+            return folds.prepare(loop, spec.family, plan_fold(spec, x, out, signature.params), x, out, signature.params)
         numbers, choices = call.split_params()
         operands = [*call.inputs, *numbers]
         dtypes = (*signature.input_dtypes, *(number.dtype for number in numbers))
-        loop = elementwise_loop(
-            spec, tuple(x.dtype for x in operands), dtypes, signature.result_dtype, choices
-        )
+        loop = elementwise_loop(spec, tuple(x.dtype for x in operands), dtypes, signature.result_dtype, choices)
         run, count = elementwise.prepare(loop, operands, call.outputs), len(call.inputs)
         return (lambda *arrays: run(*arrays[:count], *numbers, *arrays[count:])) if numbers else run

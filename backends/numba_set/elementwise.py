@@ -40,10 +40,7 @@ def _run_tiles(
     for tile in range(first, last):
         band = tile // across
         row, column = band % down * plan[_TILE_ROWS], (tile - band * across) * plan[_TILE_COLUMNS]
-        rows, columns = (
-            min(plan[_TILE_ROWS], plan[_ROWS] - row),
-            min(plan[_TILE_COLUMNS], plan[_COLUMNS] - column),
-        )
+        rows, columns = (min(plan[_TILE_ROWS], plan[_ROWS] - row), min(plan[_TILE_COLUMNS], plan[_COLUMNS] - column))
         for storing in range(2):
             for operand in range(plan[_INPUTS] * storing, plan[_OPERANDS]):
                 own = _SIZES + rank + operand * (_OUTER_STRIDES + rank)
@@ -53,11 +50,7 @@ def _run_tiles(
                     address += offset_of(plan, band // down, _SIZES, own + _OUTER_STRIDES, rank)
                 # The buffers are staggered, or they would all fall in the same cache sets.
                 buffer = scratch + operand * (_SCRATCH + 192)
-                in_place = (
-                    step == size
-                    and (rows == 1 or pitch == columns * size)
-                    and rows * columns & (width - 1) == 0
-                )
+                in_place = step == size and (rows == 1 or pitch == columns * size) and rows * columns & (width - 1) == 0
                 poke(addresses + 8 * operand, address if in_place else buffer)
                 if in_place:
                     poke(gathered_from + 8 * operand, 0)
@@ -66,17 +59,10 @@ def _run_tiles(
                 if rows > 1 and (columns < 8 or 0 < abs(pitch) < abs(step)):
                     walk = (columns, rows, buffer, size, columns * size, address, step, pitch)
                 if storing:
-                    call(
-                        plan[own + _COPY],
-                        (walk[0], walk[1], walk[5], walk[6], walk[7], walk[2], walk[3], walk[4]),
-                    )
+                    call(plan[own + _COPY], (walk[0], walk[1], walk[5], walk[6], walk[7], walk[2], walk[3], walk[4]))
                 elif operand < plan[_INPUTS]:
                     # A broadcast operand is still in its buffer from the tile before.
-                    if (
-                        rows != last_rows
-                        or columns != last_columns
-                        or peek(gathered_from + 8 * operand) != address
-                    ):
+                    if rows != last_rows or columns != last_columns or peek(gathered_from + 8 * operand) != address:
                         call(plan[own + _COPY], walk)
                     poke(gathered_from + 8 * operand, address)
             if not storing:
@@ -84,9 +70,7 @@ def _run_tiles(
         last_rows, last_columns = rows, columns
 
 
-def _tile(
-    rows: int, columns: int, strides: Sequence[Sequence[int]], itemsize: int, width: int
-) -> tuple[int, int]:
+def _tile(rows: int, columns: int, strides: Sequence[Sequence[int]], itemsize: int, width: int) -> tuple[int, int]:
     transposed = rows >= 8 and any(0 < abs(own[-2]) < abs(own[-1]) for own in strides)
     if transposed and columns > 64:
         return _SCRATCH // itemsize // 128, 128
@@ -111,10 +95,7 @@ def prepare(loop: Loop, inputs: Sequence[Array], outputs: Sequence[Array]) -> Ca
     for x, offset, own in zip(arrays, layout.offsets, strides, strict=True):
         numbers += [copy_loop(x.itemsize), x.itemsize, offset * x.itemsize, *own[-2:], *own[:-2]]
     plan, run = np.array(numbers, np.int64), driver(_run_tiles, 2 + MOST_OPERANDS)
-    tiles, unused = (
-        prod(outer) * -(-rows // tile[0]) * -(-columns // tile[1]),
-        (0,) * (MOST_OPERANDS - len(arrays)),
-    )
+    tiles, unused = (prod(outer) * -(-rows // tile[0]) * -(-columns // tile[1]), (0,) * (MOST_OPERANDS - len(arrays)))
     if (pieces := threads.pieces_for(layout.loop.size, tiles)) == 1:
         return lambda *operands: run(plan, 0, tiles, *map(id, operands), *unused)
     return lambda *operands: threads.split(

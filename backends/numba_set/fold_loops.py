@@ -55,8 +55,7 @@ class _FoldEmitter:
         numbers = [self._builder.load(self._builder.gep(header, [I64(i)])) for i in range(len(SCALARS) + 1)]
         real = fold.real if is_inexact(fold.real) else FLOAT64
         self._scalars = {
-            name: lanes.splat(number, FLOAT64).to(real)
-            for name, number in zip(SCALARS, numbers, strict=False)
+            name: lanes.splat(number, FLOAT64).to(real) for name, number in zip(SCALARS, numbers, strict=False)
         }
         self._inclusive = lanes.splat(numbers[-1], FLOAT64) != 0
         self._identity = tuple(constant(lanes, number, dtype) for number, dtype in fold.identity)
@@ -80,8 +79,7 @@ class _FoldEmitter:
     def _slots(self, block: ir.Value, vector: ir.Value) -> list[ir.Value]:
         first = at(self._builder, block, vector, LANE_BYTES * self._lanes.width)
         return [
-            self._builder.add(first, I64(HEADER_BYTES + 8 * self._lanes.width * i))
-            for i in range(len(self._identity))
+            self._builder.add(first, I64(HEADER_BYTES + 8 * self._lanes.width * i)) for i in range(len(self._identity))
         ]
 
     def _restore(self, block: ir.Value, vector: ir.Value) -> State:
@@ -97,9 +95,7 @@ class _FoldEmitter:
 
         def body(vector: ir.Value) -> None:
             builder = self._builder
-            registers = [
-                cgutils.alloca_once_value(builder, value.code) for value in self._restore(self._block, vector)
-            ]
+            registers = [cgutils.alloca_once_value(builder, value.code) for value in self._restore(self._block, vector)]
 
             def current() -> State:
                 return tuple(
@@ -116,30 +112,22 @@ class _FoldEmitter:
 
     def _element(self, row: ir.Value, vector: ir.Value) -> object:
         start = at(self._builder, self._x, row, self._x_pitch)
-        x = self._lanes.load(
-            at(self._builder, start, vector, self._lanes.width * self._stored.itemsize), self._stored
-        )
+        x = self._lanes.load(at(self._builder, start, vector, self._lanes.width * self._stored.itemsize), self._stored)
         return x if self._stored == self._fold.dtype else astype(x, self._fold.dtype)
 
     def _write(self, state: State, row: ir.Value, vector: ir.Value, x: object = None) -> None:
         result, start = self._fold.result, at(self._builder, self._out, row, self._out_pitch)
         value = astype(self._fold.finish(state, x, self._scalars), result)
-        self._lanes.store(
-            at(self._builder, start, vector, self._lanes.width * result.itemsize), value, result
-        )
+        self._lanes.store(at(self._builder, start, vector, self._lanes.width * result.itemsize), value, result)
 
     def _lifted(self, row: ir.Value, vector: ir.Value, *, masked: bool) -> State:
         lanes, builder = self._lanes, self._builder
         one_line = builder.icmp_signed("!=", self._valid, I64(0))
-        index = lanes.splat(
-            at(builder, self._index, row, builder.select(one_line, I64(lanes.width), I64(1))), INT64
-        )
+        index = lanes.splat(at(builder, self._index, row, builder.select(one_line, I64(lanes.width), I64(1))), INT64)
         index += lanes.lane_numbers(INT64) * lanes.splat(builder.zext(one_line, I64), INT64)
         state = self._fold.lift(self._element(row, vector), index, self._scalars)  # type: ignore[arg-type]
         return (
-            where(
-                lanes.lane_numbers(_INT32) < lanes.splat(self._valid, INT64).to(_INT32), state, self._identity
-            )
+            where(lanes.lane_numbers(_INT32) < lanes.splat(self._valid, INT64).to(_INT32), state, self._identity)
             if masked
             else state
         )
@@ -148,9 +136,7 @@ class _FoldEmitter:
         return self._fold.combine(first, second, self._scalars)
 
     def _absorb(self, vector: ir.Value) -> None:
-        part_full = self._builder.icmp_unsigned(
-            "<", self._builder.sub(self._valid, I64(1)), I64(self._lanes.width - 1)
-        )
+        part_full = self._builder.icmp_unsigned("<", self._builder.sub(self._valid, I64(1)), I64(self._lanes.width - 1))
         with self._builder.if_else(part_full) as branches:
             for branch, masked in zip(branches, (True, False), strict=True):
                 with branch:
@@ -175,9 +161,7 @@ class _FoldEmitter:
     def _join(self, vector: ir.Value) -> None:
         """With the states of another block, which is passed as `x`."""
         self._save(
-            self._block,
-            vector,
-            self._combine(self._restore(self._block, vector), self._restore(self._x, vector)),
+            self._block, vector, self._combine(self._restore(self._block, vector), self._restore(self._x, vector))
         )
 
     def _finish_lines(self, vector: ir.Value) -> None:
@@ -200,8 +184,6 @@ class _FoldEmitter:
             prefix = self._combine(self._shuffled(prefix, self._identity, earlier), prefix)
         after = self._combine(carry, prefix)
         self._write(
-            where(self._inclusive, after, self._shuffled(after, carry, [width, *range(width - 1)])),
-            row,
-            vector,
+            where(self._inclusive, after, self._shuffled(after, carry, [width, *range(width - 1)])), row, vector
         )
         return self._shuffled(after, after, [width - 1] * width)

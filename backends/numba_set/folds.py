@@ -65,10 +65,7 @@ def _sweep(plan: Any, mode: int, state: int, x: int, out: int, lines: int, start
             x_direct = plan[_X_ACROSS] == x_size and lines == vectors * width
             out_direct = mode == ABSORB or (plan[_OUT_ACROSS] == out_size and lines == vectors * width)
             rows = count = min(
-                count,
-                max(_STREAMS, _BUFFERED // lines)
-                if x_direct and out_direct
-                else _BUFFERED // (vectors * width),
+                count, max(_STREAMS, _BUFFERED // lines) if x_direct and out_direct else _BUFFERED // (vectors * width)
             )
             x_pitch = x_step if x_direct else vectors * width * x_size
             out_pitch = out_step if out_direct else vectors * width * out_size
@@ -92,16 +89,7 @@ def _sweep(plan: Any, mode: int, state: int, x: int, out: int, lines: int, start
 
 
 def _run_lines(
-    plan: Any,
-    stages: int,
-    x: int,
-    out: int,
-    block: int,
-    other: int,
-    first: int,
-    last: int,
-    start: int,
-    stop: int,
+    plan: Any, stages: int, x: int, out: int, block: int, other: int, first: int, last: int, start: int, stop: int
 ) -> None:
     """Takes tiles of lines through some stages. `x`, `out` and the state blocks are the ids of arrays."""
     results, state, rank = stack_bytes(_SCRATCH), data_of(block), plan[_ACROSS_RANK]
@@ -110,12 +98,7 @@ def _run_lines(
         outer, line = tile // tiles, tile % tiles * plan[_TILE]
         lines = min(plan[_TILE], plan[_LINES] - line)
         vectors = -(-lines // plan[_WIDTH])
-        x_at = (
-            data_of(x)
-            + plan[_X_OFFSET]
-            + line * plan[_X_ACROSS]
-            + offset_of(plan, outer, _AXES, _AXES + rank, rank)
-        )
+        x_at = data_of(x) + plan[_X_OFFSET] + line * plan[_X_ACROSS] + offset_of(plan, outer, _AXES, _AXES + rank, rank)
         out_at = (
             data_of(out)
             + plan[_OUT_OFFSET]
@@ -161,9 +144,7 @@ def prepare(
     for axes in (across, along):
         numbers += axes.shape[:-1]
         numbers += [
-            step * array.itemsize
-            for own, array in zip(axes.strides, (x, out), strict=True)
-            for step in own[:-1]
+            step * array.itemsize for own, array in zip(axes.strides, (x, out), strict=True) for step in own[:-1]
         ]
     plan, run = np.array(numbers, np.int64), driver(_run_lines, 9)
     tiles = across.size // lines * -(-lines // tile)
@@ -200,16 +181,12 @@ def prepare(
             run(plan, stages, id(x), id(out), id(block), id(other), own, own + 1, start, stop)
 
         for own in range(tiles):  # noqa: B007 (`stage` reads it)
-            threads.split(
-                length, pieces, lambda piece, start, stop: stage(_GATHER, blocks[piece], start, stop)
-            )
+            threads.split(length, pieces, lambda piece, start, stop: stage(_GATHER, blocks[piece], start, stop))
             for block in blocks[1:]:
                 stage(_JOIN, blocks[0], other=block)
             stage(_MERGE | _FINISH * (family == "reduction"), blocks[0])
             if family == "softmax":
-                threads.split(
-                    length, pieces, lambda _, start, stop: stage(_FINISH, blocks[0].copy(), start, stop)
-                )
+                threads.split(length, pieces, lambda _, start, stop: stage(_FINISH, blocks[0].copy(), start, stop))
 
     pieces = threads.pieces_for(x.size // tiles, length)
     return split_lines if family != "scan" and tiles < pieces else whole_lines

@@ -18,13 +18,7 @@ from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, K
 
 I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 _UINT8 = np.dtype("uint8")
-_FLOAT_INSTRUCTIONS = {
-    "add": "fadd",
-    "subtract": "fsub",
-    "multiply": "fmul",
-    "divide": "fdiv",
-    "negative": "fneg",
-}
+_FLOAT_INSTRUCTIONS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negative": "fneg"}
 _INTEGER_INSTRUCTIONS = {
     "add": "add",
     "subtract": "sub",
@@ -34,10 +28,7 @@ _INTEGER_INSTRUCTIONS = {
     "xor": "xor",
     "shift_left": "shl",
 }
-_INTRINSICS = {
-    "abs": "fabs",
-    **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")},
-}
+_INTRINSICS = {"abs": "fabs", **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fma")}}
 _PREDICATES = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<="}
 
 
@@ -58,9 +49,7 @@ def _element_type(dtype: DType) -> ir.Type:
 
 
 class Lanes(Trace):
-    def __init__(
-        self, builder: ir.IRBuilder, width: int, functions: Mapping[str, Callable[..., Value]]
-    ) -> None:
+    def __init__(self, builder: ir.IRBuilder, width: int, functions: Mapping[str, Callable[..., Value]]) -> None:
         """`functions` has the primitives that are not instructions."""
         self.builder, self.width, self._functions = builder, width, functions
 
@@ -82,13 +71,7 @@ class Lanes(Trace):
             code = (builder.ashr if first.is_signed else builder.lshr)(*codes)
         elif name in _PREDICATES:
             floats = builder.fcmp_unordered if name == "not_equal" else builder.fcmp_ordered
-            compare = (
-                floats
-                if first.is_float
-                else builder.icmp_signed
-                if first.is_signed
-                else builder.icmp_unsigned
-            )
+            compare = floats if first.is_float else builder.icmp_signed if first.is_signed else builder.icmp_unsigned
             code = compare(_PREDICATES[name], *codes)
         elif name in _INTRINSICS:
             code = self._call(f"llvm.{_INTRINSICS[name]}.v{self.width}f{8 * dtype.itemsize}", codes)
@@ -101,18 +84,9 @@ class Lanes(Trace):
         return Value(self, code, dtype)
 
     def convert(self, value: Value, dtype: DType) -> Value:
-        to_float, wider = (
-            KINDS[dtype] == "float",
-            dtype.itemsize > value.dtype.itemsize or value.dtype == BOOL,
-        )
+        to_float, wider = (KINDS[dtype] == "float", dtype.itemsize > value.dtype.itemsize or value.dtype == BOOL)
         if value.is_float:
-            name = (
-                ("fpext" if wider else "fptrunc")
-                if to_float
-                else "fptosi"
-                if KINDS[dtype] == "signed"
-                else "fptoui"
-            )
+            name = ("fpext" if wider else "fptrunc") if to_float else "fptosi" if KINDS[dtype] == "signed" else "fptoui"
         elif to_float:
             name = "sitofp" if value.is_signed else "uitofp"
         else:
@@ -171,23 +145,16 @@ class Lanes(Trace):
         memory = ir.VectorType(_element_type(stored), count * self.width)
         raw = self.builder.load(self.builder.inttoptr(address, memory.as_pointer()), align=1)
         parts = [
-            Value(self, self._shuffle(raw, raw, range(part, memory.count, count)), stored)
-            for part in range(count)
+            Value(self, self._shuffle(raw, raw, range(part, memory.count, count)), stored) for part in range(count)
         ]
         decode = (
-            {BFLOAT16: convert.from_bfloat16, FLOAT16: convert.from_float16}.get(dtype)
-            if stored != dtype
-            else None
+            {BFLOAT16: convert.from_bfloat16, FLOAT16: convert.from_float16}.get(dtype) if stored != dtype else None
         )
         return from_parts([decode(part) if decode else part.to(working_dtype(dtype)) for part in parts])
 
     def store(self, address: ir.Value, number: Number, dtype: DType) -> None:
         stored = self._stored_dtype(dtype)
-        encode = (
-            {BFLOAT16: convert.to_bfloat16, FLOAT16: convert.to_float16}.get(dtype)
-            if stored != dtype
-            else None
-        )
+        encode = {BFLOAT16: convert.to_bfloat16, FLOAT16: convert.to_float16}.get(dtype) if stored != dtype else None
         working = [part.to(working_dtype(dtype)) for part in parts_of(number)]
         parts = [(encode(part) if encode else part.to(stored)).code for part in working]
         order = [lane + part * self.width for lane in range(self.width) for part in range(len(parts))]
@@ -203,9 +170,7 @@ class Lanes(Trace):
     def _shuffle(self, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
         if list(lanes) == list(range(first.type.count)):
             return first
-        return self.builder.shuffle_vector(
-            first, second, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
-        )
+        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
 
     def _call(self, name: str, codes: Sequence[ir.Value]) -> ir.Value:
         signature = ir.FunctionType(codes[0].type, [code.type for code in codes])

@@ -37,9 +37,7 @@ def _needs_float64(spec: Spec, dtype: DType) -> bool:
     if working_dtype(dtype) != FLOAT32:
         return False
     rounds = (pick(spec.bound, dtype) or EXACT) > EXACT or spec.name in _WIDE_QUOTIENT
-    return rounds and (
-        KINDS[dtype] == "complex" or not (spec.name in _ROUNDED_ONCE or version(spec.name, "32"))
-    )
+    return rounds and (KINDS[dtype] == "complex" or not (spec.name in _ROUNDED_ONCE or version(spec.name, "32")))
 
 
 @cache
@@ -50,7 +48,7 @@ def elementwise_loop(
     result: DType,
     choices: tuple[tuple[str, Any], ...],
 ) -> Loop:
-    """`loop(count, addresses)`. Operands are `stored` in one dtype and converted to another; numeric parameters follow them."""
+    """`loop(count, addresses)`. Operands, then numeric parameters, are `stored` in one dtype and used in another."""
     dtype = next(own for own, operand in zip(dtypes, spec.inputs, strict=False) if not operand.dtype)
     expression, wide = expression_for(spec.name, dtype), _needs_float64(spec, dtype)
     assert expression is not None
@@ -62,9 +60,7 @@ def elementwise_loop(
         lanes = Lanes(builder, width, FUNCTIONS)
         lanes.spare_precision = wide
         table = builder.inttoptr(arguments[1], I64.as_pointer())
-        addresses = [
-            builder.load(builder.gep(table, [I64(i)])) for i in range(len(stored) + len(spec.outputs))
-        ]
+        addresses = [builder.load(builder.gep(table, [I64(i)])) for i in range(len(stored) + len(spec.outputs))]
         with cgutils.for_range_slice(builder, I64(0), arguments[0], I64(width)) as (index, _):
             loaded = [
                 lanes.load(at(builder, address, index, own.itemsize), own)
@@ -79,11 +75,7 @@ def elementwise_loop(
             ):
                 lanes.store(at(builder, address, index, result.itemsize), value, result)
 
-    names = [
-        spec.name,
-        *(NAMES[own] for own in (*stored, dtype, result)),
-        *(str(value) for _, value in choices),
-    ]
+    names = [spec.name, *(NAMES[own] for own in (*stored, dtype, result)), *(str(value) for _, value in choices)]
     return Loop(loop_address(" ".join([*names, "wide" * wide]), emit), width)
 
 
@@ -105,9 +97,7 @@ def _emit_copy(size: int, builder: ir.IRBuilder, arguments: list[ir.Value]) -> N
             )
             with cgutils.for_range(builder, columns) as column:
                 to, origin = (
-                    builder.bitcast(
-                        builder.gep(base, [builder.mul(column.index, step)]), element.as_pointer()
-                    )
+                    builder.bitcast(builder.gep(base, [builder.mul(column.index, step)]), element.as_pointer())
                     for base, step in ((to, to_step), (origin, from_step))
                 )
                 builder.store(builder.load(origin, align=1), to, align=1)

@@ -45,9 +45,7 @@ def call(context: Any, address: Any, arguments: Any) -> Any:
     """A loop, with a tuple of int64s. Arguments that are left out are zero."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        function = builder.inttoptr(
-            values[0], ir.FunctionType(ir.VoidType(), [I64] * ARGUMENT_COUNT).as_pointer()
-        )
+        function = builder.inttoptr(values[0], ir.FunctionType(ir.VoidType(), [I64] * ARGUMENT_COUNT).as_pointer())
         given = cgutils.unpack_tuple(builder, values[1])
         builder.call(function, given + [I64(0)] * (ARGUMENT_COUNT - len(given)))
         return context.get_dummy_value()

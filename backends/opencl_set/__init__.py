@@ -35,10 +35,7 @@ class OpenCLSet(KernelSet[DeviceArray]):
 
     @staticmethod
     def variants() -> Mapping[str, str]:
-        return {
-            f"opencl:{key}": f"{device.name} ({device.platform.name})"
-            for key, device in list_devices().items()
-        }
+        return {f"opencl:{key}": f"{device.name} ({device.platform.name})" for key, device in list_devices().items()}
 
     def describe(self) -> Mapping[str, str]:
         device = self._device.cl
@@ -46,11 +43,7 @@ class OpenCLSet(KernelSet[DeviceArray]):
 
     def asarray(self, array: Any) -> DeviceArray:
         array = self._accept(array)
-        return (
-            array
-            if isinstance(array, DeviceArray)
-            else DeviceArray.upload(self._device, as_host_array(array))
-        )
+        return array if isinstance(array, DeviceArray) else DeviceArray.upload(self._device, as_host_array(array))
 
     def to_numpy(self, array: DeviceArray) -> Array:
         accepted = self._accept(array)
@@ -59,9 +52,7 @@ class OpenCLSet(KernelSet[DeviceArray]):
         low, high = extent(accepted.shape, accepted.strides)
         # A sparse view is packed first, so that its gaps are not transferred.
         return (
-            self.copy(accepted)
-            if high - low > 2 * accepted.size * accepted.itemsize + (1 << 20)
-            else accepted
+            self.copy(accepted) if high - low > 2 * accepted.size * accepted.itemsize + (1 << 20) else accepted
         ).download()
 
     def copy(self, array: DeviceArray) -> DeviceArray:
@@ -69,11 +60,7 @@ class OpenCLSet(KernelSet[DeviceArray]):
         if array.strides != result.strides or not array.size:
             return self.astype(array, dtype=array.dtype, out=result)
         cl.enqueue_copy(
-            self.queue,
-            result.buffer,
-            array.buffer,
-            src_offset=array.offset,
-            byte_count=array.size * array.itemsize,
+            self.queue, result.buffer, array.buffer, src_offset=array.offset, byte_count=array.size * array.itemsize
         )
         return result
 
@@ -107,21 +94,12 @@ class OpenCLSet(KernelSet[DeviceArray]):
                 raise ValueError("the array is in another OpenCL context: make it on this set's `queue`")
             operand.finish()
             return DeviceArray(
-                self._device,
-                operand.base_data,
-                operand.shape,
-                operand.strides,
-                operand.offset,
-                as_dtype(operand.dtype),
+                self._device, operand.base_data, operand.shape, operand.strides, operand.offset, as_dtype(operand.dtype)
             )
         return operand
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
-        return [
-            dtype
-            for dtype in expressed_dtypes(spec)
-            if self._device.has_float64 or real_dtype(dtype) != FLOAT64
-        ]
+        return [dtype for dtype in expressed_dtypes(spec) if self._device.has_float64 or real_dtype(dtype) != FLOAT64]
 
     def _empty(self, shape: Shape, dtype: DType, order: Shape | None) -> DeviceArray:
         return DeviceArray.empty(self._device, shape, dtype, order)
@@ -156,9 +134,7 @@ class OpenCLSet(KernelSet[DeviceArray]):
 
         inputs = converted(call.inputs)
         if spec.family != "elementwise":
-            fold = folds.prepare(
-                device, spec, signature, plan_fold(spec, inputs[0], call.outputs[0], signature.params)
-            )
+            fold = folds.prepare(device, spec, signature, plan_fold(spec, inputs[0], call.outputs[0], signature.params))
             return lambda x, out: fold(*converted([x]), out)  # type: ignore[call-arg]
         host_numbers, choices = call.split_params()
         numbers = [self.asarray(np.asarray(number)) for number in host_numbers]

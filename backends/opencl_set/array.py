@@ -18,9 +18,7 @@ class DeviceArray:
 
     __slots__ = ("buffer", "device", "dtype", "offset", "shape", "strides")
 
-    def __init__(
-        self, device: Device, buffer: Any, shape: Shape, strides: Shape, offset: int, dtype: DType
-    ) -> None:
+    def __init__(self, device: Device, buffer: Any, shape: Shape, strides: Shape, offset: int, dtype: DType) -> None:
         self.device, self.buffer, self.dtype = device, buffer, dtype
         self.shape, self.strides, self.offset = shape, strides, offset
 
@@ -44,9 +42,7 @@ class DeviceArray:
             return cls.upload(device, array.copy())
         backwards = tuple(axis for axis, stride in enumerate(array.strides) if stride < 0)
         forward = np.flip(array, backwards) if backwards else array
-        span = as_strided(
-            forward.view(f"V{array.itemsize}"), ((high - low) // array.itemsize + 1,), (array.itemsize,)
-        )
+        span = as_strided(forward.view(f"V{array.itemsize}"), ((high - low) // array.itemsize + 1,), (array.itemsize,))
         return cls(device, cls.upload(device, span).buffer, array.shape, array.strides, -low, array.dtype)
 
     def download(self) -> Array:
@@ -85,9 +81,7 @@ class DeviceArray:
     def __getitem__(self, key: Any) -> "DeviceArray":
         items = key if isinstance(key, tuple) else (key,)
         if not all(
-            item is None
-            or item is ...
-            or (isinstance(item, int | np.integer | slice) and not isinstance(item, bool))
+            item is None or item is ... or (isinstance(item, int | np.integer | slice) and not isinstance(item, bool))
             for item in items
         ):
             raise TypeError("a device array takes only integers, slices, None and ... as indices")
@@ -106,12 +100,7 @@ class DeviceArray:
         from pyopencl.array import Array as PyOpenCLArray
 
         return PyOpenCLArray(
-            self.device.queue,
-            self.shape,
-            self.dtype,
-            data=self.buffer,
-            offset=self.offset,
-            strides=self.strides,
+            self.device.queue, self.shape, self.dtype, data=self.buffer, offset=self.offset, strides=self.strides
         )
 
     def _view(self, change: Any) -> "DeviceArray":

@@ -65,9 +65,7 @@ class Device:
 
     def check_process(self) -> None:
         if os.getpid() != self._process:
-            raise RuntimeError(
-                "OpenCL drivers do not survive a fork: use multiprocessing's spawn or forkserver"
-            )
+            raise RuntimeError("OpenCL drivers do not survive a fork: use multiprocessing's spawn or forkserver")
 
     def launch(self, kernel: Any, arguments: Sequence[Any], groups: int, group_size: int) -> None:
         # A kernel object holds its arguments, so two threads must not set them at once.
@@ -87,9 +85,7 @@ class Device:
             self.cl.platform.version,
             self.cl.version,
         )
-        folder = Path(
-            os.environ.get("CONFORMANCE_CACHE_DIR") or platformdirs.user_cache_dir("kernel-conformance")
-        )
+        folder = Path(os.environ.get("CONFORMANCE_CACHE_DIR") or platformdirs.user_cache_dir("kernel-conformance"))
         path = folder / "opencl" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             return cl.Kernel(self._stored(path) or self._built(source, path), name)

@@ -61,9 +61,7 @@ def _kernel(device: Device, op: Op, form: _Form) -> Any:
         text += f"typedef {stored_type(dtype)} element{k};\ntypedef {stored_type(dtype, width)} vector{k};\n"
         pointer, length = f"(global {type_name(part)} *)(p)", width * parts
         load, store = (
-            (f"vload{length}(0, {pointer})", f"vstore{length}(v, 0, {pointer})")
-            if length > 1
-            else ("*(p)", "*(p) = v")
+            (f"vload{length}(0, {pointer})", f"vstore{length}(v, 0, {pointer})") if length > 1 else ("*(p)", "*(p) = v")
         )
         text += f"#define LOAD{k}(p) {load}\n#define STORE{k}(v, p) {store}\n"
         text += f"#define REPEAT{k}(x) (vector{k})({', '.join(['x'] * (width if parts > 1 else 1))})\n"
@@ -71,18 +69,10 @@ def _kernel(device: Device, op: Op, form: _Form) -> Any:
 
 
 def _compute(device: Device, op: Op, width: int) -> str:
-    source, count, expression = (
-        Source(width, device.workarounds),
-        len(op.inputs),
-        expression_for(op.name, op.dtype),
-    )
+    source, count, expression = (Source(width, device.workarounds), len(op.inputs), expression_for(op.name, op.dtype))
     assert expression is not None
-    results = expression(
-        *(source.decode(f"x{k}", dtype) for k, dtype in enumerate(op.inputs)), **dict(op.choices)
-    )
-    outputs = list(
-        enumerate(zip(results if isinstance(results, tuple) else [results], op.outputs, strict=True), count)
-    )
+    results = expression(*(source.decode(f"x{k}", dtype) for k, dtype in enumerate(op.inputs)), **dict(op.choices))
+    outputs = list(enumerate(zip(results if isinstance(results, tuple) else [results], op.outputs, strict=True), count))
     stores = [line for k, (value, dtype) in outputs for line in source.encode(value, dtype, f"(*y{k})")]
     arguments = [f"vector{k} x{k}" for k in range(count)] + [f"vector{k} *y{k}" for k, _ in outputs]
     return source.function(f"INLINE void compute({', '.join(arguments)}, int unused)", *stores)
@@ -97,19 +87,14 @@ def _forms(
     if device.is_cpu:
         return general, None
     if 2 <= len(shape) <= 3 and min(shape[-2:]) >= _TILE // 2 and device.group_size >= _TILE:
-        transposed = tuple(
-            k for k, own in enumerate(strides[:input_count]) if 0 < abs(own[-2]) < abs(own[-1])
-        )
+        transposed = tuple(k for k, own in enumerate(strides[:input_count]) if 0 < abs(own[-2]) < abs(own[-1]))
         if (
             transposed
-            and sum(dtypes[k].itemsize for k in transposed) * _TILE * (_TILE + 1)
-            <= device.cl.local_mem_size // 2
+            and sum(dtypes[k].itemsize for k in transposed) * _TILE * (_TILE + 1) <= device.cl.local_mem_size // 2
         ):
             return _Form(1, 3, plan.wide_index, transposed=transposed), None
     rows_fit = len(shape) == 1 or (len(shape) <= 3 and shape[-1] % width == 0)
-    vectors = all(
-        own[-1] == 0 or (own[-1] == 1 and not any(step % width for step in own[:-1])) for own in strides
-    )
+    vectors = all(own[-1] == 0 or (own[-1] == 1 and not any(step % width for step in own[:-1])) for own in strides)
     return general, _Form(
         width, 1 if len(shape) == 1 else 3, plan.wide_index, aligned=True
     ) if rows_fit and vectors else None
@@ -139,10 +124,7 @@ def prepare(
         )
         kernel, indices, groups, group = launch_for(aligned if aligned and fits else general)
         device.launch(
-            kernel,
-            [*(x.buffer for x in arrays), struct.pack(f"{len(starts)}q", *starts) + indices],
-            groups,
-            group,
+            kernel, [*(x.buffer for x in arrays), struct.pack(f"{len(starts)}q", *starts) + indices], groups, group
         )
 
     return run

@@ -36,10 +36,7 @@ class _Form(NamedTuple):
 def _fold(device: Device, op: str, dtype: DType, result: DType, wide_index: bool) -> Fold:
     # A CPU's work-item adds a long chunk in order, which float64 makes harmless. A GPU's chunks are short.
     return FOLDS[op](
-        dtype,
-        result,
-        widen=device.is_cpu and device.has_float64,
-        index=INT64 if wide_index else np.dtype("int32"),
+        dtype, result, widen=device.is_cpu and device.has_float64, index=INT64 if wide_index else np.dtype("int32")
     )
 
 
@@ -52,7 +49,8 @@ def _monoid(device: Device, fold: Fold) -> str:
     real = _scalar_dtype(fold)
     fields = " ".join(f"{type_name(dtype)} s{i};" for i, (_, dtype) in enumerate(fold.identity))
     text = f"typedef {stored_type(fold.dtype)} Element;\ntypedef {stored_type(fold.result)} Result;\n"
-    text += f"typedef struct {{ {fields} }} State;\ntypedef struct {{ {type_name(real)} {', '.join(SCALARS)}, unused; }} Scalars;\n"
+    text += f"typedef struct {{ {fields} }} State;\n"
+    text += f"typedef struct {{ {type_name(real)} {', '.join(SCALARS)}, unused; }} Scalars;\n"
 
     def state(source: Source, name: str) -> State:
         return tuple(source.given(f"{name}.s{i}", dtype) for i, (_, dtype) in enumerate(fold.identity))
@@ -71,13 +69,10 @@ def _monoid(device: Device, fold: Fold) -> str:
         lambda s: fold.lift(s.decode("x", fold.dtype), s.given("index", fold.index), scalars(s)),
     )
     text += giving_state(
-        "combine(State a, State b, Scalars scalars)",
-        lambda s: fold.combine(state(s, "a"), state(s, "b"), scalars(s)),
+        "combine(State a, State b, Scalars scalars)", lambda s: fold.combine(state(s, "a"), state(s, "b"), scalars(s))
     )
     source = Source(1, device.workarounds)
-    result = astype(
-        fold.finish(state(source, "a"), source.decode("x", fold.dtype), scalars(source)), fold.result
-    )
+    result = astype(fold.finish(state(source, "a"), source.decode("x", fold.dtype), scalars(source)), fold.result)
     stores = source.encode(result, fold.result, "y")
     return text + source.function(
         "INLINE Result finish(State a, Element x, Scalars scalars)", "Result y;", *stores, "return y;"
@@ -98,9 +93,7 @@ def _kernel(device: Device, family: str, fold: Fold, form: _Form) -> Any:
 def _division(device: Device, plan: AxisPlan) -> tuple[int, int]:
     """The size of a team, and the length of a chunk: enough chunks to fill the device, and no more."""
     lines, length = plan.across.size, plan.along.size
-    side_by_side = plan.across.shape[-1] >= 32 and abs(plan.across.strides[0][-1]) < abs(
-        plan.along.strides[0][-1]
-    )
+    side_by_side = plan.across.shape[-1] >= 32 and abs(plan.across.strides[0][-1]) < abs(plan.along.strides[0][-1])
     if device.is_cpu:
         team, wanted, most, shortest = 1, 2 * device.compute_units, 64, 1 << 15
     elif side_by_side or length <= 64:
@@ -142,10 +135,7 @@ def prepare(
     ]
 
     def run(x: DeviceArray, out: DeviceArray) -> None:
-        starts = [
-            array.offset // array.itemsize + offset
-            for array, offset in zip((x, out), plan.offsets, strict=True)
-        ]
+        starts = [array.offset // array.itemsize + offset for array, offset in zip((x, out), plan.offsets, strict=True)]
         partials = device.allocate(_STATE_BYTES * lines * chunks) if chunks > 1 else None
         for stage, tasks in stages:
             arguments = [x.buffer, out.buffer, partials, struct.pack("2q", *starts) + indices, scalars, stage]

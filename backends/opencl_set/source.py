@@ -7,16 +7,7 @@ from typing import Any
 import numpy as np
 
 from backends.expressions import convert
-from backends.expressions.values import (
-    COMPARISONS,
-    Number,
-    Trace,
-    Value,
-    from_parts,
-    parts_of,
-    where,
-    working_dtype,
-)
+from backends.expressions.values import COMPARISONS, Number, Trace, Value, from_parts, parts_of, where, working_dtype
 from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, KINDS, DType, real_dtype
 
 _UINT8 = np.dtype("uint8")
@@ -111,9 +102,7 @@ class Source(Trace):
         """The scalar builtin on each lane; with `only_if`, just for a vector in which some lane needs it."""
         if self.width == 1:
             return self.builtin(name, *arguments)
-        calls = [
-            f"{name}({', '.join(f'{x.code}.s{lane:x}' for x in arguments)})" for lane in range(self.width)
-        ]
+        calls = [f"{name}({', '.join(f'{x.code}.s{lane:x}' for x in arguments)})" for lane in range(self.width)]
         code = f"({self._type(arguments[0].dtype)})({', '.join(calls)})"
         if only_if is not None:
             code = f"any({only_if.code}) ? {code} : {name}({', '.join(x.code for x in arguments)})"
@@ -145,9 +134,7 @@ class Source(Trace):
         if dtype == FLOAT16:
             return [f"vstore_half{self._suffix}_rte({parts[0].code}, 0, (half *)&{target});"]
         if len(parts) == 2:
-            return [
-                f"{target}.{half} = {part.code};" for half, part in zip(("even", "odd"), parts, strict=True)
-            ]
+            return [f"{target}.{half} = {part.code};" for half, part in zip(("even", "odd"), parts, strict=True)]
         raw = convert.to_bfloat16(parts[0]) if dtype == BFLOAT16 else parts[0].to(storage(dtype)[0])
         return [f"{target} = {raw.code};"]
 
@@ -171,6 +158,7 @@ class Source(Trace):
         )
         one, more = starts[0].code, f"any({left} != {starts[0].like(0).code})" if self.width > 1 else left
         self._lines.append(
-            f"for (; {more}; {left} >>= {one}, {power} *= {power}) {result} *= ({left} & {one}) == {one} ? {power} : {one};"
+            f"for (; {more}; {left} >>= {one}, {power} *= {power}) "
+            f"{result} *= ({left} & {one}) == {one} ? {power} : {one};"
         )
         return self.given(result, unsigned).to(base.dtype)

@@ -21,13 +21,10 @@ def preamble(device: Device, wide_index: bool, **constants: Any) -> str:
     constants |= {
         "INLINE": "static inline __attribute__((always_inline))",
         "OFTEN_USED": "static __attribute__((noinline))" if device.is_cpu else "INLINE",
-        "UNROLL": '_Pragma("clang loop unroll(disable) vectorize(disable)")'
-        if device.is_cpu
-        else '_Pragma("unroll")',
+        "UNROLL": '_Pragma("clang loop unroll(disable) vectorize(disable)")' if device.is_cpu else '_Pragma("unroll")',
     }
     defines = [
-        f"#define {name} {int(value) if isinstance(value, bool) else value}\n"
-        for name, value in constants.items()
+        f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in constants.items()
     ]
     return f"typedef {index} index_t;\ntypedef u{index} uindex_t;\n{''.join(defines)}"
 

@@ -46,9 +46,7 @@ def value_ranges(spec: Spec, dtype: DType) -> list[tuple[float, float]]:
 class Bench:
     def __init__(self, callers: Mapping[str, Caller]) -> None:
         self._callers = callers
-        self._on_gpu = {
-            name: caller.apply(stage.on_gpu, timeout=_TIMEOUT) for name, caller in callers.items()
-        }
+        self._on_gpu = {name: caller.apply(stage.on_gpu, timeout=_TIMEOUT) for name, caller in callers.items()}
         self._copy_rates: dict[int, dict[bool, float]] = {}
 
     def measure(self, spec: Spec, dtype: DType, workload: Workload) -> list[Timing]:
@@ -73,9 +71,7 @@ class Bench:
             timings[name].seconds, timings[name].spread = median, (high - low) / median
             if rate := rates.get(self._on_gpu[name]):
                 timings[name].copy_share = moved / median / rate
-        ranked = {
-            name: timing.seconds for name, timing in timings.items() if timing.seconds and not timing.note
-        }
+        ranked = {name: timing.seconds for name, timing in timings.items() if timing.seconds and not timing.note}
         for name, seconds in ranked.items():
             if others := [other for peer, other in ranked.items() if peer != name]:
                 timings[name].ratio = min(others) / seconds
@@ -100,9 +96,7 @@ class Bench:
         with np.errstate(all="ignore"):
             verdict = Trial(plain_case(*staged.inputs, **workload.params), oracle).judge(staged.sample)
         timing.max_ulp = max([verdict.worst, *(fault.error for fault in verdict.faults)])
-        timing.note = (
-            "wrong: not ranked" if verdict.faults else "made contiguous: not ranked" if staged.copied else ""
-        )
+        timing.note = "wrong: not ranked" if verdict.faults else "made contiguous: not ranked" if staged.copied else ""
         timing.first_call_seconds, timing.transfer_seconds = staged.first_call, staged.transfer
         return True
 
@@ -112,9 +106,7 @@ class Bench:
         for _ in range(ROUNDS + 1):
             for name in [name for name, own in times.items() if len(own) < 4 or sum(own) < _LONGEST_SECONDS]:
                 try:
-                    times[name].append(
-                        self._callers[name].apply(stage.burst, BURST_SECONDS, timeout=_TIMEOUT)
-                    )
+                    times[name].append(self._callers[name].apply(stage.burst, BURST_SECONDS, timeout=_TIMEOUT))
                 except Died:
                     del times[name]
         return {name: own[1:] for name, own in times.items()}
@@ -128,8 +120,6 @@ class Bench:
                 with suppress(Died):
                     places[name] = caller.apply(stage.stage_copy, size, timeout=_TIMEOUT)
             rates = self._copy_rates[size] = {}
-            for name, times in self._bursts(
-                [name for name, place in places.items() if place is not None]
-            ).items():
+            for name, times in self._bursts([name for name, place in places.items() if place is not None]).items():
                 rates[places[name]] = max(rates.get(places[name], 0), 2 * size / float(np.median(times)))
         return self._copy_rates[size]

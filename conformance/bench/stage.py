@@ -58,9 +58,7 @@ def _stage(host: Host, workload: Workload) -> Staged:
         if key not in _buffers or len(_buffers[key].host) < view.length:
             _buffers[key] = _upload(host, view.buffer(key[0]))
     buffers = [_buffers[key] for key in keys]
-    operands, copied = zip(
-        *(_placed(host, *pair) for pair in zip(workload.views, buffers, strict=True)), strict=True
-    )
+    operands, copied = zip(*(_placed(host, *pair) for pair in zip(workload.views, buffers, strict=True)), strict=True)
     _staged["call"], start = lambda: kernel(*operands, **workload.params), time.perf_counter()
     backend.synchronize(result := _staged["call"]())
     first_call = time.perf_counter() - start
@@ -68,9 +66,7 @@ def _stage(host: Host, workload: Workload) -> Staged:
     if "axis" in workload.params and inputs[0].ndim == 1 and inputs[0].size > _LONGEST_JUDGED:
         inputs = [inputs[0][:_LONGEST_JUDGED].copy()]
         result = kernel(backend.asarray(inputs[0]), **workload.params)
-    inputs, outputs = _sample(
-        workload, inputs, list(result) if isinstance(result, tuple | list) else [result]
-    )
+    inputs, outputs = _sample(workload, inputs, list(result) if isinstance(result, tuple | list) else [result])
     sample = Outcome([backend.to_numpy(output) for output in outputs])
     return Staged(
         sample,

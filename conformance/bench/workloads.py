@@ -38,9 +38,7 @@ class View:
         return np.resize(drawn.astype(real_dtype(self.dtype)).view(self.dtype), length)
 
     def of(self, buffer: Array) -> Array:
-        return np.ndarray(
-            self.shape, self.dtype, buffer, 0, [stride * buffer.itemsize for stride in self.strides]
-        )
+        return np.ndarray(self.shape, self.dtype, buffer, 0, [stride * buffer.itemsize for stride in self.strides])
 
 
 @dataclass(frozen=True)
@@ -64,11 +62,7 @@ def size_text(size: int) -> str:
 
 
 def workloads(
-    spec: Spec,
-    dtype: DType,
-    ranges: Sequence[tuple[float, float]],
-    sizes: Sequence[int],
-    layouts: Sequence[str],
+    spec: Spec, dtype: DType, ranges: Sequence[tuple[float, float]], sizes: Sequence[int], layouts: Sequence[str]
 ) -> Iterator[Workload]:
     """Unless layouts are named, only the largest size gets more than the plainest."""
     required = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
@@ -80,9 +74,7 @@ def workloads(
         else ("contiguous", "stepped")
     )
     for size in sizes:
-        chosen = [name for name in own if name in layouts] or (
-            own if size == max(sizes) and not layouts else own[:1]
-        )
+        chosen = [name for name in own if name in layouts] or (own if size == max(sizes) and not layouts else own[:1])
         for layout in chosen:
             side = math.isqrt(size)
             shape = (
@@ -103,6 +95,4 @@ def workloads(
             if geometry:
                 views[-1] = View(*geometry, views[-1].dtype, views[-1].values)
             axis = {} if spec.family == "elementwise" else {"axis": -1 if layout == "last-axis" else 0}
-            yield Workload(
-                spec.name, f"{layout} {'×'.join(map(size_text, shape))}", tuple(views), required | axis
-            )
+            yield Workload(spec.name, f"{layout} {'×'.join(map(size_text, shape))}", tuple(views), required | axis)

@@ -30,24 +30,12 @@ def coarse_recipe(recipe: Recipe, spec: Spec) -> Recipe:
     }
     if len(shape) == 1 or axis is None:
         return Recipe(
-            ((_length_for(int(np.prod(shape))),),),
-            recipe.values,
-            (),
-            {**params, "axis": 0},
-            variant=recipe.variant,
+            ((_length_for(int(np.prod(shape))),),), recipe.values, (), {**params, "axis": 0}, variant=recipe.variant
         )
     matrix = _MATRICES[shape[axis] > 256]
-    params = (
-        params
-        if matrix == _MATRICES[0]
-        else {name: params[name] for name in params.keys() - spec.defaults.keys()}
-    )
+    params = params if matrix == _MATRICES[0] else {name: params[name] for name in params.keys() - spec.defaults.keys()}
     return Recipe(
-        (matrix if axis % 2 else matrix[::-1],),
-        recipe.values,
-        (),
-        {**params, "axis": axis % 2},
-        variant=recipe.variant,
+        (matrix if axis % 2 else matrix[::-1],), recipe.values, (), {**params, "axis": axis % 2}, variant=recipe.variant
     )
 
 
@@ -58,11 +46,7 @@ def coarse_cases(cases: Iterable[Case], spec: Spec) -> Iterator[Case]:
         if spec.family == "elementwise" and len(set(shapes)) == 1 and case.size:
             yield from _in_usual_lengths(case, spec)
             continue
-        usual = shapes[0] in (
-            *((length,) for length in _LENGTHS),
-            *_MATRICES,
-            *(matrix[::-1] for matrix in _MATRICES),
-        )
+        usual = shapes[0] in (*((length,) for length in _LENGTHS), *_MATRICES, *(matrix[::-1] for matrix in _MATRICES))
         form = (shapes, repr(case.params))
         if form not in odd and not usual and len(odd) < _ODD_SHAPES and count % 3 == 0:
             odd.append(form)

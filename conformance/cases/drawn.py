@@ -64,11 +64,7 @@ def _structures(draw: st.DrawFn, family: str, arity: int, several_axes: bool) ->
         own, classes = (draw(shapes(min_rank=1)),), ("mixed", "exact", *fold_values.CLASSES)
         rank = len(own[0])
         several = st.lists(st.integers(0, rank - 1), unique=True).map(tuple)
-        forms = [
-            st.integers(-rank, rank - 1),
-            *[st.none()] * (family != "softmax"),
-            *[several] * several_axes,
-        ]
+        forms = [st.integers(-rank, rank - 1), *[st.none()] * (family != "softmax"), *[several] * several_axes]
         params["axis"] = draw(st.one_of(forms))
     views = tuple(draw(layouts(len(shape))) if draw(st.integers(0, 2)) else PLAIN for shape in own)
     out = draw(st.none() | st.integers(0, len(own) - 1) | layouts(max(map(len, own)), writable=True))

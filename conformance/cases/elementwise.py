@@ -46,11 +46,7 @@ _BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
     ((0, 3), (1, 3)),
     ((1, 1), (9,)),
 )
-_LARGE_BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
-    ((21851, 3), (3,)),
-    ((131, 503), (131, 1)),
-    ((65541,), ()),
-)
+_LARGE_BROADCASTS: tuple[tuple[Shape, Shape], ...] = (((21851, 3), (3,)), ((131, 503), (131, 1)), ((65541,), ()))
 _PARTNERS = {
     **{"int16": "uint8", "int32": "uint16", "int64": "int32", "uint16": "uint8", "uint64": "uint32"},
     **{"int8": "bool", "uint8": "bool", "uint32": "uint16", "float16": "int8", "bfloat16": "uint8"},
@@ -94,18 +90,7 @@ class ElementwiseCases:
         for variant, size in enumerate(tails[: 7 if self._quick else None]):
             yield self._same((size,), "tail", variant=variant)
         classes = cycle(("mixed", "plain", "sprinkled"))
-        for size in (
-            1,
-            2,
-            5,
-            8,
-            17,
-            32,
-            129,
-            1025,
-            4096,
-            *(() if self._quick else (4, 9, 16, 33, 64, 256, 1024)),
-        ):
+        for size in (1, 2, 5, 8, 17, 32, 129, 1025, 4096, *(() if self._quick else (4, 9, 16, 33, 64, 256, 1024))):
             yield self._same((size,), next(classes))
         for variant in (0, 1, 3, 4) if self._quick else (0, 1, 3, 4, 6, 14, 25):
             yield self._same((4097,), "lone", variant=variant)
@@ -123,9 +108,7 @@ class ElementwiseCases:
                 yield self._same(shape, "mixed" if turn % 4 else "sprinkled", layouts=layouts)
         for shape, layout in SMALL_VIEWS[:4]:
             yield self._same(shape, "plain", layout)
-        yield self._same(
-            (2, 3, 2, 3, 2, 5), "mixed", Layout(order=(4, 1, 5, 0, 3, 2), steps=(1, -1, 2, 1, 1, 2))
-        )
+        yield self._same((2, 3, 2, 3, 2, 5), "mixed", Layout(order=(4, 1, 5, 0, 3, 2), steps=(1, -1, 2, 1, 1, 2)))
         yield self._same((3, 1, 4), "mixed", Layout(steps=(2, 3, 1), pad=2))
 
     def _outputs(self) -> Iterator[Recipe]:
@@ -150,9 +133,7 @@ class ElementwiseCases:
         for position in range(self._arity):
             for pair in (
                 *_BROADCASTS,
-                *_LARGE_BROADCASTS[: self._quick_large // 2 if self._quick else None][
-                    position :: self._arity
-                ],
+                *_LARGE_BROADCASTS[: self._quick_large // 2 if self._quick else None][position :: self._arity],
             ):
                 yield Recipe(spread(pair, position), "mixed" if next(turns) % 3 else "plain")
             # Libraries have a path of their own for a scalar, and often one for each of a few values.
@@ -179,13 +160,9 @@ class ElementwiseCases:
                 np.arange(2 if own == BOOL else 256**own.itemsize).astype(f"u{own.itemsize}").view(own)
                 for own in dtypes
             ]
-            yield plain_case(
-                *(numbers.quieted(grid.flatten()) for grid in np.meshgrid(*every, indexing="ij"))
-            )
+            yield plain_case(*(numbers.quieted(grid.flatten()) for grid in np.meshgrid(*every, indexing="ij")))
         elif self._screened:
-            size = (2**13 if self._quick or self._dtype.itemsize < 4 else 2**17) * (
-                2 if self._arity == 1 else 1
-            )
+            size = (2**13 if self._quick or self._dtype.itemsize < 4 else 2**17) * (2 if self._arity == 1 else 1)
             for name in POOLED[:5]:
                 yield plain_case(
                     *self.values.fresh(name, size // (1 if name in ("plain", "bits") else 2) // self._arity)

@@ -62,18 +62,14 @@ class ElementwiseValues:
         random, name = self._random, recipe.values
         if name == "runs":
             special = self._pools["special"]
-            return _take(
-                special, np.arange(size) // 64 * (1 if size >= 64 * len(special[0]) else 7) % len(special[0])
-            )
+            return _take(special, np.arange(size) // 64 * (1 if size >= 64 * len(special[0]) else 7) % len(special[0]))
         if name in self._pools:
             return _take(self._pools[name], random.integers(0, len(self._pools[name][0]), size))
         columns = _take(self._pools["plain"], random.integers(0, len(self._pools["plain"][0]), size))
         if name == "sprinkled":
             places = random.integers(0, max(size, 1), -(-size // 24))
             odd = self._pools["special" if recipe.variant % 2 else "mixed"]
-            for column, source in zip(
-                columns, _take(odd, random.integers(0, len(odd[0]), len(places))), strict=True
-            ):
+            for column, source in zip(columns, _take(odd, random.integers(0, len(odd[0]), len(places))), strict=True):
                 column[places] = source
         elif size:
             self._plant(recipe, columns, size)
@@ -109,9 +105,7 @@ class ElementwiseValues:
         if dtype == BOOL:
             return numbers.any_bits(self._random, size, dtype)
         is_float = KINDS[dtype] == "float"
-        ends = pick(self._spec.inputs[position].domain, self._dtype) or (
-            ("-8", "8") if is_float else ("-100", "100")
-        )
+        ends = pick(self._spec.inputs[position].domain, self._dtype) or (("-8", "8") if is_float else ("-100", "100"))
         values = [constant(end, dtype) for end in ends]
         low, high = (float(integer_range(dtype)[i] if end is None else end) for i, end in enumerate(values))
         return numbers.cast(self._random.uniform(low / 2, high / 2, size) * 2, dtype)
@@ -155,8 +149,7 @@ class ElementwiseValues:
             multiple = last * whole
             close = [
                 numbers.nudged(
-                    x.view(real_dtype(x.dtype)),
-                    random.integers(-2, 3, x.nbytes // real_dtype(x.dtype).itemsize),
+                    x.view(real_dtype(x.dtype)), random.integers(-2, 3, x.nbytes // real_dtype(x.dtype).itemsize)
                 ).view(x.dtype)
                 for x in (last, -last, multiple)
             ]
@@ -173,9 +166,7 @@ class ElementwiseValues:
                 : {1: 400, 2: 40 if KINDS[dtype] != "complex" else 16}.get(arity, int(2000 ** (1 / arity)))
             ]
             if arity == 1 and len(points):
-                points = np.concatenate(
-                    [numbers.nudged(points, np.array(step)) for step in (0, 1, -1, 2, -2)]
-                )
+                points = np.concatenate([numbers.nudged(points, np.array(step)) for step in (0, 1, -1, 2, -2)])
             if KINDS[dtype] == "complex" and len(points):
                 other = self._random.choice([0.0, -0.0, 1.0, float_format(dtype).roundoff], len(points))
                 points = np.concatenate(
@@ -183,9 +174,7 @@ class ElementwiseValues:
                 )
             lists.append(
                 numbers.unique(
-                    np.concatenate(
-                        [special, points.astype(dtype)[: 400 if arity == 1 else 10 if arity == 2 else 0]]
-                    )
+                    np.concatenate([special, points.astype(dtype)[: 400 if arity == 1 else 10 if arity == 2 else 0]])
                 )
             )
         grid = np.indices([len(values) for values in lists]).reshape(arity, -1)
@@ -196,9 +185,7 @@ class ElementwiseValues:
         ]
         edges = [edge for edge in edges if not any(value is None for value in edge)]
         return [
-            np.concatenate(
-                [np.array([edge[position] for edge in edges], values.dtype), values[grid[position]]]
-            )
+            np.concatenate([np.array([edge[position] for edge in edges], values.dtype), values[grid[position]]])
             for position, values in enumerate(lists)
         ]
 

@@ -65,9 +65,7 @@ class FoldValues:
         if name in ("special", "extreme"):
             special = numbers.specials(part)
             ends = np.array([self._high, self._low], part)
-            few = (
-                random.choice(special[:14], 3) if name == "special" else ends[[[0], [1], [0, 1]][variant % 3]]
-            )
+            few = random.choice(special[:14], 3) if name == "special" else ends[[[0], [1], [0, 1]][variant % 3]]
             return random.choice(few, shape)
         lines = numbers.cast(self._background(name, shape, variant), part)
         if self._fold == "prod" and KINDS[part] in ("signed", "unsigned") and name not in ("zeros", "sparse"):
@@ -76,18 +74,14 @@ class FoldValues:
         if name in ("nan", "inf", "spike", "sparse"):
             rows, last = np.arange(shape[0]), shape[1] - 1
             places = np.array([last, min(1, last), 0, random.integers(last + 1), last // 2, max(last - 3, 0)])
-            lines[rows, places[(variant + rows) % len(places)]] = self._planted(
-                name, variant // len(places) + rows
-            )
+            lines[rows, places[(variant + rows) % len(places)]] = self._planted(name, variant // len(places) + rows)
         return lines
 
     def _planted(self, name: str, turns: Array) -> Array:
         """The one odd element of each line. It is the extreme that the fold looks for, more often than not."""
         sought = np.where((turns % 3 == 2) == ("min" in self._fold), 1, -1)
         if name == "sparse":
-            return numbers.cast(
-                np.full(len(turns), 0.0 if self._fold in ("all", "prod") else 3.0), self._part
-            )
+            return numbers.cast(np.full(len(turns), 0.0 if self._fold in ("all", "prod") else 3.0), self._part)
         if name == "spike":
             return numbers.cast(sought * (3.0 if self._fold == "prod" else 30000.0), self._part)
         if not is_inexact(self._part):
@@ -96,15 +90,9 @@ class FoldValues:
 
     def _background(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
         random, length, floats = self._random, shape[1], is_inexact(self._part)
-        normal = random.standard_normal(shape, np.float32 if self._part.itemsize < 8 else np.float64).astype(
-            np.float64
-        )
+        normal = random.standard_normal(shape, np.float32 if self._part.itemsize < 8 else np.float64).astype(np.float64)
         if self._fold == "prod" and floats and name in ("exact", "plain", "nan", "inf", "spike"):
-            exponent = (
-                np.rint(normal) * (random.random(shape) < 6 / length)
-                if name != "plain"
-                else normal / length * 4
-            )
+            exponent = np.rint(normal) * (random.random(shape) < 6 / length) if name != "plain" else normal / length * 4
             return np.exp2(exponent) * random.choice([-1, 1], shape)
         match name:
             case "exact" | "ties":

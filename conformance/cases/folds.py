@@ -48,9 +48,7 @@ class FoldCases:
         common = self._dtype.name in ("float32", "int32") and not self._quick
         summed = self._fold in ("sum", "prod", "mean")
         longest = 2**20 + 19 if common else 2**17 + 19
-        yield self._along(
-            (longest,), self._everything, "exact" if summed else "spike", variant=0 if not summed else 3
-        )
+        yield self._along((longest,), self._everything, "exact" if summed else "spike", variant=0 if not summed else 3)
         yield self._along((65536 + 3,), 0, "nan" if is_inexact(self._dtype) else "ties", variant=3)
         if not self._quick:
             yield self._along((65536 + 1,), 0, "balanced" if summed else "ties", Layout(steps=(-2,)))
@@ -84,9 +82,7 @@ class FoldCases:
             for axis in (0, 1):
                 yield self._along(next(forms), axis, "mixed" if axis == (layout.pad > 0) else "exact", layout)
         for shape in ((1031, 5), (70, 66), (3, 1100)):
-            yield self._along(
-                shape, 0, "exact" if self._fold in ("sum", "prod") else "plain", Layout(steps=(-1, -1))
-            )
+            yield self._along(shape, 0, "exact" if self._fold in ("sum", "prod") else "plain", Layout(steps=(-1, -1)))
         yield self._along((4100, 2), 0, "ones")
         yield self._along((2, 4100), 1, "mixed", out=Layout(steps=(1, 2)))
         yield self._along((261, 257), 0, "mixed")
@@ -103,13 +99,7 @@ class FoldCases:
             yield self._along((5, 7, 18), axis, "mixed", PLAIN if axis == 1 else permuted)
         yield self._along((2, 3, 2, 5, 2, 3), -3, "mixed", Layout(order=(4, 1, 5, 0, 3, 2)))
         if self._spec.parameters["axis"].type == "axes":
-            for axes, layout in (
-                ((0, 2), PLAIN),
-                ((-1, 1), permuted),
-                ((0, 1), PLAIN),
-                ((), PLAIN),
-                ((1,), permuted),
-            ):
+            for axes, layout in (((0, 2), PLAIN), ((-1, 1), permuted), ((0, 1), PLAIN), ((), PLAIN), ((1,), permuted)):
                 yield self._along((5, 7, 18), axes, "mixed", layout)
             yield self._along((9, 3, 700), (0, 2), "exact", Layout(pad=1))
 

@@ -47,21 +47,15 @@ def _generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterato
     spec = rules.spec
     random = np.random.default_rng([seed, zlib.crc32(f"{spec.name} {rules.dtype}".encode())])
     source = source_for(rules, random, quick)
-    examples = [
-        example_case(spec, rules.dtype, one) for one in spec.examples if rules.dtype in expand(one.dtypes)
-    ]
+    examples = [example_case(spec, rules.dtype, one) for one in spec.examples if rules.dtype in expand(one.dtypes)]
     drawn = draw_recipes(spec, seed, random, RANDOM_CASES[quick])
     choices = _parameter_choices(spec, random)
     for item in chain(source.covering(), drawn, examples):
         if item in examples:
             variants = [item.params]
-        elif (
-            isinstance(item, Case) and spec.family == "elementwise" and spec.params and item.size in _THOROUGH
-        ):
+        elif isinstance(item, Case) and spec.family == "elementwise" and spec.params and item.size in _THOROUGH:
             # These cases hold the values that matter most, so they meet every value of each parameter.
-            variants = [
-                next(choices) for _ in range(max(len(param.candidates) for param in spec.params.values()))
-            ]
+            variants = [next(choices) for _ in range(max(len(param.candidates) for param in spec.params.values()))]
         else:
             variants = [{**next(choices), **item.params}]
         for params in variants:
@@ -86,9 +80,7 @@ def written_array(written: Any, dtype: DType) -> Array:
 
 def example_case(spec: Spec, dtype: DType, example: Call) -> Case:
     if len(example.inputs) != len(spec.inputs) or not example.params.keys() <= spec.parameters.keys():
-        raise ValueError(
-            f"{spec.name} takes {len(spec.inputs)} inputs, and the params {list(spec.parameters)}"
-        )
+        raise ValueError(f"{spec.name} takes {len(spec.inputs)} inputs, and the params {list(spec.parameters)}")
     params = {name: spec.parameters[name].read(name, value) for name, value in example.params.items()}
     return plain_case(*map(written_array, example.inputs, input_dtypes(spec, dtype)), **params)
 
@@ -106,9 +98,7 @@ def _parameter_choices(spec: Spec, random: np.random.Generator) -> Iterator[dict
 
 def _passable(spec: Spec, support: Support, params: Any) -> dict[str, Any]:
     """Parameters that the kernel does not take stay at their defaults."""
-    return {
-        name: value for name, value in params.items() if name in support.params or name not in spec.defaults
-    }
+    return {name: value for name, value in params.items() if name in support.params or name not in spec.defaults}
 
 
 def fit(case: Case, spec: Spec, support: Support) -> Case | None:
@@ -117,8 +107,7 @@ def fit(case: Case, spec: Spec, support: Support) -> Case | None:
     if signature is None:
         return case if support.validates else None
     own_dtypes = all(
-        x.drawn.dtype == dtype and not x.python
-        for x, dtype in zip(case.operands, signature.input_dtypes, strict=True)
+        x.drawn.dtype == dtype and not x.python for x, dtype in zip(case.operands, signature.input_dtypes, strict=True)
     )
     if not (own_dtypes or support.promotes):
         return None
@@ -131,9 +120,7 @@ def fit(case: Case, spec: Spec, support: Support) -> Case | None:
     operands = [x if x.traits <= support.layouts else x.laid_out(PLAIN) for x in case.operands]
     if "broadcast" not in support.layouts and spec.family == "elementwise":
         full = signature.shape
-        operands = [
-            x if x.drawn.shape == full else Operand(np.broadcast_to(x.values, full)) for x in operands
-        ]
+        operands = [x if x.drawn.shape == full else Operand(np.broadcast_to(x.values, full)) for x in operands]
     keeps_out = not isinstance(case.out, Layout) or traits(case.out, signature.shape) <= support.layouts
     return Case(tuple(operands), case.params, case.out if keeps_out else PLAIN)
 
@@ -141,9 +128,7 @@ def fit(case: Case, spec: Spec, support: Support) -> Case | None:
 def _fitted_out(case: Case, spec: Spec, signature: Signature) -> Layout | int:
     if isinstance(case.out, Layout):
         ranks = {len(case.out.order), len(case.out.steps)} - {0}
-        return (
-            case.out if ranks <= {len(signature.shape)} else Layout(pad=case.out.pad, offset=case.out.offset)
-        )
+        return case.out if ranks <= {len(signature.shape)} else Layout(pad=case.out.pad, offset=case.out.offset)
     assert case.out is not None
     shared = case.operands[case.out]
     alike = (shared.drawn.shape, shared.drawn.dtype) == (signature.shape, signature.result_dtype)

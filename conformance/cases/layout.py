@@ -72,9 +72,7 @@ def geometry(layout: Layout, shape: Shape) -> tuple[Shape, int, int]:
 def traits(layout: Layout, shape: Shape) -> frozenset[str]:
     if 0 in shape:
         return frozenset(["empty"])
-    axes = [
-        (stride, size) for stride, size in zip(geometry(layout, shape)[0], shape, strict=True) if size > 1
-    ]
+    axes = [(stride, size) for stride, size in zip(geometry(layout, shape)[0], shape, strict=True) if size > 1]
     moving = [(abs(stride), size) for stride, size in axes if stride]
     found = {
         "scalar": not shape,

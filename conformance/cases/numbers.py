@@ -5,16 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from conformance.spec.dtypes import (
-    BOOL,
-    KINDS,
-    Array,
-    DType,
-    bits_of,
-    float_format,
-    integer_range,
-    real_dtype,
-)
+from conformance.spec.dtypes import BOOL, KINDS, Array, DType, bits_of, float_format, integer_range, real_dtype
 
 Random = np.random.Generator
 
@@ -72,41 +63,9 @@ def specials(dtype: DType) -> Array:
         numbers += [2**24 + 1, -(2**24) - 1, 2**31 - 1, 2**31, 2**32 - 1, 2**53 + 1, -(2**53) - 1, 7, 10]
         return unique(np.array([number for number in numbers if low <= number <= high], dtype))
     form = float_format(dtype)
-    first = [
-        math.nan,
-        -0.0,
-        math.inf,
-        -math.inf,
-        0.0,
-        1,
-        -1,
-        form.least,
-        form.max,
-        0.5,
-        2,
-        -form.max,
-        -2,
-        -form.tiny,
-    ]
-    sizes = [
-        form.least,
-        form.tiny - form.least,
-        form.tiny,
-        form.tiny * 1.5,
-        0.5,
-        1.5,
-        2.5,
-        3,
-        0.1,
-        2.0**form.precision,
-    ]
-    sizes += [
-        1 - form.roundoff,
-        1 + 2 * form.roundoff,
-        form.max**0.5 * 1.01,
-        form.tiny**0.5 / 3,
-        form.max * 0.6,
-    ]
+    first = [math.nan, -0.0, math.inf, -math.inf, 0.0, 1, -1, form.least, form.max, 0.5, 2, -form.max, -2, -form.tiny]
+    sizes = [form.least, form.tiny - form.least, form.tiny, form.tiny * 1.5, 0.5, 1.5, 2.5, 3, 0.1, 2.0**form.precision]
+    sizes += [1 - form.roundoff, 1 + 2 * form.roundoff, form.max**0.5 * 1.01, form.tiny**0.5 / 3, form.max * 0.6]
     return unique(np.array([*first, *sizes, *(-size for size in sizes), -math.nan]).astype(dtype))
 
 

@@ -54,9 +54,7 @@ class _Commands(click.Group):
             raise _Refusal(f"the harness itself failed: {error}") from None
 
 
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="kernel-conformance", prog_name="conformance")
 @click.pass_context
 def main(context: click.Context) -> None:

@@ -73,14 +73,10 @@ def bench(**given: Any) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-given["threads"] :])
     ops, timings, complete = catalogue(*given["specs"]), list[Timing](), False
     try:
-        plan = make_plan(
-            InProcess(), given["backend"], given["op"], given["dtype"], given["specs"], common_only=True
-        )
+        plan = make_plan(InProcess(), given["backend"], given["op"], given["dtype"], given["specs"], common_only=True)
         cells = [cell for cell in plan.cells if given["op"] or cell.op in USUAL_OPS] or plan.cells
         if not given["dtype"]:
-            cells = list(
-                {cell.op: cell for cell in sorted(cells, key=lambda cell: cell.dtype == "float32")}.values()
-            )
+            cells = list({cell.op: cell for cell in sorted(cells, key=lambda cell: cell.dtype == "float32")}.values())
             cells.sort(key=plan.cells.index)
         terminal.print_plan(plan)
         runner = Bench({name: worker_for(name, given["specs"]) for name in plan.surveys})

@@ -27,12 +27,8 @@ from conformance.spec.dtypes import DTYPES
 @options.selection
 @options.quick
 @options.together(options.seed, options.profile, options.timeout, options.known)
-@options.output(
-    "--write-known", help="Write a baseline, with which later runs fail only on what is new or worse."
-)
-@click.option(
-    "--large", is_flag=True, help="Also try arrays of over 2^31 elements, in each op's narrowest dtype."
-)
+@options.output("--write-known", help="Write a baseline, with which later runs fail only on what is new or worse.")
+@click.option("--large", is_flag=True, help="Also try arrays of over 2^31 elements, in each op's narrowest dtype.")
 @click.option(
     "--findings",
     "store",
@@ -42,9 +38,7 @@ from conformance.spec.dtypes import DTYPES
     help="Where findings and their scripts are kept.",
     show_default=True,
 )
-@click.option(
-    "--verbose", "-v", is_flag=True, help="Also show known failures, and the layouts that were tried."
-)
+@click.option("--verbose", "-v", is_flag=True, help="Also show known failures, and the layouts that were tried.")
 @options.spreading
 def check(**given: Any) -> None:
     """Check kernels against the oracle, and shrink each failure.
@@ -57,14 +51,10 @@ def check(**given: Any) -> None:
     ops = catalogue(*given["specs"])
     known_files = () if given["no_known"] else given["known"]
     known = load_known(() if given["no_known"] else (*BUILT_IN, *known_files), ops)
-    settings = Settings(
-        given["seed"], given["quick"], given["profile"], given["timeout"], given["specs"], known
-    )
+    settings = Settings(given["seed"], given["quick"], given["profile"], given["timeout"], given["specs"], known)
     done: dict[Cell, list[Result]] = {}
     with executor(1 if given["large"] else given["jobs"], given["scheduler"]) as pool:
-        plan = make_plan(
-            pool, given["backend"], given["op"], given["dtype"], settings.spec_folders, settings.quick
-        )
+        plan = make_plan(pool, given["backend"], given["op"], given["dtype"], settings.spec_folders, settings.quick)
         terminal.print_plan(plan)
         index, count = given["shard"] or (1, 1)
         cells = plan.cells[index - 1 :: count]
@@ -90,9 +80,7 @@ def check(**given: Any) -> None:
     if given["write_known"] and run.complete:
         stale = {(result.op, reason) for result in results for reason in result.stale}
         shown = {(result.op, finding.known) for result in results for finding in result.findings}
-        kept = [
-            entry for entry in load_known(known_files, ops) if (entry.op, entry.reason) not in stale - shown
-        ]
+        kept = [entry for entry in load_known(known_files, ops) if (entry.op, entry.reason) not in stale - shown]
         say(
             f"wrote {write_baseline(given['write_known'], results, kept, ops)} known failures to {given['write_known']}"
         )
@@ -100,9 +88,7 @@ def check(**given: Any) -> None:
 
 
 def _narrowest(cells: Sequence[Cell]) -> set[Cell]:
-    by_size = sorted(
-        cells, key=lambda cell: (cell.dtype == "bool", DTYPES[cell.dtype].itemsize), reverse=True
-    )
+    by_size = sorted(cells, key=lambda cell: (cell.dtype == "bool", DTYPES[cell.dtype].itemsize), reverse=True)
     return set({cell.op: cell for cell in by_size}.values())
 
 
@@ -134,15 +120,11 @@ def _print_results(results: Sequence[Result], verbose: bool) -> None:
         if copied := sorted({trait for result in own for trait in result.layouts_copied}):
             say(f"{backend} cannot hold these layouts, and was given copies: {', '.join(copied)}")
         if verbose:
-            say(
-                f"{backend} was tried on: {', '.join(sorted({trait for result in own for trait in result.layouts}))}"
-            )
+            say(f"{backend} was tried on: {', '.join(sorted({trait for result in own for trait in result.layouts}))}")
         shown = {(result.op, finding.known) for result in own for finding in result.findings}
         for result in own:
             for reason in (reason for reason in result.stale if (result.op, reason) not in shown):
-                say(
-                    f"no longer fails, so its entry can go: {result.op} {result.dtype} on {backend}: {reason}"
-                )
+                say(f"no longer fails, so its entry can go: {result.op} {result.dtype} on {backend}: {reason}")
             if "large arrays" in result.note:
                 say(f"{result.op} {result.dtype} on {backend}: {result.note}")
     say(tables.tally(results))
@@ -169,15 +151,11 @@ def replay(files: Sequence[Path], backend: str | None, specs: tuple[Path, ...], 
             for result in stored.results:
                 name = backend or result.backend
                 for finding in (finding for finding in result.findings if finding.case):
-                    outcomes.append(
-                        replay_finding(name, worker_for(name, folders), result, finding, settings)
-                    )
+                    outcomes.append(replay_finding(name, worker_for(name, folders), result, finding, settings))
                     terminal.print_findings(outcomes[-1:])
                     if not outcomes[-1].failed:
                         verdict = "passes now" if outcomes[-1].status == "pass" else "is unsupported"
-                        say(
-                            f"{result.op} {result.dtype} on {name} [{finding.rule}]: the stored case {verdict}"
-                        )
+                        say(f"{result.op} {result.dtype} on {name} [{finding.rule}]: the stored case {verdict}")
     finally:
         stop_workers()
     if not outcomes:

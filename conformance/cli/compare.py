@@ -54,9 +54,7 @@ def diff(backends: tuple[str, str], **given: Any) -> None:
             for unit, difference in each_done(pool, run_diff, units):
                 found[unit.cell] = difference
                 advance()
-    compared = [
-        (unit.cell, own) for unit in units if (own := found.get(unit.cell)) and (own.elements or own.example)
-    ]
+    compared = [(unit.cell, own) for unit in units if (own := found.get(unit.cell)) and (own.elements or own.example)]
     if not compared:
         raise UsageError("nothing was compared: the backends share none of these ops and dtypes")
     rows = [
@@ -93,16 +91,9 @@ def compare(old: Path, new: Path) -> None:
         raise UsageError(f"{old} is from {before.run.kind}, and {new} from {after.run.kind}")
     if found := changes(before, after):
         terminal.print_table(
-            (
-                ["", "what", "change"],
-                [["WORSE" * change.worse, change.what, change.change] for change in found],
-            )
+            (["", "what", "change"], [["WORSE" * change.worse, change.what, change.change] for change in found])
         )
-    say(
-        f"{sum(change.worse for change in found)} of {len(found)} changes are for the worse"
-        if found
-        else "no change"
-    )
+    say(f"{sum(change.worse for change in found)} of {len(found)} changes are for the worse" if found else "no change")
     raise SystemExit(int(any(change.worse for change in found)))
 
 

@@ -51,9 +51,7 @@ def _words(context: click.Context, parameter: click.Parameter, values: tuple[str
     return words
 
 
-def _spec_folders(
-    context: click.Context, parameter: click.Parameter, folders: tuple[Path, ...]
-) -> tuple[Path, ...]:
+def _spec_folders(context: click.Context, parameter: click.Parameter, folders: tuple[Path, ...]) -> tuple[Path, ...]:
     if folders:
         from conformance.oracle.validate import validate
 
@@ -142,9 +140,7 @@ jobs = click.option(
     metavar="N",
     help="Processes that judge at once. [default: the cores, up to 8]",
 )
-quick = click.option(
-    "--quick/--full", help="Fewer cases, in float32 and int32 unless --dtype says otherwise."
-)
+quick = click.option("--quick/--full", help="Fewer cases, in float32 and int32 unless --dtype says otherwise.")
 known = together(
     click.option("--known", multiple=True, type=FILE, metavar="FILE", help="A file of known failures."),
     click.option("--no-known", is_flag=True, help="Excuse nothing, not even NumPy's listed failures."),
@@ -152,8 +148,6 @@ known = together(
 selection = together(backend, op, dtype, specs, json)
 spreading = together(
     jobs,
-    click.option(
-        "--shard", metavar="I/N", callback=_shard, help="Run part I of N; `conformance merge` joins them."
-    ),
+    click.option("--shard", metavar="I/N", callback=_shard, help="Run part I of N; `conformance merge` joins them."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
 )

@@ -26,10 +26,7 @@ class ProjectSettings(Record):
 
 def project_settings() -> dict[str, Any]:
     """The settings that the file gives. Its paths are relative to it."""
-    path = next(
-        (p for folder in (Path.cwd(), *Path.cwd().parents) if (p := folder / "pyproject.toml").is_file()),
-        None,
-    )
+    path = next((p for folder in (Path.cwd(), *Path.cwd().parents) if (p := folder / "pyproject.toml").is_file()), None)
     if path is None:
         return {}
     try:
@@ -39,9 +36,7 @@ def project_settings() -> dict[str, Any]:
     except ValidationError as invalid:
         first = invalid.errors()[0]
         key = str(first["loc"][0]) if first["loc"] else "conformance"
-        line = next(
-            (n for n, row in enumerate(text.splitlines(), 1) if row.strip().strip("\"'").startswith(key)), 1
-        )
+        line = next((n for n, row in enumerate(text.splitlines(), 1) if row.strip().strip("\"'").startswith(key)), 1)
         problem = (
             unknown("setting", key, ProjectSettings.model_fields)
             if first["type"] == "extra_forbidden"
@@ -59,9 +54,7 @@ def project_settings() -> dict[str, Any]:
         )
 
     for key in settings.keys() & {"specs", "known", "backend"}:
-        settings[key] = [
-            located(name) if key != "backend" or name.endswith(".py") else name for name in settings[key]
-        ]
+        settings[key] = [located(name) if key != "backend" or name.endswith(".py") else name for name in settings[key]]
     if settings.get("profile", "").endswith((".yaml", ".yml")):
         settings["profile"] = located(settings["profile"])
     return settings

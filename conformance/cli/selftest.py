@@ -32,9 +32,7 @@ def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, json_file: Path 
     if not (chosen := [specimen for name, specimen in specimens().items() if fnmatchcase(name, pattern)]):
         raise unknown("kernel", pattern, specimens())
     units = [
-        (specimen.name, seed, quick)
-        for specimen in sorted(chosen, key=lambda own: not own.deadly)
-        for seed in seeds
+        (specimen.name, seed, quick) for specimen in sorted(chosen, key=lambda own: not own.deadly) for seed in seeds
     ]
     measured: dict[str, list[Measured]] = defaultdict(list)
     with executor(jobs) as pool, terminal.progress("measuring", len(units)) as advance:
@@ -73,8 +71,7 @@ def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, json_file: Path 
         terminal.print_findings([run.result for run in measured[str(row["kernel"])] if not row["fault"]])
     if json_file:
         write_text(
-            json_file,
-            json.dumps({"format": 1, "seeds": seeds, "quick": quick, "kernels": rows}, indent=1) + "\n",
+            json_file, json.dumps({"format": 1, "seeds": seeds, "quick": quick, "kernels": rows}, indent=1) + "\n"
         )
     raise SystemExit(int(bool(mistakes)))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 # Leave a key out to be tried on everything.
 CONFORMANCE = {
-    "dtypes": ["float32"],
+    "dtypes": ["float32"]
     # "layouts": [],           # contiguous arrays of one shape only
     # "arrays": "torch:cuda",  # take and return tensors; also "cupy", "jax" or "mlx"
 }

@@ -25,9 +25,7 @@ from conformance.sweep.tally import merged
 from conformance.sweep.unit import SweepUnit, run_sweep
 
 
-def _interval(
-    context: click.Context, parameter: click.Parameter, texts: tuple[str, str] | None
-) -> Interval | None:
+def _interval(context: click.Context, parameter: click.Parameter, texts: tuple[str, str] | None) -> Interval | None:
     if texts is None:
         return None
     try:
@@ -42,16 +40,9 @@ def _interval(
 @click.command()
 @options.selection
 @click.option(
-    "--range",
-    "interval",
-    nargs=2,
-    metavar="LO HI",
-    callback=_interval,
-    help="Only first operands from LO to HI.",
+    "--range", "interval", nargs=2, metavar="LO HI", callback=_interval, help="Only first operands from LO to HI."
 )
-@options.output(
-    "--checkpoint", help="Keep progress here. [default: under .conformance, until the sweep ends]"
-)
+@options.output("--checkpoint", help="Keep progress here. [default: under .conformance, until the sweep ends]")
 @options.together(options.seed, options.profile, options.timeout, options.known, options.spreading)
 def sweep(**given: Any) -> None:
     """Run elementwise kernels on every input of up to 32 bits, and search for the worst among wider ones.
@@ -79,11 +70,7 @@ def sweep(**given: Any) -> None:
         # Progress is of no use once the kernels, the specs or the device have changed.
         sources = [Path(name) for name in plan.surveys] + [ops.paths[cell.op] for cell in plan.cells]
         digest = terminal.digest(
-            run.plan,
-            run.shard,
-            run.backends,
-            known,
-            [path.read_bytes() for path in sources if path.is_file()],
+            run.plan, run.shard, run.backends, known, [path.read_bytes() for path in sources if path.is_file()]
         )
         path = given["checkpoint"] or Path(".conformance", f"sweep-{digest}.json")
         checkpoint = Checkpoint(path, digest, chosen=bool(given["checkpoint"]))
@@ -128,8 +115,7 @@ def _units(
             if dtype in plan.surveys[backend].dtypes.get(cell.op, ()):
                 ranges = Space.of(spec, dtype).units(interval)
                 units += [
-                    SweepUnit(backend, cell.op, cell.dtype, *own, interval, settings.for_op(cell.op))
-                    for own in ranges
+                    SweepUnit(backend, cell.op, cell.dtype, *own, interval, settings.for_op(cell.op)) for own in ranges
                 ]
             else:
                 missing.append(Result(backend=backend, op=cell.op, dtype=cell.dtype, status="unsupported"))

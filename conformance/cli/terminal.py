@@ -32,9 +32,7 @@ def say(text: str = "", *, error: bool = False) -> None:
 
 def print_table(table: Table) -> None:
     text = _CONTROL.sub("?", tabulate(table[1], table[0], disable_numparse=True))
-    click.echo(
-        re.sub(rf"\b({'|'.join(_COLOURS)})\b", lambda word: click.style(word[0], fg=_COLOURS[word[0]]), text)
-    )
+    click.echo(re.sub(rf"\b({'|'.join(_COLOURS)})\b", lambda word: click.style(word[0], fg=_COLOURS[word[0]]), text))
 
 
 @contextmanager
@@ -71,28 +69,20 @@ def digest(*things: Any) -> str:
     return hashlib.sha256(repr(things).encode(errors="replace")).hexdigest()[:16]
 
 
-def describe_run(
-    kind: Any, plan: Plan, settings: Settings, shard: tuple[int, int] | None = None, *more: Any
-) -> Run:
+def describe_run(kind: Any, plan: Plan, settings: Settings, shard: tuple[int, int] | None = None, *more: Any) -> Run:
     """`more` is whatever else decides the results, for the digest that shards share."""
     release = version("kernel-conformance")
     excuses = [(entry.op, entry.rules, entry.inputs, entry.max_ulp) for entry in settings.known]
     return Run(
         kind=kind,
         command=shlex.join(["conformance", *sys.argv[1:]]),
-        versions={
-            "kernel-conformance": release,
-            "python": platform.python_version(),
-            "numpy": version("numpy"),
-        },
+        versions={"kernel-conformance": release, "python": platform.python_version(), "numpy": version("numpy")},
         backends={name: dict(survey.description.details) for name, survey in plan.surveys.items()},
         seed=settings.seed,
         profile=settings.profile,
         specs=list(map(str, settings.spec_folders)),
         ops=list(dict.fromkeys(cell.op for cell in plan.cells)),
-        plan=digest(
-            kind, release, plan.cells, settings.seed, settings.quick, settings.profile, excuses, more
-        ),
+        plan=digest(kind, release, plan.cells, settings.seed, settings.quick, settings.profile, excuses, more),
         shard=shard,
     )
 

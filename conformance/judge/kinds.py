@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from conformance.judge.terms import KINDS
 from conformance.oracle.expected import parts_of
 from conformance.oracle.folds import as_lines
 from conformance.spec.dtypes import BOOL, Array, float_format, integer_range, is_inexact
@@ -9,19 +10,6 @@ from conformance.spec.families import axes_of
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
-KINDS = (
-    "ordinary",
-    "negative",
-    "tiny",
-    "huge",
-    "underflow",
-    "zero",
-    "subnormal",
-    "extreme",
-    "infinite",
-    "nan",
-)
-"""Where several operands or elements meet, the last that applies counts. `underflow` is of the result."""
 _CODES = {name: np.int8(code) for code, name in enumerate(KINDS)}
 
 
@@ -55,9 +43,9 @@ def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: A
     codes = _input_kinds(spec, inputs, signature, positions)
     if not is_inexact(signature.result_dtype):
         return codes
-    small = (
-        np.abs(parts_of(rows["wanted"]).astype(np.float64)) < float_format(signature.result_dtype).tiny
-    ).all(axis=1)
+    small = (np.abs(parts_of(rows["wanted"]).astype(np.float64)) < float_format(signature.result_dtype).tiny).all(
+        axis=1
+    )
     rounded = (rows["wanted"] != 0) | (rows["residual"] != 0).any(axis=1)
     return np.maximum(codes, (small & rounded) * _CODES["underflow"])
 
@@ -65,9 +53,7 @@ def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: A
 def _input_kinds(spec: Spec, inputs: list[Array], signature: Signature, positions: Array) -> Array:
     """The kind of the inputs behind each of these output elements."""
     if spec.family == "elementwise":
-        return np.maximum.reduce(
-            [kinds_of(np.broadcast_to(x, signature.shape).flat[positions]) for x in inputs]
-        )
+        return np.maximum.reduce([kinds_of(np.broadcast_to(x, signature.shape).flat[positions]) for x in inputs])
     x = inputs[0]
     axes, codes = axes_of(x.ndim, signature.params["axis"]), kinds_of(x)
     # Any long line holds some zeros and small values, so only the rarer kinds say anything about it.

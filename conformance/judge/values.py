@@ -29,9 +29,7 @@ class Comparison:
     """The largest error among the right elements."""
 
     def keep(self, wrong: Array) -> "Comparison":
-        return Comparison(
-            self.positions[wrong], self.rows[wrong], self.rules[wrong], self.errors[wrong], self.worst
-        )
+        return Comparison(self.positions[wrong], self.rows[wrong], self.rules[wrong], self.errors[wrong], self.worst)
 
 
 def compare(got: Array, expected: Expected, rules: Rules, worst_so_far: float = 0) -> Comparison:
@@ -70,9 +68,7 @@ def _doubted(rows: Array, broken: Array, errors: Array, worst_so_far: float) -> 
     """The screened rows on which the verdict or the worst error could turn."""
     doubt, limit = rows["doubt"], rows["limit"]
     screened = doubt != CONFIRMED
-    close = (np.abs(errors - limit) < 0.01) & (limit > EXACT) | (doubt == UNIT_IN_DOUBT) & (
-        2 * errors > limit
-    )
+    close = (np.abs(errors - limit) < 0.01) & (limit > EXACT) | (doubt == UNIT_IN_DOUBT) & (2 * errors > limit)
     near = np.flatnonzero(screened & close)
     leading = np.flatnonzero(screened & ((errors > worst_so_far) | (broken != RIGHT)))
     if len(leading) > 4:
@@ -92,14 +88,10 @@ def measure(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array]:
     if (suspects := np.flatnonzero((broken != RIGHT) & ~excused)).size:
         wrong_parts = parts_of(got[suspects])
         for other in rows["others"][suspects].T:
-            same = (bits_of(wrong_parts) == bits_of(parts_of(other))) | _both_nan(
-                wrong_parts, parts_of(other)
-            )
+            same = (bits_of(wrong_parts) == bits_of(parts_of(other))) | _both_nan(wrong_parts, parts_of(other))
             excused[suspects] |= same.all(axis=1)
         broken[
-            suspects[
-                (wrong_parts.view(np.uint8) == POISON).all(axis=1) & (got.itemsize > 1 or got.dtype == BOOL)
-            ]
+            suspects[(wrong_parts.view(np.uint8) == POISON).all(axis=1) & (got.itemsize > 1 or got.dtype == BOOL)]
         ] = UNWRITTEN
     broken[excused], errors[excused] = RIGHT, 0
     return broken, errors

@@ -8,7 +8,8 @@ from itertools import product
 import numpy as np
 
 from conformance.cases.case import Case, all_traits
-from conformance.judge.kinds import KINDS, kinds_at
+from conformance.judge.kinds import kinds_at
+from conformance.judge.terms import KINDS
 from conformance.judge.values import RIGHT, RULES, Comparison, compare, measure
 from conformance.oracle.expected import Expected, Oracle, parts_of
 from conformance.run.call import Job, Outcome, job_for
@@ -87,9 +88,7 @@ class Trial:
         verdict = Verdict(list(self._memory_faults(outcome)), 0)
         for output, got in enumerate(outcome.outputs):
             if got.shape != self.signature.shape:
-                verdict.faults.append(
-                    Fault("shape", f"got {got.shape}, wanted {self.signature.shape}", output=output)
-                )
+                verdict.faults.append(Fault("shape", f"got {got.shape}, wanted {self.signature.shape}", output=output))
             elif got.dtype != self.signature.result_dtype:
                 verdict.faults.append(
                     Fault("dtype", f"got {got.dtype}, wanted {self.signature.result_dtype}", output=output)
@@ -101,17 +100,11 @@ class Trial:
     def wrong_elements(self, output: int, got: Array, worst_so_far: float = 0) -> Comparison:
         rules = self.oracle.rules
         wrong = compare(got, self.expected[output], rules, worst_so_far)
-        return (
-            self._despite_flushing(wrong, output, got)
-            if len(wrong.positions) and rules.flush_to_zero
-            else wrong
-        )
+        return self._despite_flushing(wrong, output, got) if len(wrong.positions) and rules.flush_to_zero else wrong
 
     def _memory_faults(self, outcome: Outcome) -> Iterator[Fault]:
         if outcome.changed is not None:
-            yield Fault(
-                "input-changed", f"it wrote to {self.spec.inputs[outcome.changed].name}, or beside it"
-            )
+            yield Fault("input-changed", f"it wrote to {self.spec.inputs[outcome.changed].name}, or beside it")
         if outcome.overran:
             yield Fault("out-of-bounds", "it wrote outside the elements of out")
 
@@ -146,9 +139,7 @@ class Trial:
         for expected in self._expected_if_flushed:
             rows, values = expected[output].at(wrong.positions), got[wrong.positions]
             rows["signed"] &= parts_of(rows["wanted"]) != 0
-            still = [
-                measure(form, rows, self.oracle.rules)[0] != RIGHT for form in (values, _flushed(values))
-            ]
+            still = [measure(form, rows, self.oracle.rules)[0] != RIGHT for form in (values, _flushed(values))]
             touched = rows["wanted"].view(f"V{got.itemsize}") != wrong.rows["wanted"].view(f"V{got.itemsize}")
             wrong = wrong.keep((still[0] & still[1]) | ~(touched | (_flushed(values) != values)))
         return wrong
@@ -156,9 +147,7 @@ class Trial:
     @cached_property
     def _expected_if_flushed(self) -> list[list[Expected]]:
         assert self.signature is not None
-        forms = [
-            [x] if (flushed := _flushed(x)).tobytes() == x.tobytes() else [x, flushed] for x in self.inputs
-        ]
+        forms = [[x] if (flushed := _flushed(x)).tobytes() == x.tobytes() else [x, flushed] for x in self.inputs]
         return [self.oracle.expect(inputs, self.signature) for inputs in list(product(*forms))[1:]]
 
 

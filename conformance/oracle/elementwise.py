@@ -49,9 +49,7 @@ class _Table:
         self._names = tuple(operand.name for operand in rules.spec.inputs)
         self._formulas: dict[str, Node] = {}
         self._edges = [
-            (index, edge)
-            for index, edge in enumerate(rules.spec.edge_cases)
-            if edge_applies(rules, edge, params)
+            (index, edge) for index, edge in enumerate(rules.spec.edge_cases) if edge_applies(rules, edge, params)
         ]
         self.memo = Memo(lambda arrays: self.compute(arrays, False))
 
@@ -91,12 +89,8 @@ class _Table:
             scaled = self._evaluate(text, inputs, part, exact)
             scale = scaled["wanted"].astype(np.float64)
             # A scale past the largest float still has a size: the residual says how far past it is.
-            beyond = (
-                np.where(np.isinf(scale), np.abs(scaled["residual"][:, 0]), 0) * float_format(part).roundoff
-            )
-            unit = np.fmin(
-                ulp_of(scale, part) * np.exp2(np.floor(np.log2(1 + beyond))), float_format(part).max
-            )
+            beyond = np.where(np.isinf(scale), np.abs(scaled["residual"][:, 0]), 0) * float_format(part).roundoff
+            unit = np.fmin(ulp_of(scale, part) * np.exp2(np.floor(np.log2(1 + beyond))), float_format(part).max)
             usable = np.isfinite(scale) | ~scaled["pinned"][:, 0]
             unit = np.where(usable, np.maximum(unit, rows["unit"]), rows["unit"])
             rows["residual"] *= (rows["unit"] / unit)[:, None]

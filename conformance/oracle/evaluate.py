@@ -63,9 +63,7 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
     again = ~sure
     again[:: size // _AUDITED + 1] |= size > 1000
     if (positions := np.flatnonzero(again)).size:
-        confirmed = _by_mpfr(
-            formula, {n: array[positions] for n, array in inputs.items()}, dtype, positions.size
-        )
+        confirmed = _by_mpfr(formula, {n: array[positions] for n, array in inputs.items()}, dtype, positions.size)
         audited = positions[sure[positions]]
         _audit(rows[audited], confirmed[sure[positions]], [array[audited] for array in inputs.values()])
         rows[positions] = confirmed
@@ -85,9 +83,7 @@ def _audit(screened: Array, confirmed: Array, inputs: list[Array]) -> None:
     differ = (bits_of(first) != bits_of(second)) & (first == first) & np.isfinite(confirmed["limit"])
     if (differ & np.isfinite(screened["limit"]) & confirmed["signed"][:, 0]).any():
         where = ", ".join(str(array[differ]) for array in inputs)
-        raise RuntimeError(
-            f"at {where} the float64 screen gave {first[differ]}, but MPFR gave {second[differ]}"
-        )
+        raise RuntimeError(f"at {where} the float64 screen gave {first[differ]}, but MPFR gave {second[differ]}")
 
 
 def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: int) -> tuple[Array, Array]:
@@ -189,10 +185,7 @@ def _round(low: Any, high: Any, form: FloatFormat, last: bool) -> Part:
     top = math.frexp(form.max)[1] - form.precision
     exponent = gmpy2.get_exp(outer) - form.precision if gmpy2.is_finite(outer) else top
     shift = min(max(exponent, form.least_exponent), top)
-    scaled, unit = (
-        gmpy2.mul_2exp(outer, -shift) if shift <= 0 else gmpy2.div_2exp(outer, shift),
-        math.ldexp(1, shift),
-    )
+    scaled, unit = (gmpy2.mul_2exp(outer, -shift) if shift <= 0 else gmpy2.div_2exp(outer, shift), math.ldexp(1, shift))
     steps, signed = gmpy2.rint(scaled), True
     if not exact and not (abs(inner) / 2 > form.max and (inner < 0) == (outer < 0)):
         other = inner / unit

@@ -56,9 +56,7 @@ def ulp_of(value: Array, dtype: DType) -> Array:
     """OpenCL's ULP: a power of two has the gap below it, and the last gap goes on past the largest float."""
     form = float_format(dtype)
     magnitude = np.fmax(np.fmin(np.abs(value).astype(np.float64, copy=False), form.max), 1.5 * form.tiny)
-    return ((magnitude.view(np.uint64) - np.uint64(1)) & _EXPONENT_BITS).view(np.float64) * (
-        2 * form.roundoff
-    )
+    return ((magnitude.view(np.uint64) - np.uint64(1)) & _EXPONENT_BITS).view(np.float64) * (2 * form.roundoff)
 
 
 def round_to(value: Array, dtype: DType, unit: Array) -> Array:

@@ -63,15 +63,9 @@ def _sum(lines: Lines, *, exact_when_possible: bool = True) -> Bounded:
         tolerance = tolerance * (np.rint(steps) != steps).any(axis=1, keepdims=True)
     result = Bounded(lines.total(x), tolerance)
     if (mass + tolerance > form.max).any():
-        up, down = (
-            lines.total(np.where(side, np.abs(x), 0)) + tolerance > form.max for side in (x > 0, x < 0)
-        )
+        up, down = (lines.total(np.where(side, np.abs(x), 0)) + tolerance > form.max for side in (x > 0, x < 0))
         value = result.value
-        result.overflows = [
-            (up & (value > -np.inf), np.inf),
-            (down & (value < np.inf), -np.inf),
-            (up & down, np.nan),
-        ]
+        result.overflows = [(up & (value > -np.inf), np.inf), (down & (value < np.inf), -np.inf), (up & down, np.nan)]
     return result
 
 

@@ -11,16 +11,7 @@ from conformance.oracle import integers
 from conformance.oracle.expected import Expected, Oracle, complex_rows, exact_rows, rounded_rows
 from conformance.oracle.fold_bounds import BOUNDED_FOLDS, Bounded, Lines
 from conformance.oracle.fold_exact import exact_fold
-from conformance.spec.dtypes import (
-    FLOAT32,
-    KINDS,
-    Array,
-    DType,
-    float_format,
-    integer_range,
-    is_inexact,
-    real_dtype,
-)
+from conformance.spec.dtypes import FLOAT32, KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
 from conformance.spec.families import Params, Shape, axes_of
 from conformance.spec.fields import pick
 from conformance.spec.formula import Apply, Name, parse
@@ -43,15 +34,9 @@ def fold_of(rules: Rules) -> str:
     spec = rules.spec
     node = parse((pick(spec.reference, rules.dtype) or ("",))[0])
     applied = isinstance(node, Apply) and node.arguments == (Name(spec.inputs[0].name),)
-    if not (
-        isinstance(node, Apply) and applied and node.function in FOLDS[spec.family] and len(spec.inputs) == 1
-    ):
+    if not (isinstance(node, Apply) and applied and node.function in FOLDS[spec.family] and len(spec.inputs) == 1):
         raise ValueError(f"a {spec.family} applies one of {', '.join(FOLDS[spec.family])} to its one input")
-    if (
-        node.function not in ("sum", "prod")
-        and node.function in BOUNDED_FOLDS
-        and not is_inexact(rules.dtype)
-    ):
+    if node.function not in ("sum", "prod") and node.function in BOUNDED_FOLDS and not is_inexact(rules.dtype):
         raise ValueError(f"{node.function} is not defined for {rules.dtype}")
     return node.function
 
@@ -116,20 +101,13 @@ class FoldOracle(Oracle):
         if fold.startswith("arg"):
             return exact_rows(places.ravel().astype(dtype))
         values = np.take_along_axis(lines, places, axis=1).ravel()
-        rows = (
-            rounded_rows(values.astype(np.float64), dtype)
-            if is_inexact(dtype)
-            else exact_rows(values.astype(dtype))
-        )
+        rows = rounded_rows(values.astype(np.float64), dtype) if is_inexact(dtype) else exact_rows(values.astype(dtype))
         rows["signed"][:, 0] = values != 0
         return rows
 
     def _bounded(self, lines: Array, params: Params, dtype: DType) -> Array:
         part = real_dtype(lines.dtype)
-        wide, is_complex = (
-            np.longdouble if part.itemsize == 8 else np.float64,
-            KINDS[lines.dtype] == "complex",
-        )
+        wide, is_complex = (np.longdouble if part.itemsize == 8 else np.float64, KINDS[lines.dtype] == "complex")
         form = float_format(part if part.itemsize >= 4 else FLOAT32)
         x = lines.astype(np.promote_types(wide, np.complex64) if is_complex else wide)
         whole, fold = Lines(x, self._scan, form, params), BOUNDED_FOLDS[self._fold]
@@ -143,10 +121,7 @@ class FoldOracle(Oracle):
         real, imag = (self._rows(result, lines.shape[1], part) for result in results)
         rows = complex_rows(real, imag, dtype)
         reach = np.maximum(
-            *(
-                (own["limit"] - self.rules.bound) * np.minimum(own["unit"] / rows["unit"], 1)
-                for own in (real, imag)
-            )
+            *((own["limit"] - self.rules.bound) * np.minimum(own["unit"] / rows["unit"], 1) for own in (real, imag))
         )
         # Once either part may round, the limit must not read as "correctly rounded".
         reach = np.maximum(reach, (rows["limit"] > self.rules.bound) * _LEAST_TOLERANCE)
@@ -170,9 +145,7 @@ class FoldOracle(Oracle):
         unit = np.fmin(np.exp2(np.floor(np.log2(unit))), float_format(dtype).max)
         rows["residual"][:, 0] *= rows["unit"] / unit
         rows["unit"] = unit
-        rows["limit"] = np.fmin(
-            self.rules.bound + tolerance / unit + (tolerance > 0) * _LEAST_TOLERANCE, 1e30
-        )
+        rows["limit"] = np.fmin(self.rules.bound + tolerance / unit + (tolerance > 0) * _LEAST_TOLERANCE, 1e30)
         rows["limit"][np.broadcast_to(result.undefined, value.shape).ravel()] = np.inf
         rows["pinned"][:, 0] = ~np.isfinite(value).ravel()
         rows["signed"][:, 0] = (rows["wanted"] != 0) | (self._fold == "prod")

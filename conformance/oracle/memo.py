@@ -35,13 +35,9 @@ class Memo:
             places[missing] = self._slots[1].take(_slot(hashes[missing], 1))
             missing = missing[_differing(self._words, places[missing], [word[missing] for word in words])]
         if len(missing):
-            places[missing] = self._add(
-                [a[missing] for a in arrays], [w[missing] for w in words], hashes[missing]
-            )
+            places[missing] = self._add([a[missing] for a in arrays], [w[missing] for w in words], hashes[missing])
         return (
-            (self._rows, places)
-            if size > len(self._words[0])
-            else ([rows.take(places) for rows in self._rows], None)
+            (self._rows, places) if size > len(self._words[0]) else ([rows.take(places) for rows in self._rows], None)
         )
 
     def _add(self, arrays: list[Array], words: list[Array], hashes: Array) -> Array:
@@ -58,19 +54,13 @@ class Memo:
         numbers = np.arange(len(kept)) + (len(self._words[0]) if self._rows else 0)
         rows, new_words = self._compute([array[kept] for array in arrays]), [word[kept] for word in words]
         self._words = (
-            [np.concatenate(pair) for pair in zip(self._words, new_words, strict=True)]
-            if self._rows
-            else new_words
+            [np.concatenate(pair) for pair in zip(self._words, new_words, strict=True)] if self._rows else new_words
         )
         self._rows = [joined(pair) for pair in zip(self._rows, rows, strict=True)] if self._rows else rows
         for table in range(2):
             # The first table keeps its oldest entries and the second its newest.
             slots = _slot(hashes[kept], table)
-            free = (
-                self._slots[table][slots] == 0
-                if table == 0
-                else self._slots[0][_slot(hashes[kept], 0)] != numbers
-            )
+            free = self._slots[table][slots] == 0 if table == 0 else self._slots[0][_slot(hashes[kept], 0)] != numbers
             self._slots[table][slots[free]] = numbers[free]
         positions[kept] = numbers
         return positions.take(twin)
@@ -78,7 +68,7 @@ class Memo:
 
 def _mostly_distinct(words: Sequence[Array]) -> bool:
     sample = np.sort(_hashed([word[:_SAMPLE] for word in words]))
-    return np.count_nonzero(sample[1:] == sample[:-1]) < _SAMPLE // 10
+    return int(np.count_nonzero(sample[1:] == sample[:-1])) < _SAMPLE // 10
 
 
 def _hashed(words: Sequence[Array]) -> Array:

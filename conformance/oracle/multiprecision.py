@@ -106,9 +106,7 @@ def _application(name: str, arguments: list[Evaluator]) -> Evaluator:
     around = (lambda value: (value,)) if name in _EXACT else _around
 
     def general(enclosures: Sequence[Corners]) -> Corners:
-        if name not in SIGN_BLIND and any(
-            len(e) == 2 and type(e[0]) is mpfr and e[0] < 0 < e[1] for e in enclosures
-        ):
+        if name not in SIGN_BLIND and any(len(e) == 2 and type(e[0]) is mpfr and e[0] < 0 < e[1] for e in enclosures):
             raise Undecided
         return _hull([end for corner in product(*enclosures) for end in around(function(*corner))])
 

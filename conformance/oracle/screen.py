@@ -22,13 +22,7 @@ _LOW_BITS = np.uint64(2**27 - 1)
 _EXACT: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("negative", "abs", "floor", "ceil", "trunc", "fmod")},
     **{name: getattr(np, name) for name in ("isnan", "isinf", "less", "less_equal")},
-    **{
-        "round": np.rint,
-        "sign_bit": np.signbit,
-        "real": np.positive,
-        "conj": np.positive,
-        "imag": np.zeros_like,
-    },
+    **{"round": np.rint, "sign_bit": np.signbit, "real": np.positive, "conj": np.positive, "imag": np.zeros_like},
 }
 _ROUNDED: dict[str, Callable[..., Any]] = {
     name: getattr(np, name, None) or getattr(scipy.special, name)
@@ -71,9 +65,7 @@ def _constant(node: Node) -> Enclosure:
         assert isinstance(node, Apply)
         value, exact = getattr(math, node.function), node.function != "pi"
     point = np.array([value])
-    return (
-        Enclosure(point, point) if exact else Enclosure(np.nextafter(point, 0), np.nextafter(point, np.inf))
-    )
+    return Enclosure(point, point) if exact else Enclosure(np.nextafter(point, 0), np.nextafter(point, np.inf))
 
 
 def _apply(function: str, arguments: list[Enclosure]) -> Enclosure:
@@ -117,9 +109,7 @@ def _evaluate(function: str, arguments: Sequence[Array]) -> tuple[Array, ...]:
             escaped = escaped & np.isfinite(argument) & (argument != 0)
     if not escaped.any():
         return (result * (1 - error), result * (1 + error)) if np.any(error) else (result,)
-    inner = np.where(
-        escaped, np.copysign(np.where(size < 1, 0, _NEAR_OVERFLOW), result), result * (1 - error)
-    )
+    inner = np.where(escaped, np.copysign(np.where(size < 1, 0, _NEAR_OVERFLOW), result), result * (1 - error))
     outer = np.where(escaped & (size < 1), np.copysign(2 * _NEAR_UNDERFLOW, result), result * (1 + error))
     return inner, outer
 

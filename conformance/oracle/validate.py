@@ -54,9 +54,7 @@ def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:
     formulas += [(["reference"], text) for text in fields.pick(spec.reference, dtype) or ()]
     constants: list[tuple[Location, str]] = [(["points", i], text) for i, text in enumerate(spec.points)]
     for index, operand in enumerate(spec.inputs):
-        constants += [
-            (["inputs", index, "domain"], text) for text in fields.pick(operand.domain, dtype) or ()
-        ]
+        constants += [(["inputs", index, "domain"], text) for text in fields.pick(operand.domain, dtype) or ()]
     for index, edge in enumerate(spec.edge_cases):
         if dtype in fields.expand(edge.dtypes):
             results = [text for choice in (edge.gives, *edge.one_of) for text in choice]
@@ -81,9 +79,7 @@ def _try_examples(spec: Spec, dtype: DType, file: YamlFile) -> None:
                 case = example_case(spec, dtype, example)
                 if (signature := case.signature(spec)) is None:
                     raise ValueError("the inputs and params do not make a valid call")
-                outputs = oracle_for(rules_for(spec, dtype)).expect(
-                    case.inputs(signature), signature, exact=True
-                )
+                outputs = oracle_for(rules_for(spec, dtype)).expect(case.inputs(signature), signature, exact=True)
                 wanted = np.concatenate([output.wanted for output in outputs])
                 stated = written_array(example.gives, signature.result_dtype).ravel()
                 if (

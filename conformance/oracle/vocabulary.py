@@ -53,9 +53,7 @@ _DERIVED = {
     "floor_divide": "floor(a / b)",
     "remainder": "(fmod(a, b) if (a < 0) == (b < 0) else fmod(a, b) + b) if fmod(a, b) else copysign(0, b)",
 }
-_DERIVED_FOR_COMPLEX = _DERIVED | {
-    "equal": "real(a) <= real(b) <= real(a) and imag(a) <= imag(b) <= imag(a)",
-}
+_DERIVED_FOR_COMPLEX = _DERIVED | {"equal": "real(a) <= real(b) <= real(a) and imag(a) <= imag(b) <= imag(a)"}
 _parse = cache(parse)
 
 

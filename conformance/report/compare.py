@@ -45,30 +45,23 @@ def changes(old: Results, new: Results) -> list[Change]:
     timed = {label(timing): timing for timing in old.timings}
     for timing in new.timings:
         if label(timing) in timed:
-            found += [
-                Change(label(timing), *change) for change in _timing_changes(timed[label(timing)], timing)
-            ]
+            found += [Change(label(timing), *change) for change in _timing_changes(timed[label(timing)], timing)]
     return found
 
 
 def _result_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
     before, after = (
-        {(c.rule, c.inputs) for f in result.findings for c in f.covers}
-        or {(f.rule, f.inputs) for f in result.findings}
+        {(c.rule, c.inputs) for f in result.findings for c in f.covers} or {(f.rule, f.inputs) for f in result.findings}
         for result in (old, new)
     )
     if old.status != new.status:
         yield (
             f"{old.status} → {new.status}",
-            (new.failed and not old.failed and bool(after - before or not after))
-            or new.status == "unsupported",
+            (new.failed and not old.failed and bool(after - before or not after)) or new.status == "unsupported",
         )
     for kinds, verb, worse in ((after - before, "new", True), (before - after, "gone", False)):
         if kinds:
-            yield (
-                f"{verb}: {', '.join(f'{rule} on {inputs} inputs' for rule, inputs in sorted(kinds))}",
-                worse,
-            )
+            yield (f"{verb}: {', '.join(f'{rule} on {inputs} inputs' for rule, inputs in sorted(kinds))}", worse)
     if old.max_ulp is not None and new.max_ulp is not None:
         low, high = sorted((old.max_ulp, new.max_ulp))
         if high > max(low, 0.5) * _ERROR_GROWTH:

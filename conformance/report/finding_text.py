@@ -15,9 +15,7 @@ def describe_finding(result: Result, finding: Finding) -> str:
     if others := [f"{covered.rule} on {covered.inputs} inputs" for covered in finding.covers[1:]]:
         lines.append(f"the same cause explains: {', '.join(others)}")
     if finding.intermittent:
-        lines.append(
-            "intermittent: it did not come back on every retry, so this is the first output, not shrunk"
-        )
+        lines.append("intermittent: it did not come back on every retry, so this is the first output, not shrunk")
     if finding.known:
         lines.append(f"known: {finding.known}")
     if finding.replay:
@@ -40,7 +38,5 @@ def grouped_findings(results: Sequence[Result], *, known: bool) -> list[tuple[Re
     shown = []
     for members in groups.values():
         result, finding = min(members, key=lambda member: member[0].dtype not in ("float32", "int32"))
-        shown.append(
-            (result, finding, list(dict.fromkeys(r.dtype for r, _ in members if r.dtype != result.dtype)))
-        )
+        shown.append((result, finding, list(dict.fromkeys(r.dtype for r, _ in members if r.dtype != result.dtype))))
     return shown

@@ -56,11 +56,7 @@ def _message(trial: Trial, fault: Fault) -> str:
             rule = spec.edge_cases[edge]
             if rule.gives or rule.one_of or rule.bound:
                 message += f" (edge case: {rule.when or 'at ' + ', '.join(rule.at)})"
-    return (
-        f"{spec.outputs[fault.output]}: {message}"
-        if len(spec.outputs) > 1 and fault.row is not None
-        else message
-    )
+    return f"{spec.outputs[fault.output]}: {message}" if len(spec.outputs) > 1 and fault.row is not None else message
 
 
 def _call_lines(trial: Trial) -> list[str]:
@@ -78,6 +74,4 @@ def _call_lines(trial: Trial) -> list[str]:
 
 
 def _geometry(layout: Layout, shape: tuple[int, ...]) -> str:
-    return f"shape {shape}, strides {geometry(layout, shape)[0]}" + f", offset {layout.offset}" * bool(
-        layout.offset
-    )
+    return f"shape {shape}, strides {geometry(layout, shape)[0]}" + f", offset {layout.offset}" * bool(layout.offset)

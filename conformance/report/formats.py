@@ -56,9 +56,7 @@ def _markdown_parts(stored: Results) -> Iterator[str]:
         yield _markdown_table(tables.timing_table(stored.timings))
     if stored.results:
         yield tables.tally(stored.results) + "."
-        yield _markdown_table(
-            (tables.sweep_table if stored.run.kind == "sweep" else tables.matrix)(stored.results)
-        )
+        yield _markdown_table((tables.sweep_table if stored.run.kind == "sweep" else tables.matrix)(stored.results))
     if differences := dict.fromkeys(
         f"- {_plain(r.backend)}: {_plain(text)}" for r in stored.results for text in r.dialect
     ):
@@ -66,16 +64,11 @@ def _markdown_parts(stored: Results) -> Iterator[str]:
     if groups := grouped_findings(stored.results, known=True):
         yield "### Findings"
     for result, finding, others in groups:
-        yield _fenced(
-            describe_finding(result, finding) + f"\n    also in: {', '.join(others)}" * bool(others)
-        )
+        yield _fenced(describe_finding(result, finding) + f"\n    also in: {', '.join(others)}" * bool(others))
 
 
 def as_markdown(runs: Sequence[Results]) -> str:
-    return (
-        "\n\n".join(["# Kernel conformance", *(part for stored in runs for part in _markdown_parts(stored))])
-        + "\n"
-    )
+    return "\n\n".join(["# Kernel conformance", *(part for stored in runs for part in _markdown_parts(stored))]) + "\n"
 
 
 def _cell(value: Any) -> Any:
@@ -95,8 +88,7 @@ def as_csv(runs: Sequence[Results]) -> str:
                     "worst_input": "at " + ", ".join(result.sweep.worst_input)
                 }
             records.append(
-                record
-                | {"findings": "; ".join(f"{finding.rule}: {finding.message}" for finding in result.findings)}
+                record | {"findings": "; ".join(f"{finding.rule}: {finding.message}" for finding in result.findings)}
             )
         facts = {
             "seed": run.seed,
@@ -144,11 +136,7 @@ def as_junit(runs: Sequence[Results]) -> str:
             {"fail": "failure", "crash": "error", "timeout": "error", "pass": ""}.get(r.status, "skipped")
             for r in stored.results
         ]
-        counts = {
-            "failures": tags.count("failure"),
-            "errors": tags.count("error"),
-            "skipped": tags.count("skipped"),
-        }
+        counts = {"failures": tags.count("failure"), "errors": tags.count("error"), "skipped": tags.count("skipped")}
         suite = add(root, "testsuite", name=f"conformance {stored.run.kind}", tests=len(tags), **counts)
         properties = add(suite, "properties")
         for name, value in run_facts(stored.run).items():
@@ -156,10 +144,7 @@ def as_junit(runs: Sequence[Results]) -> str:
         for result, tag in zip(stored.results, tags, strict=True):
             case = add(suite, "testcase", classname=result.backend, name=f"{result.op}[{result.dtype}]")
             if tag:
-                message = (
-                    "; ".join(finding.known or finding.message for finding in result.findings)
-                    or result.status
-                )
+                message = "; ".join(finding.known or finding.message for finding in result.findings) or result.status
                 add(case, tag, message=message).text = describe_result(result)
     ElementTree.indent(root)
     # XML cannot hold control characters, even escaped.

@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 from pydantic import Field
 
+from conformance.judge.terms import Kind, Rule
 from conformance.report.files import write_text
 from conformance.report.numbers import as_formulas
 from conformance.report.results import Finding, Result
@@ -26,26 +27,7 @@ _HEADROOM = 1.5
 _HEADROOM_IF_LARGE = 8
 """A large error comes from cancellation, which depends steeply on how near a sample falls."""
 
-Rule = Literal[
-    "accuracy", "value", "special-value", "zero-sign", "unwritten", "input-changed", "out-of-bounds",
-    "dtype", "shape", "result", "raised", "no-error", "crash", "timeout",
-]  # fmt: skip
-Kind = Literal[
-    "any",
-    "ordinary",
-    "negative",
-    "tiny",
-    "huge",
-    "underflow",
-    "zero",
-    "subnormal",
-    "extreme",
-    "infinite",
-    "nan",
-]
-Need = Literal[
-    "transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar", "out"
-]
+Need = Literal["transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar", "out"]
 
 
 class KnownFailure(Record):
@@ -53,7 +35,7 @@ class KnownFailure(Record):
     op: str
     dtypes: OneOrMore[DTypeName]
     rules: OneOrMore[Rule]
-    inputs: OneOrMore[Kind]
+    inputs: OneOrMore[Literal[Kind, "any"]]
     max_ulp: Annotated[Float, Field(ge=0)] = math.inf
     needs: OneOrMore[Need] = ()
     min_size: int = 0
@@ -72,13 +54,7 @@ class KnownFailure(Record):
     def excuses(self, rule: str, kind: str, error: float, traits: Set[str], size: int) -> bool:
         within = rule != "accuracy" or error <= self.max_ulp
         on_inputs = kind in self.inputs or "any" in self.inputs
-        return (
-            rule in self.rules
-            and on_inputs
-            and within
-            and set(self.needs) <= traits
-            and size >= self.min_size
-        )
+        return rule in self.rules and on_inputs and within and set(self.needs) <= traits and size >= self.min_size
 
 
 class KnownFile(Record):
@@ -109,9 +85,7 @@ def _try_witness(entry: KnownFailure, spec: Any) -> None:
         example_case(spec, dtype, entry.witness)
 
 
-def write_baseline(
-    path: Path, results: Iterable[Result], kept: Iterable[KnownFailure], catalogue: Catalogue
-) -> int:
+def write_baseline(path: Path, results: Iterable[Result], kept: Iterable[KnownFailure], catalogue: Catalogue) -> int:
     """Writes the `kept` entries and one for each new finding. Gives their number."""
     entries = [entry.model_dump(mode="python", exclude_defaults=True) for entry in kept]
     for result in results:
@@ -119,11 +93,7 @@ def write_baseline(
             if finding.known is None:
                 entries += _entries(result, finding, catalogue)
     text = yaml.safe_dump(
-        {"format": 1, "known": entries},
-        sort_keys=False,
-        default_flow_style=None,
-        width=110,
-        allow_unicode=True,
+        {"format": 1, "known": entries}, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
     )
     write_text(path, text)
     return len(entries)
@@ -132,12 +102,7 @@ def write_baseline(
 def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator[dict[str, Any]]:
     for rule in dict.fromkeys(covered.rule for covered in finding.covers):
         covers = [covered for covered in finding.covers if covered.rule == rule]
-        entry: dict[str, Any] = {
-            "backend": result.backend,
-            "op": result.op,
-            "dtypes": result.dtype,
-            "rules": rule,
-        }
+        entry: dict[str, Any] = {"backend": result.backend, "op": result.op, "dtypes": result.dtype, "rules": rule}
         entry["inputs"] = [covered.inputs for covered in covers]
         # A lost or misplaced element has an error of any size.
         if rule == "accuracy" and (worst := max(covered.max_ulp for covered in covers)) < 1e5:

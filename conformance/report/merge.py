@@ -40,7 +40,5 @@ def merge_shards(paths: Sequence[Path]) -> Results:
     run = first.model_copy(update={"shard": None})
     for name, details in run.backends.items():
         for key in details:
-            details[key] = "; ".join(
-                sorted({shard.run.backends.get(name, {}).get(key, "") for shard in shards})
-            )
+            details[key] = "; ".join(sorted({shard.run.backends.get(name, {}).get(key, "") for shard in shards}))
     return Results(run=run, results=run.in_order(map(merged, parts.values())))

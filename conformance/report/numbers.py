@@ -25,9 +25,7 @@ def with_bits(value: Any) -> str:
 def listing(values: Array, most: int = 16) -> str:
     if values.size == 1:
         return with_bits(values.ravel()[0]).join(("[" * values.ndim, "]" * values.ndim))
-    text = np.array2string(
-        values, 1000, threshold=most, edgeitems=3, separator=", ", formatter={"all": shortest}
-    )
+    text = np.array2string(values, 1000, threshold=most, edgeitems=3, separator=", ", formatter={"all": shortest})
     return " ".join(text.split())
 
 

@@ -24,9 +24,7 @@ def dtype_list(dtypes: Iterable[DType]) -> str:
 
 def signature_text(spec: Spec) -> str:
     inputs = [operand.name + "=None" * operand.optional for operand in spec.inputs]
-    params = [
-        f"{name}={spec.defaults[name]!r}" if name in spec.defaults else name for name in spec.parameters
-    ]
+    params = [f"{name}={spec.defaults[name]!r}" if name in spec.defaults else name for name in spec.parameters]
     outputs = f" -> ({', '.join(spec.outputs)})" * (len(spec.outputs) > 1)
     return f"{spec.name}({', '.join([*inputs, '*', *params, 'out=None'])}){outputs}"
 
@@ -69,10 +67,7 @@ def _facts(spec: Spec) -> Iterator[str]:
         yield "- Edge cases:"
     yield from (f"  - {_edge_text(edge)}{_scope(edge)}" for edge in spec.edge_cases)
     for example in spec.examples:
-        arguments = [
-            *map(_written, example.inputs),
-            *(f"{name}={value}" for name, value in example.params.items()),
-        ]
+        arguments = [*map(_written, example.inputs), *(f"{name}={value}" for name, value in example.params.items())]
         yield f"  - at {_code(arguments)}: {_code(_written(example.gives))}{_scope(example)}"
 
 
@@ -82,9 +77,7 @@ def _scope(case: Any) -> str:
 
 
 def _edge_text(edge: EdgeCase) -> str:
-    where = (
-        f"at {_code(edge.at)}" if edge.at else "always" if edge.when == "true" else f"when {_code(edge.when)}"
-    )
+    where = f"at {_code(edge.at)}" if edge.at else "always" if edge.when == "true" else f"when {_code(edge.when)}"
     where += "".join(f", {name}={value}" for name, value in edge.params.items()) + "".join(
         f", for {name}" for name in edge.outputs
     )

@@ -56,10 +56,7 @@ def as_html(runs: Sequence[Results]) -> str:
         dtypes=[name for name in DTYPES if name in present],
         matrix=matrix,
         anchors=anchors,
-        findings=[
-            (result, finding, others, describe_finding(result, finding))
-            for result, finding, others in findings
-        ],
+        findings=[(result, finding, others, describe_finding(result, finding)) for result, finding, others in findings],
         differences=dict.fromkeys((result.backend, text) for result in results for text in result.dialect),
         sweeps=tables.sweep_table(results),
         error_plots=plots.error_plots(results),

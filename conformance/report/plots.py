@@ -32,9 +32,7 @@ def _scale(low: float, high: float, start: float, stop: float) -> Callable[[floa
     return lambda value: round(start + (value - low) / ((high - low) or 1) * (stop - start), 1)
 
 
-def _error_axis(
-    errors: Sequence[float], start: float, stop: float
-) -> tuple[Callable[[float], float], list[Tick]]:
+def _error_axis(errors: Sequence[float], start: float, stop: float) -> tuple[Callable[[float], float], list[Tick]]:
     """Linear for small errors, and logarithmic where some are large."""
     worst = max(errors)
     if worst <= 20:
@@ -67,27 +65,20 @@ def error_plots(results: Sequence[Result]) -> list[Plot]:
         up, y_ticks = _error_axis(
             [bound or 0.5, *(error for _, binades in members for *_, error in binades)], BOTTOM, TOP
         )
-        marked = sorted(
-            {round(i * (len(keys) - 1) / 8) for i in (1, 3, 5, 7)} if len(keys) > 8 else range(len(keys))
-        )
+        marked = sorted({round(i * (len(keys) - 1) / 8) for i in (1, 3, 5, 7)} if len(keys) > 8 else range(len(keys)))
         marked = (
             [i for i, key in enumerate(keys) if key[1] == 0 or (key[1] % 64 == 0 and abs(key[1]) < 128)]
             if 300 < len(keys) < 600
             else marked
         )
         x_ticks = [
-            (across(i), "−" * (keys[i][0] < 0) + ("1" if keys[i][1] == 0 else f"2^{keys[i][1]}"))
-            for i in marked
+            (across(i), "−" * (keys[i][0] < 0) + ("1" if keys[i][1] == 0 else f"2^{keys[i][1]}")) for i in marked
         ]
-        plot = Plot(
-            f"{op}, {dtype}", op, "input, by binade", "max ULP", x_ticks, y_ticks, bound=bound and up(bound)
-        )
+        plot = Plot(f"{op}, {dtype}", op, "input, by binade", "max ULP", x_ticks, y_ticks, bound=bound and up(bound))
         places = {key: i for i, key in enumerate(keys)}
         for result, binades in members:
             steps = sorted((places[sign, exponent], up(error)) for sign, exponent, error in binades)
-            plot.lines.append(
-                (result.backend, " ".join(f"{across(i)},{y} {across(i + 1)},{y}" for i, y in steps))
-            )
+            plot.lines.append((result.backend, " ".join(f"{across(i)},{y} {across(i + 1)},{y}" for i, y in steps)))
         plots.append(plot)
     return plots
 
@@ -115,14 +106,6 @@ def tradeoff_plots(timings: Sequence[Timing]) -> list[Plot]:
                 for backend, rate, error in members
             ]
             plots.append(
-                Plot(
-                    f"{op}, {dtype}, {case}",
-                    op,
-                    "GB/s (right is faster)",
-                    "max ULP",
-                    x_ticks,
-                    y_ticks,
-                    dots=dots,
-                )
+                Plot(f"{op}, {dtype}, {case}", op, "GB/s (right is faster)", "max ULP", x_ticks, y_ticks, dots=dots)
             )
     return plots

@@ -132,14 +132,10 @@ class Run(Stored):
 
     def in_order(self, results: Iterable[Result]) -> list[Result]:
         """By op, dtype and backend, as the run lists them."""
-        ranks = [
-            {name: rank for rank, name in enumerate(names)} for names in (self.ops, DTYPES, self.backends)
-        ]
+        ranks = [{name: rank for rank, name in enumerate(names)} for names in (self.ops, DTYPES, self.backends)]
         return sorted(
             results,
-            key=lambda r: [
-                own.get(name, 0) for own, name in zip(ranks, (r.op, r.dtype, r.backend), strict=True)
-            ],
+            key=lambda r: [own.get(name, 0) for own, name in zip(ranks, (r.op, r.dtype, r.backend), strict=True)],
         )
 
 

@@ -31,9 +31,7 @@ def script_for(trial: Trial, fault: Fault, runner: str, message: str) -> str | N
         return None
     call = "\n".join(_call(trial, fault))
     imports = ["import numpy as np"] * ("import numpy as np" not in runner)
-    imports += ["import base64", "import zlib"] * ("zlib." in call) + ["import ml_dtypes"] * (
-        "ml_dtypes." in call
-    )
+    imports += ["import base64", "import zlib"] * ("zlib." in call) + ["import ml_dtypes"] * ("ml_dtypes." in call)
     title = f"# {trial.spec.name}, {trial.oracle.rules.dtype}: {' '.join(message.split())}"
     helpers = [_STRIDED] * ("strided(" in call)
     return "\n".join([title, *imports, "", runner, *helpers, call, ""])
@@ -45,8 +43,7 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
     for name, operand in zip(names, case.operands, strict=True):
         yield f"{name} = {_operand(operand, fault)}"
     keywords = [
-        f"{name}={_dtype(value) if isinstance(value, np.dtype) else repr(value)}"
-        for name, value in case.params.items()
+        f"{name}={_dtype(value) if isinstance(value, np.dtype) else repr(value)}" for name, value in case.params.items()
     ]
     if outs := trial.job.outs:
         arrays = [
@@ -100,9 +97,7 @@ def _comparison(fault: Fault) -> Iterator[str]:
             if parts[index] == 0 and row["signed"][index]:
                 yield f"assert np.signbit({got}) == np.signbit({wanted})"
         elif row["pinned"][index] or row["limit"] == EXACT or math.isinf(parts[index]):
-            yield (
-                f"assert {got} == {wanted}" if row["signed"][index] else f"assert abs({got}) == abs({wanted})"
-            )
+            yield (f"assert {got} == {wanted}" if row["signed"][index] else f"assert abs({got}) == abs({wanted})")
         else:
             yield f"error = abs(({got} - {wanted}) / {float(row['unit'])!r} - {float(row['residual'][index]):.7f})"
             yield f'assert error <= {float(row["limit"]):.7g}, f"{{error:.4g}} ULP from the true value"'
@@ -128,9 +123,7 @@ def _array(values: Array) -> str:
     common = max((0, flat.size // 2, -1), key=lambda i: (words == words[i]).all(axis=1).sum())
     odd = np.flatnonzero((words != words[common]).any(axis=1))
     if len(odd) > 1:
-        return (
-            f'np.frombuffer(bytearray(zlib.decompress(base64.b64decode("{packed(flat)}"))), {dtype}){reshape}'
-        )
+        return f'np.frombuffer(bytearray(zlib.decompress(base64.b64decode("{packed(flat)}"))), {dtype}){reshape}'
     if not len(odd):
         return f"np.full({values.shape}, {_number(flat[common])}, {dtype})"
     choice = f"np.array([{_number(flat[common])}, {_number(flat[odd[0]])}], {dtype})"

@@ -30,9 +30,7 @@ class StoredOperand(BaseModel):
         dtype = as_dtype(self.dtype)
         if max(math.prod(self.shape), geometry(self.layout, self.shape)[2]) > MAX_ELEMENTS:
             raise ValueError(f"an operand has at most {MAX_ELEMENTS} elements")
-        raw = zlib.decompressobj().decompress(
-            base64.b64decode(self.data), math.prod(self.shape) * dtype.itemsize + 1
-        )
+        raw = zlib.decompressobj().decompress(base64.b64decode(self.data), math.prod(self.shape) * dtype.itemsize + 1)
         return Operand(np.frombuffer(raw, dtype).reshape(self.shape), self.layout, self.python)
 
 
@@ -45,11 +43,7 @@ class StoredCase(BaseModel):
     def of(cls, case: Case) -> "StoredCase":
         operands = [
             StoredOperand(
-                dtype=x.drawn.dtype.name,
-                shape=x.drawn.shape,
-                layout=x.layout,
-                python=x.python,
-                data=packed(x.values),
+                dtype=x.drawn.dtype.name, shape=x.drawn.shape, layout=x.layout, python=x.python, data=packed(x.values)
             )
             for x in case.operands
         ]

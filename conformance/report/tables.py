@@ -60,11 +60,10 @@ def _cell_text(result: Result | None) -> str:
 def tally(results: Sequence[Result]) -> str:
     counts: Counter[str] = Counter(result.status for result in results)
     statuses = ", ".join(
-        f"{counts[status]} {status}"
-        for status in ("pass", "known", *SEVERITY[:3], "unsupported")
-        if counts[status]
+        f"{counts[status]} {status}" for status in ("pass", "known", *SEVERITY[:3], "unsupported") if counts[status]
     )
-    return f"{statuses or 'no results'}; {sum(r.cases for r in results):,} cases, {sum(r.elements for r in results):,} elements"
+    cases, elements = sum(result.cases for result in results), sum(result.elements for result in results)
+    return f"{statuses or 'no results'}; {cases:,} cases, {elements:,} elements"
 
 
 def sweep_table(results: Sequence[Result]) -> Table:
@@ -75,16 +74,7 @@ def sweep_table(results: Sequence[Result]) -> Table:
             error = format(result.max_ulp or 0, ".4f" if (result.max_ulp or 0) < 1e4 else ".4g")
             counts = (sweep.incorrectly_rounded, sweep.over_bound, sweep.special_mismatches)
             figures = [f"{result.elements:,}", error, bound_text(result.bound), ", ".join(sweep.worst_input)]
-            rows.append(
-                [
-                    result.op,
-                    result.dtype,
-                    result.backend,
-                    result.status,
-                    *figures,
-                    *map("{:,}".format, counts),
-                ]
-            )
+            rows.append([result.op, result.dtype, result.backend, result.status, *figures, *map("{:,}".format, counts)])
     return [*headers, "misrounded", "over bound", "special"], rows
 
 
@@ -96,9 +86,7 @@ def histogram_table(result: Result) -> Table:
 
 
 def duration_text(seconds: float) -> str:
-    scale, unit = next(
-        ((scale, unit) for scale, unit in ((1, "s"), (1e-3, "ms")) if seconds >= scale), (1e-6, "µs")
-    )
+    scale, unit = next(((scale, unit) for scale, unit in ((1, "s"), (1e-3, "ms")) if seconds >= scale), (1e-6, "µs"))
     return f"{seconds / scale:.{0 if seconds / scale >= 100 else 1 if seconds / scale >= 10 else 2}f} {unit}"
 
 
@@ -122,13 +110,7 @@ def timing_table(timings: Sequence[Timing]) -> Table:
         measured = [t.note, "", "", "", ""]
         if t.seconds:
             measured = [duration_text(t.seconds), f"{t.spread:.0%}", f"{t.bytes / t.seconds / 1e9:.1f}"]
-            measured += [
-                f"{t.copy_share:.0%}" if t.copy_share else "",
-                f"{t.ratio:.2f}×" if t.ratio else t.note,
-            ]
-        setup = [
-            duration_text(seconds) if seconds else ""
-            for seconds in (t.first_call_seconds, t.transfer_seconds)
-        ]
+            measured += [f"{t.copy_share:.0%}" if t.copy_share else "", f"{t.ratio:.2f}×" if t.ratio else t.note]
+        setup = [duration_text(seconds) if seconds else "" for seconds in (t.first_call_seconds, t.transfer_seconds)]
         rows.append([t.op, t.dtype, t.case, t.backend, *measured, ulp_text(t.max_ulp), *setup])
     return headers, rows

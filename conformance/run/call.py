@@ -79,9 +79,7 @@ class _Staged:
         if self.copied:
             return after, False
         values = self._placed.view(after).copy()
-        self._placed.view(after).view(f"V{after.itemsize}")[...] = self._placed.view().view(
-            f"V{after.itemsize}"
-        )
+        self._placed.view(after).view(f"V{after.itemsize}")[...] = self._placed.view().view(f"V{after.itemsize}")
         return values, after.tobytes() != self._placed.buffer.tobytes()
 
 

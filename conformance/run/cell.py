@@ -59,14 +59,10 @@ def _check_group(
 
     def trials(cases: list[Case]) -> list[Trial]:
         valid = [
-            case
-            for case in cases
-            if len(case.operands) == len(spec.inputs) and case.params.keys() <= support.params
+            case for case in cases if len(case.operands) == len(spec.inputs) and case.params.keys() <= support.params
         ]
         return [
-            Trial(fitted, oracle)
-            for case in valid
-            if case.signature(spec) and (fitted := fit(case, spec, support))
+            Trial(fitted, oracle) for case in valid if case.signature(spec) and (fitted := fit(case, spec, support))
         ]
 
     relapses = [
@@ -80,9 +76,7 @@ def _check_group(
         for examination in examinations.values():
             examination.run(shared)
     for name, examination in examinations.items():
-        witnesses = [
-            example_case(spec, rules.dtype, entry.witness) for entry in examination.known if entry.witness
-        ]
+        witnesses = [example_case(spec, rules.dtype, entry.witness) for entry in examination.known if entry.witness]
         examination.run(trials(witnesses))
         if large:
             check_large(callers[name], examination, oracle, support, settings)

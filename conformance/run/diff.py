@@ -34,10 +34,7 @@ def _shared(first: Support, second: Support) -> Support:
     layouts = frozenset.intersection(*limits) if limits else None
     coarse = first.compiles_each_shape or second.compiles_each_shape
     return Support(
-        first.dtypes & second.dtypes,
-        first.params & second.params,
-        layouts=layouts,
-        compiles_each_shape=coarse,
+        first.dtypes & second.dtypes, first.params & second.params, layouts=layouts, compiles_each_shape=coarse
     )
 
 
@@ -54,9 +51,7 @@ def run_diff(unit: CheckUnit) -> Difference:
         for case in generate(rules, _shared(first, second), settings.seed, settings.quick):
             trial = Trial(case, oracle)
             outcomes = [worker.call([trial.job], settings.timeout)[0] for worker in workers]
-            if all(outcome.failure != "unsupported" for outcome in outcomes) and _compare(
-                trial, outcomes, found
-            ):
+            if all(outcome.failure != "unsupported" for outcome in outcomes) and _compare(trial, outcomes, found):
                 faulty = [
                     name
                     for name, outcome in zip(unit.cell.backends, outcomes, strict=True)
@@ -71,22 +66,15 @@ def run_diff(unit: CheckUnit) -> Difference:
 def _compare(trial: Trial, outcomes: list[Outcome], found: Difference) -> bool:
     """Whether they differ where the op is defined."""
     assert trial.signature is not None
-    forms = [
-        outcome.failure or ", ".join(f"{y.dtype}{list(y.shape)}" for y in outcome.outputs)
-        for outcome in outcomes
-    ]
+    forms = [outcome.failure or ", ".join(f"{y.dtype}{list(y.shape)}" for y in outcome.outputs) for outcome in outcomes]
     if forms[0] != forms[1] or outcomes[0].failure or outcomes[0].outputs[0].shape != trial.signature.shape:
-        found.example = found.example or " against ".join(forms) * (
-            forms[0] != forms[1] and not trial.may_raise
-        )
+        found.example = found.example or " against ".join(forms) * (forms[0] != forms[1] and not trial.may_raise)
         return forms[0] != forms[1]
     before = found.differing
     for a, b, expected in zip(outcomes[0].outputs, outcomes[1].outputs, trial.expected, strict=True):
         a, b = a.ravel(), b.ravel()
         x, y = parts_of(a), parts_of(b)
-        places = np.flatnonzero(
-            ((bits_of(x) != bits_of(y)) & ((x == x) | (y == y))).any(axis=1) & ~expected.undefined
-        )
+        places = np.flatnonzero(((bits_of(x) != bits_of(y)) & ((x == x) | (y == y))).any(axis=1) & ~expected.undefined)
         found.elements += a.size
         found.differing += len(places)
         if len(places):
@@ -99,5 +87,6 @@ def _compare(trial: Trial, outcomes: list[Outcome], found: Difference) -> bool:
                     if trial.spec.family == "elementwise"
                     else [f"shape {trial.inputs[0].shape}"]
                 )
-                found.example = f"at {', '.join(where)}: {shortest(a[place])} against {shortest(b[place])}, wanted {shortest(expected.wanted[place])}"
+                first, second, wanted = (shortest(values[place]) for values in (a, b, expected.wanted))
+                found.example = f"at {', '.join(where)}: {first} against {second}, wanted {wanted}"
     return found.differing > before

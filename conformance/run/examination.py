@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from conformance.cases.case import Case
-from conformance.judge.kinds import KINDS
+from conformance.judge.terms import KINDS
 from conformance.judge.verdict import Fault, Trial, Verdict
 from conformance.oracle.expected import Oracle
 from conformance.report.findings import make_finding
@@ -33,9 +33,7 @@ class _Evidence:
     worst: tuple[Trial, Fault]
 
     def add(self, trial: Trial, fault: Fault) -> None:
-        self.plainest = min(
-            self.plainest, (trial, fault), key=lambda seen: (bool(seen[0].traits), seen[0].case.size)
-        )
+        self.plainest = min(self.plainest, (trial, fault), key=lambda seen: (bool(seen[0].traits), seen[0].case.size))
         self.worst = max(self.worst, (trial, fault), key=lambda seen: seen[1].error)
 
 
@@ -70,9 +68,7 @@ class Examination:
             if self._avoid_undefined:
                 pending = [self._defined_only(t) if t.signature and t.may_raise else t for t in pending]
             outcomes = self._caller.call([trial.job for trial in pending], self._settings.timeout)
-            again = [
-                trial for trial, outcome in zip(pending, outcomes, strict=False) if self._note(trial, outcome)
-            ]
+            again = [trial for trial, outcome in zip(pending, outcomes, strict=False) if self._note(trial, outcome)]
             # One zero divisor must not keep the rest of the values from being judged.
             pending = (again if not self._avoid_undefined else []) + pending[len(outcomes) :]
             self._avoid_undefined |= bool(again)
@@ -128,16 +124,11 @@ class Examination:
         if rules & {"out-of-bounds", "input-changed"}:
             self._caller.restart()  # Its heap may be corrupt, and the next op must not be blamed.
         status = next(
-            (rule for rule in FATAL if rule in rules),
-            "fail" if rules else "known" if self._excused else "pass",
+            (rule for rule in FATAL if rule in rules), "fail" if rules else "known" if self._excused else "pass"
         )
         if status == "pass" and not self._elements:
             return Result(
-                backend=self._name,
-                op=self._spec.name,
-                dtype=self._dtype.name,
-                status="unsupported",
-                note=self.note,
+                backend=self._name, op=self._spec.name, dtype=self._dtype.name, status="unsupported", note=self.note
             )
         findings += [self._known_finding(entry, evidence) for entry, evidence in self._excused.items()]
         return Result(
@@ -155,23 +146,17 @@ class Examination:
             dialect=list(self._oracle.rules.differences),
             findings=findings,
             note=self.note,
-            stale=[
-                entry.reason for entry in self.known if entry not in self._excused and not entry.some_machines
-            ],
+            stale=[entry.reason for entry in self.known if entry not in self._excused and not entry.some_machines],
         )
 
     def _excuse(self, trial: Trial, fault: Fault) -> KnownFailure | None:
         needs = trial.traits | ({"out"} if trial.case.out is not None else set())
         size = trial.case.size
-        return next(
-            (e for e in self.known if e.excuses(fault.rule, fault.kind, fault.error, needs, size)), None
-        )
+        return next((e for e in self.known if e.excuses(fault.rule, fault.kind, fault.error, needs, size)), None)
 
     def _defined_only(self, trial: Trial) -> Trial:
         """With ones in place of the operand elements that make a result undefined."""
-        for position in (
-            reversed(range(len(trial.case.operands))) if self._spec.family == "elementwise" else ()
-        ):
+        for position in reversed(range(len(trial.case.operands))) if self._spec.family == "elementwise" else ():
             assert trial.signature is not None
             operand, undefined = trial.case.operands[position], trial.undefined.reshape(trial.signature.shape)
             own_index = np.arange(operand.drawn.size).reshape(operand.drawn.shape)
@@ -203,9 +188,7 @@ class Examination:
             finding = self._shrunk(*(alone or evidence.plainest))
             finding.covers.append(covered)
             findings.append(finding)
-            if fault.index is not None and not any(
-                cause.startswith("only on") for cause in finding.depends_on
-            ):
+            if fault.index is not None and not any(cause.startswith("only on") for cause in finding.depends_on):
                 general.append(finding)
         return findings
 
@@ -234,17 +217,11 @@ class Examination:
             )
         candidates = [f for f in general if f.size > 1 or f.depends_on or self._spec.family != "elementwise"]
         candidates = [f for f in candidates if set(f.needs) - {"out"} <= trial.traits]
-        return (
-            candidates[0]
-            if candidates and self._probe(None, edits.with_ordinary_values(trial.case))
-            else None
-        )
+        return candidates[0] if candidates and self._probe(None, edits.with_ordinary_values(trial.case)) else None
 
     def _shrunk(self, trial: Trial, fault: Fault) -> Finding:
         # Waiting out the whole limit at each step would take minutes.
-        patience = (
-            min(self._settings.timeout, max(1.0, 3 * self._slowest)) if fault.rule == "timeout" else None
-        )
+        patience = min(self._settings.timeout, max(1.0, 3 * self._slowest)) if fault.rule == "timeout" else None
         shrinker = Shrinker(self._spec, trial.case, fault, partial(self._probe, fault.key, timeout=patience))
         suspect = None
         if fault.index is None and self._spec.family == "elementwise" and trial.signature and trial.may_raise:

@@ -51,9 +51,7 @@ def open_backend(name: str, catalogue: Catalogue) -> Backend:
     if name.partition(":")[0].lower() not in backend_names():
         is_path = name.endswith(".py") or len(Path(name).parts) > 1
         top = name.partition(".")[0]
-        if is_path or (
-            top.isidentifier() and (PathFinder.find_spec(top) or PathFinder.find_spec(top, ["."]))
-        ):
+        if is_path or (top.isidentifier() and (PathFinder.find_spec(top) or PathFinder.find_spec(top, ["."]))):
             return UserKernels.load(name, catalogue)
     return load_backend(name)
 

@@ -28,9 +28,7 @@ _PATIENCE = 30
 """Times the usual limit for a call."""
 
 
-def check_large(
-    caller: Caller, examination: Examination, oracle: Oracle, support: Support, settings: Settings
-) -> None:
+def check_large(caller: Caller, examination: Examination, oracle: Oracle, support: Support, settings: Settings) -> None:
     spec, random = oracle.rules.spec, np.random.default_rng(settings.seed)
     elementwise, rows = spec.family == "elementwise", ELEMENTS // ROW + 1
     if not elementwise and "axis" not in support.params:

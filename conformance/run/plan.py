@@ -49,9 +49,7 @@ def survey(backend: str, spec_folders: tuple[Path, ...], ops: Sequence[str]) -> 
     return Survey(description, {op: support.dtypes for op in ops if (support := worker.support(op))})
 
 
-def chosen_dtypes(
-    spec: Spec, names: Sequence[str], offered: frozenset[DType], common_only: bool
-) -> list[DType]:
+def chosen_dtypes(spec: Spec, names: Sequence[str], offered: frozenset[DType], common_only: bool) -> list[DType]:
     if names:
         return [dtype for dtype in spec.supported if dtype in expand(tuple(names))]
     if not common_only:
@@ -72,8 +70,7 @@ def make_plan(
     specs, _ = catalogue(*spec_folders).select(ops), expand(tuple(dtypes))
     names = [spec.name for spec in specs]
     futures = {
-        backend: pool.submit(survey, backend, spec_folders, names)
-        for backend in dict.fromkeys(backends or OWN_SETS)
+        backend: pool.submit(survey, backend, spec_folders, names) for backend in dict.fromkeys(backends or OWN_SETS)
     }
     surveys, unavailable = {}, []
     for backend, future in futures.items():
@@ -88,9 +85,7 @@ def make_plan(
         having = tuple(backend for backend, found in surveys.items() if ops or spec.name in found.dtypes)
         offered = frozenset().union(*(found.dtypes.get(spec.name, ()) for found in surveys.values()))
         cells += [
-            Cell(spec.name, dtype.name, having)
-            for dtype in chosen_dtypes(spec, dtypes, offered, common_only)
-            if having
+            Cell(spec.name, dtype.name, having) for dtype in chosen_dtypes(spec, dtypes, offered, common_only) if having
         ]
     if not cells:
         raise UsageError("nothing to run: none of these ops is defined for these dtypes on these backends")

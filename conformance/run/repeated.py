@@ -52,7 +52,5 @@ def _telling_rows(backend: Backend, kernel: Any, job: RepeatedJob) -> list[Outco
         for start in range(0, job.repeats, _ROWS_AT_ONCE):
             block = output[start : start + _ROWS_AT_ONCE]
             if len(picked) < _MOST_ROWS and not first.startswith(block.tobytes()):
-                picked.add(
-                    start + next(i for i, row in enumerate(block) if not first.startswith(row.tobytes()))
-                )
+                picked.add(start + next(i for i, row in enumerate(block) if not first.startswith(row.tobytes())))
     return [Outcome([output[row : row + 1].copy() for output in outputs]) for row in sorted(picked)]

@@ -93,11 +93,7 @@ def each_done(pool: Executor, function: Callable[[Any], T], units: Iterable[Any]
         elif isinstance(error, UsageError):
             print(f"Error: {unit}: {error}", file=sys.stderr)
         else:
-            print(
-                f"Error: the harness itself failed on {unit}",
-                *traceback.format_exception(error),
-                file=sys.stderr,
-            )
+            print(f"Error: the harness itself failed on {unit}", *traceback.format_exception(error), file=sys.stderr)
             if isinstance(error, BrokenExecutor):
                 return
 

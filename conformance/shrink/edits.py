@@ -111,9 +111,7 @@ def simpler_values(case: Case, position: int, focus: Shape) -> Iterator[Case]:
     values = operand.values
     if not values.size:
         return
-    at = tuple(
-        min(i, size - 1) for i, size in zip(focus[len(focus) - values.ndim :], values.shape, strict=True)
-    )
+    at = tuple(min(i, size - 1) for i, size in zip(focus[len(focus) - values.ndim :], values.shape, strict=True))
     ones = np.ones_like(values)
     lone = ones.copy()
     lone[at] = values[at]

@@ -75,9 +75,7 @@ class Shrinker:
             if index and len(index) == len(shape)
             else [0 if a in axes else next(rest, 0) for a in range(len(shape))]
         )
-        line = self.case.operands[0].values[
-            tuple(slice(None) if a in axes else place[a] for a in range(len(shape)))
-        ]
+        line = self.case.operands[0].values[tuple(slice(None) if a in axes else place[a] for a in range(len(shape)))]
         size = np.abs(line.astype(np.complex128))
         oddness = np.abs(size - np.median(size)) if np.isfinite(size).all() else size
         odd = iter(np.unravel_index(np.argmax(oddness), line.shape))

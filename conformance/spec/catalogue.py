@@ -18,9 +18,7 @@ class Catalogue:
     """The built-in ops, and those of the user's folders, which replace any of the same name."""
 
     def __init__(self, folders: Iterable[Path] = ()) -> None:
-        self.paths = {
-            path.stem: path for path in sorted(SPECS.glob("*/*.yaml")) if path.parent.name not in _NOT_OPS
-        }
+        self.paths = {path.stem: path for path in sorted(SPECS.glob("*/*.yaml")) if path.parent.name not in _NOT_OPS}
         self._loaded: dict[str, tuple[Spec, YamlFile]] = {}
         self.user_ops: list[str] = []
         for folder in folders:
@@ -55,8 +53,7 @@ class Catalogue:
         return [
             spec
             for spec in self
-            if word in (spec.family, self.paths[spec.name].parent.name)
-            or fnmatchcase(spec.name.lower(), word)
+            if word in (spec.family, self.paths[spec.name].parent.name) or fnmatchcase(spec.name.lower(), word)
         ] or [self[pattern]]
 
     @cached_property

@@ -57,8 +57,7 @@ FAMILIES: dict[str, Family] = {
         _scanned_shape,
     ),
     "reduction": Family(
-        {"axis": Param(type="axes", default=None), "keepdims": Param(type="bool", default=False)},
-        _reduced_shape,
+        {"axis": Param(type="axes", default=None), "keepdims": Param(type="bool", default=False)}, _reduced_shape
     ),
     "softmax": Family(
         {"axis": Param(type="axis", default=-1), "beta": Param(default=1.0, tries=(0.5, 2.0, 0.3, -1.5))},

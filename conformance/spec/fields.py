@@ -15,11 +15,7 @@ class Record(BaseModel):
     """A misspelt key is an error, never ignored."""
 
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        defer_build=True,
-        use_attribute_docstrings=False,
-        coerce_numbers_to_str=True,
+        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=False, coerce_numbers_to_str=True
     )
 
 

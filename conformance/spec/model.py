@@ -166,9 +166,7 @@ class Spec(Record):
     @cached_property
     def defaults(self) -> dict[str, Any]:
         return {
-            name: param.accept(name, param.default)
-            for name, param in self.parameters.items()
-            if not param.required
+            name: param.accept(name, param.default) for name, param in self.parameters.items() if not param.required
         }
 
     # Specs key caches. Comparing their fields on each look-up would cost more than the caches save.

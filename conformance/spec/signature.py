@@ -103,9 +103,7 @@ def _resolve(
     shape = FAMILIES[spec.family].result_shape(shapes, params)
     first = operands[0][1]
     undefined = spec.empty == "undefined" and any(first[i] == 0 for i in axes_of(len(first), params["axis"]))
-    return Signature(
-        dtype, input_dtypes(spec, dtype), result_dtype(spec, dtype, params), shape, params, undefined
-    )
+    return Signature(dtype, input_dtypes(spec, dtype), result_dtype(spec, dtype, params), shape, params, undefined)
 
 
 def _common_dtype(spec: Spec, kinds: list[Any]) -> DType:

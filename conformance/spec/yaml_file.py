@@ -99,6 +99,4 @@ class YamlFile:
 
 def _field_names(model: type[BaseModel]) -> set[str]:
     schema = model.model_json_schema()
-    return {
-        name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())
-    }
+    return {name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())}

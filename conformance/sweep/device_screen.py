@@ -14,20 +14,15 @@ from conformance.sweep import screening
 from conformance.sweep.screening import BLOCK, COUNTERS, MOST_SUSPECTS, Program, Screened
 
 _C = {
-    **{
-        "add": "{} + {}",
-        "subtract": "{} - {}",
-        "multiply": "{} * {}",
-        "divide": "{} / {}",
-        "negative": "-{}",
-    },
+    **{"add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}", "divide": "{} / {}", "negative": "-{}"},
     **{"less": "{} < {}", "less_equal": "{} <= {}", "where": "{} != 0 ? {} : {}", "sign_bit": "signbit({})"},
     **{"abs": "fabs({})", "real": "{}", "conj": "{}", "imag": "0", "round": "rint({})"},
 }
 _ERFINV = """
 double erfinv(const double x) {
     const double size = fabs(x), slope = sqrt(M_PI) / 2;
-    if (!(size > 1e-4 && size < 1)) return size < 1 ? x * slope * (1 + M_PI / 12 * x * x) : size == 1 ? x * INFINITY : NAN;
+    if (!(size > 1e-4 && size < 1))
+        return size < 1 ? x * slope * (1 + M_PI / 12 * x * x) : size == 1 ? x * INFINITY : NAN;
     double root = sqrt(-log(1 - size * size)) * 0.9, step = root;
     for (int turn = 0; turn < 8 && fabs(step) >= 1e-5 * root; turn++) {
         step = (size < 0.5 ? erf(root) - size : 1 - size - erfc(root)) * slope * exp(root * root);
@@ -58,10 +53,7 @@ def _number(value: float) -> str:
 @cache
 def _kernels(queue: Any, program: Program) -> tuple[Any, Any, Any, int]:
     form, group = program.format, min(queue.device.max_work_group_size, 256)
-    constants = {name: getattr(screening, name) for name in _SHARED} | {
-        "GROUP": group,
-        "BOUND": float(program.bound),
-    }
+    constants = {name: getattr(screening, name) for name in _SHARED} | {"GROUP": group, "BOUND": float(program.bound)}
     constants |= {
         "TINY": form.tiny,
         "LARGEST": form.max,
@@ -82,11 +74,7 @@ def _kernels(queue: Any, program: Program) -> tuple[Any, Any, Any, int]:
                 *(f"v{own}" for own in arguments)
             )
         lines.append(f"    const double v{number} = {code};")
-    lines += [
-        f"    return v{len(program.steps) - 1};",
-        "}",
-        Path(__file__).with_name("screen.cl").read_text(),
-    ]
+    lines += [f"    return v{len(program.steps) - 1};", "}", Path(__file__).with_name("screen.cl").read_text()]
     built = cl.Program(queue.context, "\n".join(lines)).build(["-w"])
     return (
         cl.Kernel(built, "fill"),
@@ -96,9 +84,7 @@ def _kernels(queue: Any, program: Program) -> tuple[Any, Any, Any, int]:
     )
 
 
-def screen_on_device(
-    backend: Any, kernel: Callable[[Any], Any], program: Program, start: int, stop: int
-) -> Screened:
+def screen_on_device(backend: Any, kernel: Callable[[Any], Any], program: Program, start: int, stop: int) -> Screened:
     """For a unary float32 kernel, on the inputs with these bit patterns."""
     queue, count = backend.queue, stop - start
     fill, screen, pool, group = _kernels(queue, program)

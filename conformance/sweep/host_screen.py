@@ -27,13 +27,7 @@ from conformance.sweep.screening import (
 )
 
 _PYTHON = {
-    **{
-        "add": "{} + {}",
-        "subtract": "{} - {}",
-        "multiply": "{} * {}",
-        "divide": "{} / {}",
-        "negative": "-{}",
-    },
+    **{"add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}", "divide": "{} / {}", "negative": "-{}"},
     **{"less": "1.0 * ({} < {})", "less_equal": "1.0 * ({} <= {})", "where": "{1} if {0} != 0 else {2}"},
     **{
         name: f"1.0 * np.{function}({{}})"
@@ -74,13 +68,7 @@ _PYTHON = {
 }
 _NEAR_ZERO = {
     **dict.fromkeys(("sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh"), "{0}"),
-    **{
-        "cos": "1.0",
-        "cosh": "1.0",
-        "exp": "1 + {0}",
-        "expm1": "{0} * (1 + {0} / 2)",
-        "log1p": "{0} * (1 - {0} / 2)",
-    },
+    **{"cos": "1.0", "cosh": "1.0", "exp": "1 + {0}", "expm1": "{0} * (1 + {0} / 2)", "log1p": "{0} * (1 - {0} / 2)"},
 }
 """Below 2^-30, where over a third of all bit patterns lie, these are right to float64's last place."""
 _RUN = 512
@@ -111,11 +99,7 @@ def erfinv(x: float) -> float:
         return x * slope * (1 + math.pi / 12 * x * x) if size < 1 else x * np.inf if size == 1 else np.nan
     root = math.sqrt(-math.log(1 - size * size)) * 0.9
     for _ in range(8):
-        step = (
-            (math.erf(root) - size if size < 0.5 else 1 - size - math.erfc(root))
-            * slope
-            * math.exp(root * root)
-        )
+        step = (math.erf(root) - size if size < 0.5 else 1 - size - math.erfc(root)) * slope * math.exp(root * root)
         root -= step / (1 + root * step)
         if abs(step) < 1e-5 * root:
             break
@@ -135,14 +119,7 @@ def _truth(program: Program, arity: int) -> Callable[..., None]:
                 code = f"{_NEAR_ZERO[function]} if abs({{0}}) < {2.0**-30} else {code.replace('{}', '{0}')}"
             code = code.format(*(f"v{own}" for own in arguments))
         lines.append(f"        v{number} = {code}")
-    namespace = {
-        "np": np,
-        "math": math,
-        "circular": circular,
-        "erfinv": erfinv,
-        "inf": math.inf,
-        "nan": math.nan,
-    }
+    namespace = {"np": np, "math": math, "circular": circular, "erfinv": erfinv, "inf": math.inf, "nan": math.nan}
     # The source holds only primitives' names and numbers, never a spec's own text.
     exec("\n".join([*lines, f"        out[i] = v{len(program.steps) - 1}"]), namespace)
     return numba.njit(namespace["truth"], error_model="numpy", _nrt=False)
@@ -157,9 +134,7 @@ def _clamped(x: float, low: float, high: float) -> float:
 @numba.njit(error_model="numpy")
 def _errors(truth: Any, got: Any, errors: Any, largest: float, tiny: float, epsilon: float) -> None:
     """In ULP. It is -1 where the oracle must decide, and -2 for a wrong NaN or sign of zero. It vectorises."""
-    beyond = largest + epsilon * np.int64(np.float64(largest).view(np.int64) & _EXPONENT_BITS).view(
-        np.float64
-    )
+    beyond = largest + epsilon * np.int64(np.float64(largest).view(np.int64) & _EXPONENT_BITS).view(np.float64)
     for i in range(len(got)):
         true, have = truth[i], np.float64(got[i])
         size = _clamped(abs(true), 1.5 * tiny, largest)
@@ -178,9 +153,7 @@ def _errors(truth: Any, got: Any, errors: Any, largest: float, tiny: float, epsi
             & ((np.float64(have).view(np.int64) ^ np.float64(true).view(np.int64)) < 0)
             else error
         )
-        errors[i] = (
-            (0.0 if (have != have) & (true != true) else -2.0) if (have != have) | (true != true) else error
-        )
+        errors[i] = (0.0 if (have != have) & (true != true) else -2.0) if (have != have) | (true != true) else error
 
 
 @numba.njit(error_model="numpy")
@@ -194,7 +167,7 @@ def _count(errors: Any, bound: float, counters: Any, suspects: Any) -> float:
             error = run[i]
             first, second, third = first + (error <= 0.25), second + (error <= 0.5), third + (error <= 0.75)
             unusual += (error < 0) | (error > min(bound, 1) - MARGIN) | (abs(error - 0.5) < MARGIN)
-            largest = max(largest, np.float64(error).view(np.int64))
+            largest = max(largest, int(np.float64(error).view(np.int64)))
         if not unusual and np.int64(largest).view(np.float64) <= worst:
             for place, count in enumerate((first, second - first, third - second, len(run) - third)):
                 counters[place] += count
@@ -208,9 +181,7 @@ def _count(errors: Any, bound: float, counters: Any, suspects: Any) -> float:
                 suspects[min(counters[SUSPECTS], MOST_SUSPECTS - 1)] = i
                 counters[SUSPECTS] += 1
             else:
-                place = (
-                    math.ceil(error * 4) - 1 if error <= 4 else 13 + math.ceil(math.log2(min(error, 2048)))
-                )
+                place = math.ceil(error * 4) - 1 if error <= 4 else 13 + math.ceil(math.log2(min(error, 2048)))
                 counters[max(place, 0)] += 1
                 counters[OVER_BOUND] += error > bound
                 if error > worst:

@@ -28,13 +28,7 @@ class Ledger:
     def __init__(
         self, backend: str, rules: Rules, params: Params, known: list[KnownFailure], runner: str | None
     ) -> None:
-        self._backend, self._rules, self._params, self._known, self._runner = (
-            backend,
-            rules,
-            params,
-            known,
-            runner,
-        )
+        self._backend, self._rules, self._params, self._known, self._runner = (backend, rules, params, known, runner)
         self.oracle = oracle_for(rules)
         self.histogram = np.zeros(BINS, np.int64)
         self.elements = self.misrounded = self.over_bound = self.special = 0
@@ -53,13 +47,9 @@ class Ledger:
             rows = expected.at(everywhere)
             own_rules, own_errors = measure(got, rows, self._rules)
             if expected.confirm and is_inexact(got.dtype):
-                doubted = np.flatnonzero((rows["doubt"] == UNIT_IN_DOUBT) & (own_errors > 0.5))[
-                    :_MOST_CONFIRMED
-                ]
+                doubted = np.flatnonzero((rows["doubt"] == UNIT_IN_DOUBT) & (own_errors > 0.5))[:_MOST_CONFIRMED]
                 doubted = np.union1d(doubted, np.argpartition(own_errors, -min(4, len(own_errors)))[-4:])
-                own_rules[doubted], own_errors[doubted] = measure(
-                    got[doubted], expected.confirm(doubted), self._rules
-                )
+                own_rules[doubted], own_errors[doubted] = measure(got[doubted], expected.confirm(doubted), self._rules)
             if self._rules.flush_to_zero and own_rules.any():
                 excused = np.setdiff1d(np.flatnonzero(own_rules), trial.wrong_elements(output, got).positions)
                 own_rules[excused], own_errors[excused] = RIGHT, 0
@@ -93,15 +83,11 @@ class Ledger:
     def _note_faults(self, trial: Trial, faults: list[Fault]) -> None:
         for fault in faults:
             excusing = (
-                entry
-                for entry in self._known
-                if entry.excuses(fault.rule, fault.kind, fault.error, set(), 1 << 16)
+                entry for entry in self._known if entry.excuses(fault.rule, fault.kind, fault.error, set(), 1 << 16)
             )
             reason = next((entry.reason for entry in excusing), None)
             if (kept := self._findings.get((fault.rule, reason))) is None or fault.error > kept.error:
-                shown = (
-                    trial if fault.index is None else self.trial([x[list(fault.index)] for x in trial.inputs])
-                )
+                shown = trial if fault.index is None else self.trial([x[list(fault.index)] for x in trial.inputs])
                 covers = [Covered(rule=fault.rule, inputs=fault.kind, max_ulp=fault.error)]
                 alone = replace(fault, index=fault.index and (0,))
                 self._findings[fault.rule, reason] = make_finding(
@@ -111,13 +97,10 @@ class Ledger:
     def result(self, exhaustive: bool) -> Result:
         rules, spec = [rule for rule, reason in self._findings if reason is None], self._rules.spec
         status = next(
-            (rule for rule in FATAL if rule in rules),
-            "fail" if rules else "known" if self._findings else "pass",
+            (rule for rule in FATAL if rule in rules), "fail" if rules else "known" if self._findings else "pass"
         )
         if status == "pass" and not self.elements:
-            return Result(
-                backend=self._backend, op=spec.name, dtype=self._rules.dtype.name, status="unsupported"
-            )
+            return Result(backend=self._backend, op=spec.name, dtype=self._rules.dtype.name, status="unsupported")
         return Result(
             backend=self._backend,
             op=spec.name,
@@ -135,11 +118,7 @@ class Ledger:
                 incorrectly_rounded=self.misrounded,
                 over_bound=self.over_bound,
                 special_mismatches=self.special,
-                histogram=[
-                    (end, count)
-                    for end, count in zip(BIN_ENDS, self.histogram.tolist(), strict=True)
-                    if count
-                ],
+                histogram=[(end, count) for end, count in zip(BIN_ENDS, self.histogram.tolist(), strict=True) if count],
                 binades=[(*key, error) for key, error in sorted(self._binades.items())],
             ),
         )

@@ -42,8 +42,7 @@ def program_for(rules: Rules, params: Params, result: DType) -> Program | None:
     spec, dtypes = rules.spec, input_dtypes(rules.spec, rules.dtype)
     conditional = any(edge.when for edge in spec.edge_cases if edge_applies(rules, edge, params))
     floats = all(
-        KINDS[dtype] == "float" and dtype.itemsize <= 4
-        for dtype in (*dtypes, FLOAT32 if result == BOOL else result)
+        KINDS[dtype] == "float" and dtype.itemsize <= 4 for dtype in (*dtypes, FLOAT32 if result == BOOL else result)
     )
     if conditional or not floats or len(spec.outputs) > 1 or spec.error_scale:
         return None

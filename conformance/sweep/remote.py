@@ -41,9 +41,7 @@ def screen_range(
                 return Outcome(failure="result", detail=f"it returned {got.dtype} of shape {got.shape}")
             singles = [np.require(array, FLOAT32, ["C", "W"]) for array in (got, *inputs)]
         pieces.append(screen_on_host(program, singles[1:], singles[0]))
-    return Screened(
-        *(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(Screened))
-    )
+    return Screened(*(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(Screened)))
 
 
 def _has_float64_queue(backend: Any) -> bool:

@@ -46,15 +46,9 @@ class Space:
         if not self.exhaustive:
             return [(number, number + 1) for number in range(SEARCH_UNITS)]
         below = sum(self.widths[1:])
-        spans = (
-            [(0, 1 << self.widths[0])] if interval is None else _patterns_within(self.dtypes[0], *interval)
-        )
+        spans = [(0, 1 << self.widths[0])] if interval is None else _patterns_within(self.dtypes[0], *interval)
         cuts = [
-            [
-                first << below,
-                *range(((first << below) // UNIT + 1) * UNIT, last << below, UNIT),
-                last << below,
-            ]
+            [first << below, *range(((first << below) // UNIT + 1) * UNIT, last << below, UNIT), last << below]
             for first, last in spans
         ]
         return [pair for own in cuts for pair in pairwise(own)]
@@ -64,10 +58,7 @@ def _patterns_within(dtype: DType, low: float, high: float) -> list[tuple[int, i
     width = 8 * dtype.itemsize
     if KINDS[dtype] != "float":
         least, most = integer_range(dtype)
-        first, last = (
-            int(np.ceil(np.clip(low, least, most + 1))),
-            int(np.floor(np.clip(high, least - 1, most))),
-        )
+        first, last = (int(np.ceil(np.clip(low, least, most + 1))), int(np.floor(np.clip(high, least - 1, most))))
         spans = [(max(first, 0), last + 1), (first + (1 << width), min(last, -1) + 1 + (1 << width))]
     else:
         spans = [_magnitudes(dtype, low, high), _magnitudes(dtype, -high, -low)]

@@ -60,9 +60,7 @@ class _Sweeper:
         spec, dtype = catalogue(*unit.settings.spec_folders)[unit.op], DTYPES[unit.dtype]
         self._unit, self._caller, self._space = unit, caller, Space.of(spec, dtype)
         self._rules = rules_for(spec, dtype, unit.settings.profile, caller.describe().dialect)
-        self._params = {
-            name: param.candidates[0] for name, param in spec.parameters.items() if param.required
-        }
+        self._params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
         known = [entry for entry in unit.settings.known if entry.is_about(unit.backend, spec.name, dtype)]
         self._ledger = Ledger(unit.backend, self._rules, self._params, known, caller.script(spec.name))
         self._result = result_dtype(self._rules.spec, dtype, spec.defaults | self._params)
@@ -89,12 +87,9 @@ class _Sweeper:
             return self._call([x[~trial.undefined] for x in inputs], count=count)
         if outcome.failure == "raised" and trial.may_raise:
             return np.zeros(0)
-        if not outcome.failure and any(
-            (y.shape, y.dtype) != (inputs[0].shape, self._result) for y in outcome.outputs
-        ):
+        if not outcome.failure and any((y.shape, y.dtype) != (inputs[0].shape, self._result) for y in outcome.outputs):
             outcome = Outcome(
-                failure="result",
-                detail=f"it returned {outcome.outputs[0].dtype} of shape {outcome.outputs[0].shape}",
+                failure="result", detail=f"it returned {outcome.outputs[0].dtype} of shape {outcome.outputs[0].shape}"
             )
         if outcome.failure:
             if outcome.failure != "unsupported":
@@ -142,9 +137,7 @@ class _Sweeper:
     def _audit(self, found: Screened, starts: Array) -> Array:
         """The blocks in which the oracle agrees with the screen: on the worst error, and on a special mismatch."""
         counters = found.counters
-        broken, errors = self._judge(
-            starts + counters[:, screening.WORST_AT], found.results[:, -2], count=False
-        )
+        broken, errors = self._judge(starts + counters[:, screening.WORST_AT], found.results[:, -2], count=False)
         agreed = np.isclose(errors, found.worst, rtol=1e-6, atol=_AUDIT_TOLERANCE) & (
             (broken != 0) == (counters[:, screening.OVER_BOUND] > 0)
         )
@@ -156,9 +149,7 @@ class _Sweeper:
 
     def _edge_cases(self) -> None:
         """The screen knows only the formula, and an edge case may demand more."""
-        values = ElementwiseValues(self._rules.spec, self._rules.dtype, np.random.default_rng(0), 2).pool(
-            "special"
-        )
+        values = ElementwiseValues(self._rules.spec, self._rules.dtype, np.random.default_rng(0), 2).pool("special")
         places = np.zeros(len(values[0]), np.int64)
         for column, width in zip(values, self._space.widths, strict=True):
             places = places << width | bits_of(column)
@@ -168,9 +159,7 @@ class _Sweeper:
     def _search(self) -> None:
         """Dense samples, then ever closer samples around the worst so far."""
         unit, spec = self._unit, self._rules.spec
-        random = np.random.default_rng(
-            [unit.settings.seed, zlib.crc32(f"{unit.op} {unit.dtype}".encode()), unit.start]
-        )
+        random = np.random.default_rng([unit.settings.seed, zlib.crc32(f"{unit.op} {unit.dtype}".encode()), unit.start])
         values = ElementwiseValues(spec, self._rules.dtype, random, 2)
         size = _SAMPLES * (8 if is_inexact(self._rules.dtype) and self._rules.dtype.itemsize <= 4 else 1)
         batches = [values.fresh(name, size) for name in ("plain", *POOLED[:4])] + [values.pool("special")] * (
@@ -184,8 +173,7 @@ class _Sweeper:
         for turn in range(_SEARCH_ROUNDS):
             if unit.interval:
                 inputs = [
-                    x[(inputs[0].real >= unit.interval[0]) & (inputs[0].real <= unit.interval[1])]
-                    for x in inputs
+                    x[(inputs[0].real >= unit.interval[0]) & (inputs[0].real <= unit.interval[1])] for x in inputs
                 ]
             if (
                 not len(inputs[0])
@@ -194,14 +182,8 @@ class _Sweeper:
             ):
                 return
             best = np.argsort(scores := np.concatenate([scores, errors]), kind="stable")[-_LEADERS:]
-            leaders, scores = (
-                [np.concatenate(pair)[best] for pair in zip(leaders, inputs, strict=True)],
-                scores[best],
-            )
-            inputs = [
-                self._around(random, np.repeat(x, _NEIGHBOURS), 1 - (turn + 1) / _SEARCH_ROUNDS)
-                for x in leaders
-            ]
+            leaders, scores = ([np.concatenate(pair)[best] for pair in zip(leaders, inputs, strict=True)], scores[best])
+            inputs = [self._around(random, np.repeat(x, _NEIGHBOURS), 1 - (turn + 1) / _SEARCH_ROUNDS) for x in leaders]
 
     @staticmethod
     def _around(random: np.random.Generator, centres: Array, reach: float) -> Array:

@@ -14,10 +14,7 @@ def namespace() -> Any:
 
 def describe() -> dict[str, str]:
     namespace().asarray([0.0])
-    return {
-        "device": "cpu",
-        OPTION: str(getattr(importlib.import_module(OPTION.partition(".")[0]), "__version__", "")),
-    }
+    return {"device": "cpu", OPTION: str(getattr(importlib.import_module(OPTION.partition(".")[0]), "__version__", ""))}
 
 
 def from_numpy(array: Any) -> Any:
@@ -33,9 +30,7 @@ def as_strided(buffer: Any, shape: Any, strides: Any, offset: int) -> Any:
     """The standard has no strides, but a library that wraps host memory keeps those of a NumPy view."""
     try:
         host = np.from_dlpack(buffer)
-        view = np.ndarray(
-            shape, host.dtype, host, offset * host.itemsize, [step * host.itemsize for step in strides]
-        )
+        view = np.ndarray(shape, host.dtype, host, offset * host.itemsize, [step * host.itemsize for step in strides])
         wrapped = namespace().asarray(view, copy=False)
     except Exception as error:
         raise NotImplementedError(str(error)) from error

@@ -18,8 +18,7 @@ def describe() -> dict[str, str]:
 @cache
 def session(operator: str, dtypes: Any, attributes: Any) -> Any:
     inputs = [
-        helper.make_tensor_value_info(f"x{i}", helper.np_dtype_to_tensor_dtype(d), None)
-        for i, d in enumerate(dtypes)
+        helper.make_tensor_value_info(f"x{i}", helper.np_dtype_to_tensor_dtype(d), None) for i, d in enumerate(dtypes)
     ]
     nodes = [helper.make_node(operator, [x.name for x in inputs], ["y"], **dict(attributes))]
     graph = helper.make_graph(nodes, operator, inputs, [helper.make_empty_tensor_value_info("y")])

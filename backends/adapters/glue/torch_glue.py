@@ -10,10 +10,7 @@ OPTION = "cpu"
 
 def describe() -> dict[str, str]:
     on_cuda = torch.empty(1, device=OPTION).is_cuda
-    return {
-        "device": torch.cuda.get_device_name(OPTION) if on_cuda else OPTION,
-        "torch": str(torch.__version__),
-    }
+    return {"device": torch.cuda.get_device_name(OPTION) if on_cuda else OPTION, "torch": str(torch.__version__)}
 
 
 def from_numpy(array: Any) -> Any:

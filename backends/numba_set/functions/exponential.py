@@ -47,11 +47,7 @@ def _exp(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:
     def near_the_ends() -> Value:
         # Two factors, so that a subnormal result is rounded once and an overflow happens last.
         exponent = bits - x.like(1.5 * 2.0 ** (form.precision - 1)).bits
-        result = (
-            mantissa
-            * power_of_two(exponent >> 1, x.dtype)
-            * power_of_two(exponent - (exponent >> 1), x.dtype)
-        )
+        result = mantissa * power_of_two(exponent >> 1, x.dtype) * power_of_two(exponent - (exponent >> 1), x.dtype)
         return where(x < math.log(form.least) - 2, 0, where(x > math.log(form.max) + 2, math.inf, result))
 
     return rarely(~(abs(x) < -math.log(form.tiny) - 1), _scaled(mantissa, bits), near_the_ends)

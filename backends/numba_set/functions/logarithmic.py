@@ -30,9 +30,7 @@ def _everywhere(x: Value, core: Callable[[Value, Value], Value], at_infinity: fl
     def unusual() -> Value:
         exponent, fraction = _split(x * 2.0**form.precision)
         subnormal = core(exponent - form.precision, fraction)
-        return where(
-            x == math.inf, at_infinity, where(x > 0, subnormal, where(x == 0, -math.inf, x.like(math.nan)))
-        )
+        return where(x == math.inf, at_infinity, where(x > 0, subnormal, where(x == 0, -math.inf, x.like(math.nan))))
 
     return rarely(~((x >= form.tiny) & (x <= form.max)), core(*_split(x)), unusual)
 

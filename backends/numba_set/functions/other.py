@@ -33,9 +33,7 @@ def fmod_64(x: Value, y: Value) -> Value:
     rest = fma(-quotient, bottom, top)
     rest = copysign(where(rest < 0, rest + bottom, rest), x)
     return rarely(
-        ~((quotient < 2.0 ** (x.format.precision - 1)) & isfinite(y)),
-        rest,
-        lambda: lane_by_lane("fmod", x, y),
+        ~((quotient < 2.0 ** (x.format.precision - 1)) & isfinite(y)), rest, lambda: lane_by_lane("fmod", x, y)
     )
 
 

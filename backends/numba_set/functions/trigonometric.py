@@ -35,10 +35,7 @@ def _quarter_turns_per_unit() -> list[list[float]]:
     fractions = [(c.TWO_OVER_PI << exponent) % (4 << 406) for exponent in range(256)]
     pieces = ((0, 380), (380, 352), (352, 0))
     return [
-        [
-            (whole % (1 << above) if above else whole) // (1 << below) / 2 ** (406 - below)
-            for whole in fractions
-        ]
+        [(whole % (1 << above) if above else whole) // (1 << below) / 2 ** (406 - below) for whole in fractions]
         for above, below in pieces
     ]
 

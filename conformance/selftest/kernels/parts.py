@@ -40,9 +40,7 @@ def lines_of(x: A, axis: Any) -> tuple[A, tuple[int, ...]]:
     axes = range(x.ndim) if axis is None else sorted(own % x.ndim for own in np.atleast_1d(axis).tolist())
     kept = [own for own in range(x.ndim) if own not in axes]
     shape = tuple(x.shape[own] for own in kept)
-    return x.transpose(*kept, *axes).reshape(
-        int(np.prod(shape)), int(np.prod([x.shape[own] for own in axes]))
-    ), shape
+    return x.transpose(*kept, *axes).reshape(int(np.prod(shape)), int(np.prod([x.shape[own] for own in axes]))), shape
 
 
 def reduced(function: Callable[[A], A], x: A, axis: Any) -> A:

@@ -23,9 +23,7 @@ def exp_two_ulp_high(x: A) -> A:
 @correct("exp")
 def exp_by_taylor_series(x: A) -> A:
     whole = np.rint(np.clip(x.astype(float), -200, 200) / math.log(2))
-    series = np.polyval(
-        [1 / math.factorial(k) for k in range(9, -1, -1)], np.clip(x, -200, 200) - whole * math.log(2)
-    )
+    series = np.polyval([1 / math.factorial(k) for k in range(9, -1, -1)], np.clip(x, -200, 200) - whole * math.log(2))
     return np.ldexp(series, np.nan_to_num(whole).astype(int)).astype(F32)
 
 
@@ -169,9 +167,7 @@ def sum_of_complex_in_double(x: A, axis: A = None) -> A:
 
 @correct("mean")
 def mean_dividing_first(x: A, axis: A = None) -> A:
-    return reduced(
-        lambda r: _in_order(r / F32(r.shape[1])) if r.shape[1] else np.full(len(r), np.nan, F32), x, axis
-    )
+    return reduced(lambda r: _in_order(r / F32(r.shape[1])) if r.shape[1] else np.full(len(r), np.nan, F32), x, axis)
 
 
 @correct("mean")
@@ -182,9 +178,7 @@ def mean_by_a_reciprocal(x: A, axis: A = None) -> A:
 @correct("var")
 def var_in_two_passes(x: A, axis: A = None, correction: float = 0) -> A:
     return reduced(
-        lambda r: (
-            _in_order((r - (_in_order(r) / F32(r.shape[1]))[:, None]) ** 2) / F32(r.shape[1] - correction)
-        ),
+        lambda r: _in_order((r - (_in_order(r) / F32(r.shape[1]))[:, None]) ** 2) / F32(r.shape[1] - correction),
         x,
         axis,
     )
@@ -230,9 +224,7 @@ def cumsum_by_doubling(x: A, axis: A = None, reverse: bool = False, inclusive: b
 def cumsum_in_blocks(x: A, axis: A = None) -> A:
     def rows(r: A) -> A:
         within = blocks_of(r, 64, 0).cumsum(2)
-        return (within + shifted(within[:, :, -1].cumsum(1), 0)[:, :, None]).reshape(len(r), -1)[
-            :, : r.shape[1]
-        ]
+        return (within + shifted(within[:, :, -1].cumsum(1), 0)[:, :, None]).reshape(len(r), -1)[:, : r.shape[1]]
 
     return scanned(rows, x, axis)
 
@@ -245,11 +237,7 @@ def logcumsumexp_step_by_step(x: A, axis: A = None) -> A:
 @correct("logsumexp")
 def logsumexp_from_scipy(x: A, axis: A = None) -> A:
     return reduced(
-        lambda r: (
-            wide(lambda r: scipy.special.logsumexp(r, 1), r) if r.size else np.full(len(r), -np.inf, F32)
-        ),
-        x,
-        axis,
+        lambda r: wide(lambda r: scipy.special.logsumexp(r, 1), r) if r.size else np.full(len(r), -np.inf, F32), x, axis
     )
 
 

@@ -28,9 +28,7 @@ def sum_dropping_its_tail(x: A, axis: A = None) -> A:
 
 @faulty("tail", "sum")
 def sum_losing_one_element_between_threads(x: A, axis: A = None) -> A:
-    return reduced(
-        lambda r: (np.delete(r, r.shape[1] // 2, 1) if r.shape[1] > 100_000 else r).sum(1), x, axis
-    )
+    return reduced(lambda r: (np.delete(r, r.shape[1] // 2, 1) if r.shape[1] > 100_000 else r).sum(1), x, axis)
 
 
 @faulty("tail", "max")
@@ -59,9 +57,7 @@ def softmax_padded_with_zeros(x: A, axis: int = -1) -> A:
 
 @faulty("race", "sum", "int32")
 def sum_losing_a_partial_in_a_race(x: A, axis: A = None) -> A:
-    return reduced(
-        lambda r: r[:, np.random.default_rng().integers(500, 999) * (r.shape[1] > 65536) :].sum(1), x, axis
-    )
+    return reduced(lambda r: r[:, np.random.default_rng().integers(500, 999) * (r.shape[1] > 65536) :].sum(1), x, axis)
 
 
 @faulty("identity", "max")
@@ -158,9 +154,7 @@ def logcumsumexp_with_the_lines_maximum(x: A, axis: A = None) -> A:
 
 @faulty("overflow", "mean", "float16")
 def mean_rounding_its_sum_to_half(x: A, axis: A = None) -> A:
-    return reduced(
-        lambda r: (r.sum(1, F32).astype(x.dtype).astype(F32) / r.shape[1]).astype(x.dtype), x, axis
-    )
+    return reduced(lambda r: (r.sum(1, F32).astype(x.dtype).astype(F32) / r.shape[1]).astype(x.dtype), x, axis)
 
 
 @faulty("overflow", "sum", "int32")
@@ -177,9 +171,7 @@ def sum_in_half_down_columns(x: A, axis: A = None) -> A:
 def softmax_summing_in_half(x: A, axis: int = -1) -> A:
     def rows(r: A) -> A:
         powers = np.exp(r.astype(F32) - r.max(1, keepdims=True))
-        total = (
-            powers.astype(x.dtype).cumsum(1)[:, -1:] if r.shape[1] > 2048 else powers.sum(1, keepdims=True)
-        )
+        total = powers.astype(x.dtype).cumsum(1)[:, -1:] if r.shape[1] > 2048 else powers.sum(1, keepdims=True)
         return (powers / total).astype(x.dtype)
 
     return scanned(rows, x, axis)
@@ -216,9 +208,7 @@ def cumprod_exclusive_by_division(x: A, axis: A = None, inclusive: bool = True) 
 
 
 @faulty("parameter", "cumsum", "int32")
-def cumsum_shifting_the_wrong_way_in_reverse(
-    x: A, axis: A = None, reverse: bool = False, inclusive: bool = True
-) -> A:
+def cumsum_shifting_the_wrong_way_in_reverse(x: A, axis: A = None, reverse: bool = False, inclusive: bool = True) -> A:
     total = scanned(lambda r: r.cumsum(1), x, axis, reverse)
     return total if inclusive else scanned(lambda r: shifted(r, 0), total, axis)
 
@@ -245,17 +235,13 @@ def sum_keeping_dims_only_for_one_axis(x: A, axis: A = None, keepdims: bool = Fa
 
 @faulty("parameter", "argmin")
 def argmin_taking_the_last_tie(x: A, axis: A = None) -> A:
-    return reduced(
-        lambda r: np.where(np.isnan(r).any(1), r.argmin(1), r.shape[1] - 1 - r[:, ::-1].argmin(1)), x, axis
-    )
+    return reduced(lambda r: np.where(np.isnan(r).any(1), r.argmin(1), r.shape[1] - 1 - r[:, ::-1].argmin(1)), x, axis)
 
 
 @faulty("parameter", "argmax", "int32")
 def argmax_breaking_ties_by_lane(x: A, axis: A = None) -> A:
     def rows(r: A) -> A:
-        order = (
-            np.argsort(np.arange(r.shape[1]) % 8, kind="stable") if r.shape[1] > 64 else np.arange(r.shape[1])
-        )
+        order = np.argsort(np.arange(r.shape[1]) % 8, kind="stable") if r.shape[1] > 64 else np.arange(r.shape[1])
         return order[r[:, order].argmax(1)]
 
     return reduced(rows, x, axis)

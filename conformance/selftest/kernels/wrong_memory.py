@@ -35,9 +35,7 @@ def negative_treating_fortran_order_as_c(x: A) -> A:
 
 @faulty("stride", "abs", "int32")
 def abs_ignoring_the_row_pitch(x: A) -> A:
-    return np.abs(
-        as_if_contiguous(x) if x.ndim == 2 and x.strides[1] == x.itemsize and x.strides[0] > 0 else x
-    )
+    return np.abs(as_if_contiguous(x) if x.ndim == 2 and x.strides[1] == x.itemsize and x.strides[0] > 0 else x)
 
 
 @faulty("stride", "subtract")

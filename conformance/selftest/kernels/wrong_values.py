@@ -171,9 +171,7 @@ def less_equal_as_not_greater(x1: A, x2: A) -> A:
 
 @faulty("NaN", "where")
 def where_by_blending(condition: A, x1: A, x2: A) -> A:
-    return np.where(
-        np.isfinite(x1) & np.isfinite(x2), np.where(condition, x1, x2), condition * x1 + ~condition * x2
-    )
+    return np.where(np.isfinite(x1) & np.isfinite(x2), np.where(condition, x1, x2), condition * x1 + ~condition * x2)
 
 
 @faulty("NaN", "pow")

@@ -1,0 +1,11 @@
+"""The words in which verdicts and known failures are stated."""
+
+from typing import Literal, get_args
+
+Rule = Literal[
+    "accuracy", "value", "special-value", "zero-sign", "unwritten", "input-changed", "out-of-bounds",
+    "dtype", "shape", "result", "raised", "no-error", "crash", "timeout",
+]  # fmt: skip
+Kind = Literal["ordinary", "negative", "tiny", "huge", "underflow", "zero", "subnormal", "extreme", "infinite", "nan"]
+"""Of inputs, but `underflow` is of the result. Where several apply, the last counts."""
+KINDS: tuple[str, ...] = get_args(Kind)

@@ -1,0 +1,12 @@
+format: 1
+differences:
+  - ops: [all, any]
+    dtypes: uint8
+    says: all and any of uint8 give uint8
+    source: the notes in the docstrings of torch.all and torch.any
+    spec: {result: same}
+  - ops: [sum, prod, cumsum, cumprod]
+    dtypes: unsigned
+    says: unsigned integers are summed and multiplied as int64
+    source: the promotion of integers to kLong in ATen's get_dtype_from_self
+    spec: {result: int64}
