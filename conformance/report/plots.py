@@ -53,7 +53,7 @@ def error_plots(results: Sequence[Result]) -> list[Plot]:
     """The worst error in each binade, from the most negative inputs to the most positive."""
     groups = defaultdict(list)
     for result in results:
-        if result.sweep and result.sweep.binades:
+        if result.sweep and result.sweep.binades and result.max_ulp:
             groups[result.op, result.dtype].append((result, result.sweep.binades))
     plots = []
     for (op, dtype), members in groups.items():
@@ -61,7 +61,9 @@ def error_plots(results: Sequence[Result]) -> list[Plot]:
             {(sign, exponent) for _, binades in members for sign, exponent, _ in binades},
             key=lambda key: (key[0], key[0] * key[1]),
         )
-        across, bound = _scale(0, len(keys), LEFT, RIGHT), members[0][0].bound
+        # Runs under different profiles have no one bound to draw.
+        across, bounds = _scale(0, len(keys), LEFT, RIGHT), {result.bound for result, _ in members}
+        bound = bounds.pop() if len(bounds) == 1 else None
         up, y_ticks = _error_axis(
             [bound or 0.5, *(error for _, binades in members for *_, error in binades)], BOTTOM, TOP
         )
