@@ -5,7 +5,7 @@ inputs:
   - {name: a, domain: [-20, 20]}
   - b
 dtypes: [float32]
-reference: a * sigmoid(a) * b
+reference: silu(a) * b
 bound: 4
 edge_cases:
   - {when: a == -inf, undefined: true, note: infinity times zero}
