@@ -32,7 +32,8 @@ from conformance.spec.catalogue import catalogue
 START_TIMEOUT = 120
 GARBAGE_THRESHOLD = 50_000
 """At Python's default, collections of a compiler's many objects take a tenth of a run."""
-MEMORY_LIMIT = min(8 << 30, psutil.virtual_memory().total // 3)
+MEMORY_LIMIT = 3 << 30
+"""Besides what a worker held once its backend had loaded."""
 RECYCLE_ABOVE = 1000 << 20
 """Compilers keep what they build, so a worker that has grown by this much is replaced between ops."""
 
@@ -49,6 +50,7 @@ class Worker:
     def __init__(self, backend: str, spec_folders: tuple[Path, ...] = ()) -> None:
         self._backend, self._folders = backend, spec_folders
         self._process: Any = None
+        self._memory_at_start = 0
         self._description: Description | None = None
         self._files = self._log, self._jobs, self._outcomes = [tempfile.TemporaryFile() for _ in range(3)]  # noqa: SIM115
 
@@ -115,7 +117,7 @@ class Worker:
             for file in self._files:
                 send_handle(self._pipe, file.fileno(), self._process.pid)
             try:
-                self._exchange((self._backend, self._folders), START_TIMEOUT)
+                self._exchange((self._backend, self._folders), START_TIMEOUT, math.inf)
             except Died as died:
                 raise UsageError(f"{self._backend} could not be loaded: {died.args[1]}") from None
             self._memory_at_start = self._memory()
@@ -151,7 +153,7 @@ class Worker:
                 written, deadline = size, time.monotonic() + timeout
             if time.monotonic() > deadline:
                 raise Died("timeout", f"no answer in {timeout:g} s")
-            if self._memory() > memory_limit:
+            if self._memory() - self._memory_at_start > memory_limit:
                 raise Died("crash", f"it took more than {MEMORY_LIMIT >> 20} MiB of memory")
 
     def _cause_of_death(self) -> str:
