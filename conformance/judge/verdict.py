@@ -31,6 +31,11 @@ class Fault:
     count: int = 1
 
     @property
+    def marginal(self) -> bool:
+        """Past its bound, but by so little that it may have another cause than a gross error has."""
+        return self.rule == "accuracy" and self.row is not None and self.error < 4 * float(self.row["limit"][0])
+
+    @property
     def key(self) -> tuple[str, str]:
         return self.rule, self.kind
 

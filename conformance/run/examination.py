@@ -33,7 +33,9 @@ class _Evidence:
     worst: tuple[Trial, Fault]
 
     def add(self, trial: Trial, fault: Fault) -> None:
-        self.plainest = min(self.plainest, (trial, fault), key=lambda seen: (bool(seen[0].traits), seen[0].case.size))
+        self.plainest = min(
+            self.plainest, (trial, fault), key=lambda seen: (seen[1].marginal, bool(seen[0].traits), seen[0].case.size)
+        )
         self.worst = max(self.worst, (trial, fault), key=lambda seen: seen[1].error)
 
 
@@ -222,7 +224,12 @@ class Examination:
     def _shrunk(self, trial: Trial, fault: Fault) -> Finding:
         # Waiting out the whole limit at each step would take minutes.
         patience = min(self._settings.timeout, max(1.0, 3 * self._slowest)) if fault.rule == "timeout" else None
-        shrinker = Shrinker(self._spec, trial.case, fault, partial(self._probe, fault.key, timeout=patience))
+
+        def as_bad(case: Case) -> Fault | None:
+            again = self._probe(fault.key, case, patience)
+            return again if again and (fault.marginal or not again.marginal) else None
+
+        shrinker = Shrinker(self._spec, trial.case, fault, as_bad)
         suspect = None
         if fault.index is None and self._spec.family == "elementwise" and trial.signature and trial.may_raise:
             suspect = tuple(map(int, np.unravel_index(np.argmax(trial.undefined), trial.signature.shape)))
