@@ -97,6 +97,9 @@ class FoldCases:
         permuted = Layout(order=(2, 0, 1), steps=(-1, 1, 2))
         for axis in (0, 1, -1):
             yield self._along((5, 7, 18), axis, "mixed", PLAIN if axis == 1 else permuted)
+        # An index counted in memory order is the right one for a few positions, so one such case is not enough.
+        for variant, values in enumerate(("plain", "spike", "ramp")):
+            yield self._along((5, 7, 18), self._everything, values, Layout(order=(2, 0, 1)), variant=variant)
         yield self._along((2, 3, 2, 5, 2, 3), -3, "mixed", Layout(order=(4, 1, 5, 0, 3, 2)))
         if self._spec.parameters["axis"].type == "axes":
             for axes, layout in (((0, 2), PLAIN), ((-1, 1), permuted), ((0, 1), PLAIN), ((), PLAIN), ((1,), permuted)):
