@@ -45,11 +45,13 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
     keywords = [
         f"{name}={_dtype(value) if isinstance(value, np.dtype) else repr(value)}" for name, value in case.params.items()
     ]
+    # A bool has no spare value, so an element that is left unwritten must start as the wrong one.
+    fill = 0 if fault.row is not None and fault.row["wanted"].dtype == BOOL and fault.row["wanted"][0] else 90
     if outs := trial.job.outs:
         arrays = [
             names[out]
             if isinstance(out, int)
-            else _strided(f"np.full({out.shape}, 90, {_dtype(out.buffer.dtype)})", out)
+            else _strided(f"np.full({out.shape}, {fill}, {_dtype(out.buffer.dtype)})", out)
             for out in outs
         ]
         yield f"out = {', '.join(arrays)}"
