@@ -5,11 +5,12 @@ import symtable
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationError
 
+from conformance.cases.layout import Trait
 from conformance.errors import UsageError, unknown
 from conformance.protocol import Support, load_backend
 from conformance.spec.catalogue import Catalogue
@@ -22,8 +23,6 @@ from conformance.user_module import Location, import_kernels
 
 DECLARATION = "CONFORMANCE"
 """The module-level name under which a file says what its kernels take."""
-
-Trait = Literal["transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar"]
 
 
 def _dtype_name(value: Any) -> Any:

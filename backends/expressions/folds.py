@@ -19,8 +19,6 @@ SCALARS = ("count", "beta", "correction")
 class Fold(ABC):
     identity: list[tuple[Any, DType]]
     """The state of an empty line: each component's value and dtype."""
-    indexed = False
-    """Whether `lift` uses the index."""
 
     def __init__(self, dtype: DType, result: DType, *, widen: bool, index: DType = INT64) -> None:
         """With `widen`, float sums and products are kept in float64."""
@@ -106,8 +104,6 @@ class Maximum(Minimum):
 
 
 class ArgMinimum(Minimum):
-    indexed = True
-
     def _identity(self) -> list[tuple[Any, DType]]:
         return [*super()._identity(), (integer_range(self.index)[1], self.index)]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -13,7 +13,8 @@ GUARD = 64
 """Elements on either side of a view, which a kernel must leave alone."""
 POISON = 0x5A
 """Every byte of an output before the call."""
-TRAITS = ("transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar")
+Trait = Literal["transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar"]
+TRAITS: tuple[str, ...] = get_args(Trait)
 
 
 @dataclass(frozen=True)

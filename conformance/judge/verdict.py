@@ -28,7 +28,6 @@ class Fault:
     """The wrong element, as an array of one."""
     row: Array | None = None
     error: float = 0
-    count: int = 1
 
     @property
     def marginal(self) -> bool:
@@ -135,7 +134,6 @@ class Trial:
                 got=got[[position]],
                 row=wrong.rows[[worst]],
                 error=float(wrong.errors[worst]),
-                count=len(members),
             )
             verdict.faults.append(fault)
 

@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 from pydantic import Field
 
+from conformance.cases.layout import Trait
 from conformance.judge.terms import Kind, Rule
 from conformance.report.files import write_text
 from conformance.report.numbers import as_formulas
@@ -27,7 +28,7 @@ _HEADROOM = 1.5
 _HEADROOM_IF_LARGE = 8
 """A large error comes from cancellation, which depends steeply on how near a sample falls."""
 
-Need = Literal["transposed", "stepped", "reversed", "broadcast", "overlapping", "offset", "empty", "scalar", "out"]
+Need = Literal[Trait, "out"]
 
 
 class KnownFailure(Record):

@@ -91,15 +91,9 @@ def screen_on_device(backend: Any, kernel: Callable[[Any], Any], program: Progra
     x, blocks = pyopencl.array.empty(queue, count, np.float32, allocator=pool), -(-count // BLOCK)
     fill(queue, (-(-count // group) * group,), (group,), x.data, np.uint32(start), np.uint32(count))
     got = kernel(backend.asarray(x)).to_pyopencl()
-    shapes = (
-        (COUNTERS, np.int32),
-        (1, np.float64),
-        (1, np.float64),
-        (MOST_SUSPECTS, np.int32),
-        (MOST_SUSPECTS + 2, np.float32),
-    )
+    shapes = ((COUNTERS, np.int32), (1, np.float64), (MOST_SUSPECTS, np.int32), (MOST_SUSPECTS + 2, np.float32))
     arrays = [pyopencl.array.empty(queue, (blocks, width), dtype, allocator=pool) for width, dtype in shapes]
     scalars = np.uint64(got.offset // 4), np.uint32(start), np.uint32(count)
     screen(queue, (blocks * group,), (group,), got.base_data, *scalars, *(array.data for array in arrays))
-    counters, worst, audited, suspects, results = (array.get() for array in arrays)
-    return Screened(counters, worst.ravel(), audited.ravel(), suspects, results)
+    counters, worst, suspects, results = (array.get() for array in arrays)
+    return Screened(counters, worst.ravel(), suspects, results)

@@ -200,7 +200,7 @@ def screen_on_host(program: Program, inputs: Sequence[Array], got: Array) -> Scr
     blocks, form = -(-len(got) // BLOCK), program.format
     truth_of, table = _truth(program, len(inputs)), _table(program)
     found = Screened(
-        np.zeros((blocks, COUNTERS), np.int32), np.zeros(blocks), np.zeros(blocks),
+        np.zeros((blocks, COUNTERS), np.int32), np.zeros(blocks),
         np.zeros((blocks, MOST_SUSPECTS), np.int32), np.zeros((blocks, MOST_SUSPECTS + 2), np.float32),
     )  # fmt: skip
     truth, errors = np.empty((2, BLOCK))
@@ -210,7 +210,6 @@ def screen_on_host(program: Program, inputs: Sequence[Array], got: Array) -> Scr
         truth_of(truth[:size], table, *(x[own] for x in inputs))
         _errors(truth[:size], got[own], errors[:size], form.max, form.tiny, 2 * form.roundoff)
         found.worst[block] = _count(errors[:size], program.bound, counters, found.suspects[block])
-        found.audited[block] = truth[counters[WORST_AT]]
         found.results[block, :-2] = got[own][found.suspects[block]]
         found.results[block, -2:] = got[own][counters[WORST_AT : SPECIAL_AT + 1]]
     return found

@@ -16,7 +16,7 @@ double error_of(const double exact, const double have) {
 
 // A work-group takes one block.
 kernel void screen(global const float *got, const ulong got_start, const uint first, const uint count, global int *counters,
-                   global double *worst, global double *audited, global int *suspects, global float *results) {
+                   global double *worst, global int *suspects, global float *results) {
     local int own[COUNTERS], places[GROUP];
     local double errors[GROUP];
     const uint block = get_group_id(0), member = get_local_id(0), start = block * BLOCK;
@@ -57,7 +57,6 @@ kernel void screen(global const float *got, const ulong got_start, const uint fi
     own[WORST_AT] = largest_at;
     for (int i = 0; i < COUNTERS; i++) counters[block * COUNTERS + i] = own[i];
     worst[block] = largest;
-    audited[block] = truth(as_float(first + start + largest_at));
     results[MOST_SUSPECTS] = got[largest_at];
     results[MOST_SUSPECTS + 1] = got[own[SPECIAL_AT]];
 }

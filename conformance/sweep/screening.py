@@ -1,7 +1,7 @@
 """What the compiled screens take and give.
 
 A screen compares each result with the formula in float64, whose own error is far below MARGIN. It counts what is
-clear, and hands the rest to the oracle. Some of its true values are audited by the oracle too.
+clear, and hands the rest to the oracle. The oracle also audits the worst result of each block.
 """
 
 from dataclasses import dataclass
@@ -39,8 +39,6 @@ class Screened:
 
     counters: Array
     worst: Array
-    audited: Array
-    """The true value at the place of the worst error."""
     suspects: Array
     """Places, of which the first `counters[SUSPECTS]` count."""
     results: Array
