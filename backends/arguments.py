@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from conformance.spec.dtypes import BFLOAT16, FLOAT16, KINDS, Array, DType, is_inexact
-from conformance.spec.families import FAMILIES
+from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
@@ -39,19 +39,18 @@ def check_out(spec: Spec, signature: Signature, out: Any, array_type: type) -> t
     if len(targets) != len(spec.outputs):
         problem = ValueError if isinstance(out, tuple) else TypeError
         raise problem(f"out must be a tuple of {len(spec.outputs)} for {spec.name}, one array for each output")
-    for target in targets:
+    for target, dtype in zip(targets, signature.result_dtypes, strict=True):
         if not isinstance(target, np.ndarray | array_type):
             raise TypeError(f"out must be an array, not {type(target).__name__}")
-        _check_target(spec, signature, target)
+        _check_target(spec, signature.shape, dtype, target)
     if len({target.shape for target in targets}) > 1:
         raise ValueError("the arrays in out must have the same shape")
     return targets
 
 
-def _check_target(spec: Spec, signature: Signature, target: Any) -> None:
-    shape, dtype = signature.shape, signature.result_dtype
+def _check_target(spec: Spec, shape: Shape, dtype: DType, target: Any) -> None:
     if target.shape != shape:
-        stretches = FAMILIES[spec.family].in_place and np.broadcast_shapes(shape, target.shape) == target.shape
+        stretches = spec.family == "elementwise" and np.broadcast_shapes(shape, target.shape) == target.shape
         if not stretches:
             raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
     if target.dtype != dtype and not _can_store(dtype, target.dtype):

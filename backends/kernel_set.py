@@ -13,12 +13,16 @@ from backends.arguments import as_host_array, check_out, scalar_array
 from backends.layout import shared_order
 from conformance.protocol import Support
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import FLOAT32, FLOAT64, PYTHON_SCALARS, Array, DType, real_dtype
-from conformance.spec.families import FAMILIES, Shape
+from conformance.spec.dtypes import PYTHON_SCALARS, Array, DType
+from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature, bind, resolve
 
 Native = TypeVar("Native")
+Run = Callable[..., None]
+"""A prepared kernel: a function of the inputs and outputs that fills the outputs."""
+_PLAIN_PARAMS = frozenset((bool, int, float, str, tuple, type, type(None)))
+"""Those whose repr says all about them."""
 _MOST_REMEMBERED = 256
 """Prepared calls of each op."""
 
@@ -36,18 +40,6 @@ class Call(Generic[Native]):
     signature: Signature
     inputs: Sequence[Native]
     outputs: Sequence[Native]
-
-    def split_params(self) -> tuple[list[Array], tuple[tuple[str, Any], ...]]:
-        """Numbers, as operands of rank 0, so that one kernel serves all their values; and the other choices."""
-        numbers, choices = [], []
-        for name, param in self.spec.params.items():
-            value = self.signature.params[name]
-            if param.type in ("float", "int"):
-                wide = real_dtype(self.signature.dtype) == FLOAT64
-                numbers.append(np.array(value, np.int32 if param.type == "int" else FLOAT64 if wide else FLOAT32))
-            else:
-                choices.append((name, value))
-        return numbers, tuple(choices)
 
 
 class KernelSet(ABC, Generic[Native]):
@@ -101,11 +93,8 @@ class KernelSet(ABC, Generic[Native]):
         """Whether two arrays have the same elements at the same indices."""
 
     @abstractmethod
-    def _prepare(self, call: Call[Native]) -> Callable[..., None]:
-        """A function of the inputs and outputs that fills the outputs.
-
-        It is kept for later calls with the same shapes, strides and dtypes, so it must not hold the arrays.
-        """
+    def _prepare(self, call: Call[Native]) -> Run:
+        """It is kept for later calls with the same shapes, strides and dtypes, so it must not hold the arrays."""
 
     def support(self, spec: Spec) -> Support | None:
         """What the set's kernel for an op takes, or None if it has none."""
@@ -150,6 +139,8 @@ class KernelSet(ABC, Generic[Native]):
 
     def _shortcut_key(self, operands: Sequence[Any], params: dict[str, Any]) -> Any:
         """What decides a call on well-formed native arrays, or None for any other call."""
+        if params and not _PLAIN_PARAMS.issuperset(map(type, params.values())):
+            return None
         key: list[Any] = [repr(params)] if params else []
         for x in operands:
             if type(x) is not self.array_type or self._accept(x) is not x:
@@ -160,12 +151,13 @@ class KernelSet(ABC, Generic[Native]):
     def _shortcut(self, spec: Spec, operands: Sequence[Any], params: dict[str, Any]) -> Callable[..., Any]:
         """The call with its checks and planning done, which cost more than a small kernel."""
         signature = self._resolve(spec, operands, params)
-        allocate = partial(self._empty, signature.shape, signature.result_dtype, _order(signature.shape, operands))
+        order = _order(spec, signature.shape, operands)
+        allocators = [partial(self._empty, signature.shape, dtype, order) for dtype in signature.result_dtypes]
         count, run = len(spec.outputs), None
 
         def shortcut(*inputs: Any) -> Any:
             nonlocal run
-            outputs = [allocate() for _ in range(count)]
+            outputs = [allocate() for allocate in allocators]
             if 0 not in signature.shape:
                 run = run or self._prepare(Call(spec, signature, inputs, outputs))
                 run(*inputs, *outputs)
@@ -209,7 +201,8 @@ class KernelSet(ABC, Generic[Native]):
         if targets is not None:
             self._call_into(spec, signature, inputs, targets)
             return out[0] if isinstance(out, tuple) and len(out) == 1 else out
-        outputs: list[Any] = [self._new_output(spec, signature, inputs, signature.shape) for _ in spec.outputs]
+        order = _order(spec, signature.shape, inputs)
+        outputs: list[Any] = [self._empty(signature.shape, dtype, order) for dtype in signature.result_dtypes]
         if 0 not in signature.shape:
             self._run(Call(spec, signature, inputs, outputs))
         if self.array_type is not np.ndarray and not any(isinstance(x, self.array_type) for x in operands):
@@ -225,28 +218,25 @@ class KernelSet(ABC, Generic[Native]):
             return operand
         return self.asarray(scalar_array(operand, dtype) if type(operand) in PYTHON_SCALARS else operand)
 
-    def _new_output(self, spec: Spec, signature: Signature, inputs: Sequence[Any], shape: Shape) -> Native:
-        return self._empty(shape, signature.result_dtype, _order(shape, inputs))
-
     def _call_into(self, spec: Spec, signature: Signature, inputs: list[Any], targets: tuple[Any, ...]) -> None:
         shape = targets[0].shape
         if 0 in shape:
             return
         outputs = [
             target
-            if self._writes_directly(spec, signature, inputs, target)
-            else self._new_output(spec, signature, inputs, shape)
-            for target in targets
+            if target.dtype == dtype and self._writes_directly(spec, inputs, target)
+            else self._empty(shape, dtype, _order(spec, shape, inputs))
+            for target, dtype in zip(targets, signature.result_dtypes, strict=True)
         ]
         self._run(Call(spec, signature, inputs, outputs))
         for output, target in zip(outputs, targets, strict=True):
             if output is not target:
                 self._copy(output, target)
 
-    def _writes_directly(self, spec: Spec, signature: Signature, inputs: list[Any], target: Any) -> bool:
-        if target.dtype != signature.result_dtype or not self._is_plain(target):
+    def _writes_directly(self, spec: Spec, inputs: list[Any], target: Any) -> bool:
+        if not self._is_plain(target):
             return False
-        in_place = FAMILIES[spec.family].in_place
+        in_place = spec.family == "elementwise"
         shared = (x for x in inputs if x is not None and self._overlap(x, target))
         return all(in_place and self._same_view(x, target) for x in shared)
 
@@ -265,10 +255,12 @@ def _geometry(array: Any) -> tuple[DType, Shape, Shape]:
     return array.dtype, array.shape, array.strides
 
 
-def _order(shape: Shape, inputs: Sequence[Any]) -> Shape | None:
+def _order(spec: Spec, shape: Shape, inputs: Sequence[Any]) -> Shape | None:
     """A new output lies in memory as its inputs do."""
     if len(shape) < 2:
         return None
+    if spec.family == "convolution":
+        shape, inputs = inputs[0].shape, inputs[:1]
     return shared_order(shape, tuple([(x.shape, x.strides) for x in inputs if x is not None]))
 
 

@@ -1,4 +1,4 @@
-"""The layout planner: broadcasts, sorts and merges axes, and names the loop that is left.
+"""The layout planner: broadcasts, sorts and merges axes.
 
 Strides and offsets count elements. An offset is from an operand's element at index (0, 0, ...).
 """
@@ -6,7 +6,6 @@ Strides and offsets count elements. An offset is from an operand's element at in
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -16,20 +15,6 @@ from conformance.spec.model import Spec
 
 # The variable lets small arrays reach the 64-bit index path.
 NARROW_INDEX_LIMIT = int(os.environ.get("CONFORMANCE_NARROW_INDEX_LIMIT", 2**31 - 1))
-
-
-class LayoutClass(StrEnum):
-    SCALAR_SCALAR = "scalar-scalar"
-    """Every input is one element."""
-    SCALAR_VECTOR = "scalar-vector"
-    """The first input is one element; the others are contiguous or one element."""
-    VECTOR_SCALAR = "vector-scalar"
-    """The first input is contiguous, and a later one is one element."""
-    VECTOR_VECTOR = "vector-vector"
-    STRIDED_1 = "strided-1"
-    STRIDED_2 = "strided-2"
-    STRIDED_3 = "strided-3"
-    GENERAL = "general"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +35,6 @@ class ElementwisePlan:
 
     loop: Loop
     offsets: Shape
-    layout: LayoutClass
     wide_index: bool
 
 
@@ -112,7 +96,7 @@ def plan_elementwise(inputs: Sequence[Any], outputs: Sequence[Any]) -> Elementwi
 
 
 def plan_fold(spec: Spec, x: Any, out: Any, params: Params) -> AxisPlan:
-    """Plan a scan, a reduction or a softmax."""
+    """Plan a scan, a reduction, a softmax or a norm along an axis."""
     if spec.family != "reduction":
         return _plan_scan(x, out, params["axis"], reverse=params.get("reverse", False))
     # Only a result that is an index depends on the order of the elements.
@@ -126,7 +110,7 @@ def _plan_reduction(x: Any, out: Any, axes: Shape, *, ordered: bool = False) -> 
     if out.ndim < x.ndim:
         out_strides = tuple(out_strides[kept.index(axis)] if axis in kept else 0 for axis in range(x.ndim))
     out_strides = tuple(0 if axis in axes else stride for axis, stride in enumerate(out_strides))
-    return _plan_along(x.shape, (strides, out_strides), axes, ordered, False)
+    return plan_lines(x.shape, (strides, out_strides), axes, ordered, False)
 
 
 def _plan_scan(x: Any, out: Any, axis: int | None, *, reverse: bool = False) -> AxisPlan:
@@ -138,7 +122,7 @@ def _plan_scan(x: Any, out: Any, axis: int | None, *, reverse: bool = False) -> 
     if axis is None:
         out_strides = tuple(stride * out_strides[0] for stride in dense_strides(x.shape))
     axes = tuple(range(x.ndim)) if axis is None else (axis % x.ndim,)
-    return _plan_along(x.shape, (element_strides(x), out_strides), axes, True, reverse)
+    return plan_lines(x.shape, (element_strides(x), out_strides), axes, True, reverse)
 
 
 _Axis = tuple[int, Shape]
@@ -155,11 +139,11 @@ def _plan_elementwise(views: tuple[tuple[Shape, Shape, int], ...], input_count: 
     strides = [broadcast_strides(own, tuple(s // size for s in steps), shape) for own, steps, size in views]
     offsets = [0] * len(views)
     loop = _merge(_memory_order(_axes(shape, strides, range(len(shape))), input_count, offsets), len(views))
-    return ElementwisePlan(loop, tuple(offsets), _classify(loop, input_count), _is_wide(shape, strides))
+    return ElementwisePlan(loop, tuple(offsets), is_wide(shape, strides))
 
 
 @lru_cache(maxsize=1024)
-def _plan_along(shape: Shape, strides: tuple[Shape, Shape], axes: Shape, ordered: bool, flip: bool) -> AxisPlan:
+def plan_lines(shape: Shape, strides: tuple[Shape, Shape], axes: Shape, ordered: bool, flip: bool) -> AxisPlan:
     offsets = [0, 0]
     across = _axes(shape, strides, [axis for axis in range(len(shape)) if axis not in axes])
     along = _axes(shape, strides, axes)
@@ -168,7 +152,7 @@ def _plan_along(shape: Shape, strides: tuple[Shape, Shape], axes: Shape, ordered
     elif flip:
         along = [_flip(axis, offsets) for axis in along]
     across = _memory_order(across, 0, offsets)
-    return AxisPlan(_merge(across, 2), _merge(along, 2), tuple(offsets), _is_wide(shape, strides))
+    return AxisPlan(_merge(across, 2), _merge(along, 2), tuple(offsets), is_wide(shape, strides))
 
 
 def _axes(shape: Shape, strides: Sequence[Shape], chosen: Sequence[int]) -> list[_Axis]:
@@ -198,20 +182,6 @@ def _merge(axes: list[_Axis], operand_count: int) -> Loop:
     return Loop(sizes, tuple(zip(*by_axis, strict=True)))
 
 
-def _classify(loop: Loop, input_count: int) -> LayoutClass:
-    if loop.size == 1:
-        return LayoutClass.SCALAR_SCALAR
-    if len(loop.shape) > 1:
-        return {2: LayoutClass.STRIDED_2, 3: LayoutClass.STRIDED_3}.get(len(loop.shape), LayoutClass.GENERAL)
-    steps = [strides[0] for strides in loop.strides]
-    inputs, outputs = set(steps[:input_count]), set(steps[input_count:])
-    if outputs != {1} or not inputs <= {0, 1}:
-        return LayoutClass.STRIDED_1
-    if len(inputs) == 1:
-        return LayoutClass.VECTOR_VECTOR if steps[0] else LayoutClass.SCALAR_SCALAR
-    return LayoutClass.VECTOR_SCALAR if steps[0] else LayoutClass.SCALAR_VECTOR
-
-
-def _is_wide(shape: Shape, strides: Sequence[Shape]) -> bool:
+def is_wide(shape: Shape, strides: Sequence[Shape]) -> bool:
     spans = [high - low for low, high in (extent(shape, own) for own in strides)]
     return max(prod(shape), *spans) > NARROW_INDEX_LIMIT

@@ -33,6 +33,8 @@ class Support:
     """It promises to raise on shapes that do not broadcast, and on a bad axis."""
     compiles_each_shape: bool = False
     """A new shape costs far more than a call, so cases keep to a few."""
+    inputs_left_out: int = 0
+    """How many optional inputs, from the last, it has no argument for."""
 
 
 class Backend(Protocol):

@@ -1,6 +1,5 @@
 """A user's own functions as a backend. docs/checking.md gives the contract."""
 
-import inspect
 import symtable
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from conformance.spec.dtypes import Array
 from conformance.spec.families import Shape
 from conformance.spec.fields import DTypeName, OneOrMore, Record, expand
 from conformance.spec.model import Spec
+from conformance.spec.signature import arguments_taken
 from conformance.user_module import Location, import_kernels
 
 DECLARATION = "CONFORMANCE"
@@ -99,13 +99,14 @@ class UserKernels:
         own = self._limits.get(spec.name, Limits())
         dtypes = self._declared.dtypes if own.dtypes is None else own.dtypes
         layouts = self._declared.layouts if own.layouts is None else own.layouts
-        keywords = _keywords(self._functions[self._names[spec.name]], spec)
+        operands, keywords = arguments_taken(self._functions[self._names[spec.name]], spec)
         return Support(
             dtypes=frozenset(spec.supported).intersection(expand(("all",) if dtypes is None else dtypes)),
             params=keywords - {"out"},
             out="out" in keywords,
             layouts=None if layouts is None else frozenset(layouts),
             compiles_each_shape=getattr(type(self._arrays), "compiles_each_shape", False),
+            inputs_left_out=len(spec.inputs) - operands,
         )
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
@@ -194,16 +195,3 @@ def _defined_in(module: ModuleType) -> set[str]:
         return {name for name, value in vars(module).items() if callable(value)}
     symbols = symtable.symtable(Path(path).read_bytes(), path, "exec").get_symbols()  # type: ignore[arg-type]
     return {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
-
-
-def _keywords(function: Callable[..., Any], spec: Spec) -> frozenset[str]:
-    """Which of the op's parameters, and `out`, a function takes. Without a signature: the required ones."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        return frozenset(name for name, param in spec.parameters.items() if param.required)
-    positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD or p.kind is p.POSITIONAL_ONLY]
-    named = {p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD or p.kind is p.KEYWORD_ONLY}
-    if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        named |= set(spec.parameters)
-    return frozenset(named.intersection({*spec.parameters, "out"}).difference(positional[: len(spec.inputs)]))

@@ -13,7 +13,7 @@ from conformance.oracle.vocabulary import expand
 from conformance.spec import fields, formula
 from conformance.spec.catalogue import SPECS, Catalogue, catalogue
 from conformance.spec.overrides import rules_for
-from conformance.spec.signature import input_dtypes, result_dtype
+from conformance.spec.signature import input_dtypes, result_dtypes
 
 CUBE = "name: cube\nsummary: Würfel\ndtypes: [float32]\nreference: x * x * x\nbound: 2\n"
 
@@ -40,7 +40,7 @@ def test_required_edge_cases_agree_with_the_formula(spec):
         for dtype in set(spec.supported) & set(fields.expand(edge.dtypes)):
             pairs = zip(edge.at, input_dtypes(spec, dtype), strict=True)
             inputs = dict(zip(names, (np.array([constant(*pair)]) for pair in pairs), strict=True))
-            result = result_dtype(spec, dtype, spec.defaults)
+            result = result_dtypes(spec, dtype, spec.defaults)[0]
             for stated, reference in zip(edge.gives, fields.pick(spec.reference, dtype), strict=True):
                 values = [
                     evaluate(expand(text, dtype, names, spec.defaults), inputs, result, exact=True)

@@ -5,6 +5,7 @@ text is run here and printed in a finding's script, so that the script does just
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,6 +21,9 @@ _RUNNER = """
 def run(*views, **params):
     arrays = []
     for view in views:
+        if view is None:
+            arrays.append(None)
+            continue
         base = view.base if isinstance(view.base, np.ndarray) else None
         try:
             if base is None or base.ndim != 1 or base.dtype != view.dtype:
@@ -61,8 +65,10 @@ class Adapter:
         return self._details
 
     def _call_source(self, spec: Spec) -> str | None:
-        if spec.name in self.calls or spec.family != "elementwise" or spec.params or not self.namespace:
+        if spec.name in self.calls or spec.family != "elementwise" or spec.parameters or not self.namespace:
             return self.calls.get(spec.name)
+        if spec.name == "identity":
+            return None  # A function of that name makes a matrix.
         library = eval(self.namespace, self._glue)
         name = next((name for name in (spec.name, *spec.aliases) if callable(getattr(library, name, None))), None)
         return name and f"{self.namespace}.{name}"
@@ -90,17 +96,18 @@ class Adapter:
             except NotImplementedError:
                 raise
             except Exception as error:
-                if self._declines(function, arrays, params):
+                if self._declines(function, arrays, params, sys.maxsize if spec.form == "layer" else 1):
                     raise NotImplementedError(str(error).strip().partition("\n")[0]) from error
                 raise
 
         return kernel
 
-    def _declines(self, function: Callable[..., Any], arrays: Any, params: Any) -> bool:
+    def _declines(self, function: Callable[..., Any], arrays: Any, params: Any, most: int) -> bool:
         """Whether the library refuses this form of call whatever the values: a dtype, a rank, an empty array."""
         try:
             ones = [
-                self.asarray(np.ones(tuple(min(size, 1) for size in x.shape), self.to_numpy(x).dtype)) for x in arrays
+                x if x is None else self.asarray(np.ones([min(size, most) for size in x.shape], self.to_numpy(x).dtype))
+                for x in arrays
             ]
         except Exception:
             return False

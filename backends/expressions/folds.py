@@ -1,30 +1,54 @@
-"""Scans, reductions and softmax as monoids: states that combine in any grouping, so that kernels may split a line."""
+"""Scans, reductions, softmax and norms as monoids: states that combine in any grouping, so that a line can be split."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from backends.expressions import real_ops as r
 from backends.expressions.convert import astype
-from backends.expressions.values import Number, Value, from_parts, parts_of, where, working_dtype
-from conformance.spec.dtypes import BOOL, FLOAT64, INT64, KINDS, DType, integer_range, is_inexact
+from backends.expressions.quantized import from_steps
+from backends.expressions.values import (
+    INT32,
+    Fields,
+    Number,
+    Scalars,
+    Value,
+    fma,
+    from_parts,
+    parts_of,
+    where,
+    working_dtype,
+)
+from conformance.spec.dtypes import BOOL, FLOAT32, FLOAT64, INT64, KINDS, DType, float_format, integer_range, is_inexact
+from conformance.spec.families import Params
+from conformance.spec.quantization import ROUNDINGS
 
 State = tuple[Value, ...]
-Scalars = Mapping[str, Value]
-SCALARS = ("count", "beta", "correction")
-"""The line's length and the op's float parameters, in `Fold.real`."""
 
 
 class Fold(ABC):
     identity: list[tuple[Any, DType]]
     """The state of an empty line: each component's value and dtype."""
+    real_scalars: tuple[str, ...] = ()
+    """Parameters of the op, or `count` for the line's length."""
+    vectors: tuple[str, ...] = ()
+    """The operands that lie along the line. `finish` finds their elements among its scalars."""
+    has_runs = False
+    """Whether `start_run` and its fellows are a cheaper way to absorb many elements."""
 
-    def __init__(self, dtype: DType, result: DType, *, widen: bool, index: DType = INT64) -> None:
+    def __init__(self, dtype: DType, result: DType, widen: bool, index: DType) -> None:
         """With `widen`, float sums and products are kept in float64."""
         self.dtype, self.result, self.index, self.element = dtype, result, index, working_dtype(dtype)
         self.real = self._accumulator(widen)
         self.identity = self._identity()
+
+    @property
+    def scalars(self) -> Fields:
+        return tuple((name, self.real) for name in self.real_scalars)
+
+    def scalar_values(self, params: Params, count: int) -> Params:
+        return {"count": count, **params}
 
     def _accumulator(self, widen: bool) -> DType:
         return self.element
@@ -39,8 +63,12 @@ class Fold(ABC):
     @abstractmethod
     def combine(self, a: State, b: State, scalars: Scalars) -> State: ...
 
+    def absorb(self, state: State, x: Any, index: Value, scalars: Scalars) -> State:
+        """With an element that comes after all of those in the state."""
+        return self.combine(state, self.lift(x, index, scalars), scalars)
+
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
-        """The result. Only a softmax has the element `x`, and uses it."""
+        """The result. Only a softmax or a norm has the element `x`, and uses it."""
         return from_parts(state)
 
 
@@ -56,6 +84,8 @@ class Sum(Fold):
 
 
 class Mean(Sum):
+    real_scalars = ("count",)
+
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
         return from_parts([total / scalars["count"] for total in state])
 
@@ -72,7 +102,11 @@ class Product(Sum):
 class Variance(Sum):
     """The count, the mean and the sum of squared deviations, joined by the formula of Chan, Golub and LeVeque."""
 
+    real_scalars: tuple[str, ...] = ("count", "correction")
+
     def _identity(self) -> list[tuple[Any, DType]]:
+        # Sums about one element cancel by up to the run's length, which needs spare precision.
+        self.has_runs = self.real != self.element
         return [(0, self.real)] * 3
 
     def lift(self, x: Any, index: Value, scalars: Scalars) -> State:
@@ -84,8 +118,40 @@ class Variance(Sum):
         shift = gap * (b[0] / where(count > 1, count, 1))
         return count, a[1] + shift, a[2] + (b[2] + shift * (gap * a[0]))
 
+    def start_run(self, first: Value) -> State:
+        pivot = first.to(self.real)
+        return pivot, pivot.like(0), pivot.like(0)
+
+    def extend_run(self, run: State, x: Value) -> State:
+        gap = x.to(self.real) - run[0]
+        return run[0], run[1] + gap, fma(gap, gap, run[2])
+
+    def end_run(self, run: State, count: Value) -> State:
+        shift = run[1] * (1 / count)
+        spread = fma(-shift, run[1], run[2])
+        return count, run[0] + shift, where(spread < 0, 0, spread)
+
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
         return state[2] / r.maximum(scalars["count"] - scalars["correction"], state[2].like(0))
+
+
+class LayerNorm(Variance):
+    real_scalars, vectors = ("count", "epsilon"), ("gamma", "beta")
+
+    def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
+        factor, mean = 1 / r.sqrt(state[2] / scalars["count"] + scalars["epsilon"]), state[1].to(self.element)
+        rest = ((mean.to(self.real) - state[1]) * factor).to(self.element)
+        return fma(fma(x - mean, factor.to(self.element), rest), scalars["gamma"], scalars["beta"])
+
+
+class RmsNorm(Sum):
+    real_scalars, vectors = ("count", "epsilon"), ("gamma",)
+
+    def lift(self, x: Any, index: Value, scalars: Scalars) -> State:
+        return (r.square(x.to(self.real)),)
+
+    def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
+        return x * (1 / r.sqrt(state[0] / scalars["count"] + scalars["epsilon"])).to(self.element) * scalars["gamma"]
 
 
 class Minimum(Fold):
@@ -107,17 +173,21 @@ class ArgMinimum(Minimum):
     def _identity(self) -> list[tuple[Any, DType]]:
         return [*super()._identity(), (integer_range(self.index)[1], self.index)]
 
+    def _beats(self, first: Value, second: Value) -> Value:
+        return ~(first >= second if self.least else first <= second) & ~r.isnan(second)
+
     def lift(self, x: Any, index: Value, scalars: Scalars) -> State:
         return x, index
 
     def combine(self, a: State, b: State, scalars: Scalars) -> State:
-        def beats(first: Value, second: Value) -> Value:
-            return (first < second if self.least else first > second) | (r.isnan(first) & ~r.isnan(second))
+        return where(self._beats(b[0], a[0]) | (~self._beats(a[0], b[0]) & (b[1] < a[1])), b, a)
 
-        return where(beats(b[0], a[0]) | (~beats(a[0], b[0]) & (b[1] < a[1])), b, a)
+    def absorb(self, state: State, x: Any, index: Value, scalars: Scalars) -> State:
+        return where(self._beats(x, state[0]), (x, index), state)
 
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
-        return state[1]
+        # `absorb` passes over an element that equals the identity. If none beat that, all are equal.
+        return where(state[0] == self.identity[0][0], 0, state[1])
 
 
 class ArgMaximum(ArgMinimum):
@@ -152,7 +222,8 @@ class LogSumExp(Fold):
         return gap
 
     def lift(self, x: Any, index: Value, scalars: Scalars) -> State:
-        return self._oriented(x, scalars), x.like(1)
+        x = self._oriented(x, scalars)
+        return x, x.like(1)
 
     def combine(self, a: State, b: State, scalars: Scalars) -> State:
         high, low = where(b[0] > a[0], (b, a), (a, b))
@@ -166,8 +237,10 @@ class LogSumExp(Fold):
 
 
 class Softmax(LogSumExp):
+    real_scalars: tuple[str, ...] = ("beta",)
+
     def _oriented(self, x: Value, scalars: Scalars) -> Value:
-        return x * r.copysign(x.like(1), scalars["beta"])
+        return x.to(self.real) * r.copysign(scalars["beta"].like(1), scalars["beta"])
 
     def _exponent(self, gap: Value, scalars: Scalars) -> Value:
         return gap * abs(scalars["beta"])
@@ -181,9 +254,40 @@ class LogSoftmax(Softmax):
         return self._exponent(self._oriented(x, scalars) - state[0], scalars) - r.log(state[1])
 
 
+class QuantizedSoftmax(Softmax):
+    """The input's zero point cancels, and its scale joins beta."""
+
+    real_scalars = ("beta", "out_scale")
+
+    @property
+    def scalars(self) -> Fields:
+        return (*super().scalars, ("out_zero_point", INT32), ("rounding", INT32))
+
+    def scalar_values(self, params: Params, count: int) -> Params:
+        beta = math.copysign(min(abs(params["beta"] * params["x_scale"]), float_format(self.real).max), params["beta"])
+        return {**params, "beta": beta, "rounding": ROUNDINGS.index(params["rounding"])}
+
+    def _accumulator(self, widen: bool) -> DType:
+        return FLOAT64 if widen else FLOAT32
+
+    def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
+        value: Any = super().finish(state, x, scalars)
+        return from_steps(value / scalars["out_scale"], scalars["out_zero_point"], scalars["rounding"], self.result)
+
+
+class QuantizedLogSoftmax(QuantizedSoftmax, LogSoftmax):
+    pass
+
+
 FOLDS: dict[str, type[Fold]] = {
     **{"sum": Sum, "prod": Product, "min": Minimum, "max": Maximum, "logsumexp": LogSumExp},
     **{"cumsum": Sum, "cumprod": Product, "cummin": Minimum, "cummax": Maximum, "logcumsumexp": LogSumExp},
     **{"mean": Mean, "var": Variance, "argmin": ArgMinimum, "argmax": ArgMaximum, "all": All, "any": AnyOf},
-    **{"softmax": Softmax, "log_softmax": LogSoftmax},
+    **{"softmax": Softmax, "log_softmax": LogSoftmax, "layer_norm": LayerNorm, "rms_norm": RmsNorm},
+    **{"quantized_softmax": QuantizedSoftmax, "quantized_log_softmax": QuantizedLogSoftmax},
 }
+
+
+@cache
+def fold_for(op: str, dtype: DType, result: DType, *, widen: bool, wide_index: bool) -> Fold:
+    return FOLDS[op](dtype, result, widen, INT64 if wide_index else INT32)

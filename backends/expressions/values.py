@@ -1,9 +1,9 @@
 """Values that record the arithmetic done on them. There are no branches: both arms of `where` are computed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from conformance.spec.dtypes import (
     real_dtype,
 )
 
+INT32 = np.dtype("int32")
 COMPARISONS = ("equal", "not_equal", "less", "less_equal")
 
 
@@ -32,6 +33,8 @@ class Trace(ABC):
 
     spare_precision = False
     """Values are float64 but results are float32, so that functions need only be right to 1e-9."""
+    half_precision = False
+    """Values are float32 but results are of a half type, so that functions need only be right to 1e-5."""
 
     @abstractmethod
     def constant(self, number: Any, dtype: DType) -> "Value": ...
@@ -110,6 +113,22 @@ class Value:
 
     def view(self, dtype: DType) -> "Value":
         return self if dtype == self.dtype else self.trace.view(self, dtype)
+
+
+Scalars = Mapping[str, Value]
+"""The numbers that a kernel is passed, each the same in every lane."""
+Fields = tuple[tuple[str, DType], ...]
+"""Their names and dtypes."""
+
+
+class Choice(NamedTuple):
+    """A parameter that is one of some words. A kernel is passed its position among them."""
+
+    index: Value  # type: ignore[assignment]
+    words: Sequence[str]
+
+    def picks(self, word: str) -> Value:
+        return self.index == self.words.index(word)
 
 
 def constant(trace: Trace, number: Any, dtype: DType) -> Value:

@@ -1,22 +1,25 @@
 """The Numba set: explicit SIMD loops under shared layout drivers, threaded for large arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numba
 from numba.core.registry import cpu_target
 
-from backends.expressions import expressed_dtypes
+from backends.compiled_set import CompiledSet
+from backends.expressions.layers import ConvolutionSteps
+from backends.expressions.maps import Map
+from backends.expressions.stencils import Stencil
 from backends.host_set import HostSet
-from backends.kernel_set import Call
-from backends.layout import plan_fold
-from backends.numba_set import elementwise, folds
-from backends.numba_set.fold_loops import fold_loop
-from backends.numba_set.loops import elementwise_loop
+from backends.kernel_set import Call, Run
+from backends.numba_set import convolution, elementwise, folds, stencils
+from backends.numba_set.functions import needs_float64
+from backends.windows import ConvolutionPlan, WindowPlan
 from conformance.spec.dtypes import Array, DType
+from conformance.spec.families import Params
 from conformance.spec.model import Spec
 
 
-class NumbaSet(HostSet):
+class NumbaSet(HostSet, CompiledSet[Array]):
     def describe(self) -> Mapping[str, str]:
         processor = cpu_target.target_context.codegen().magic_tuple()[1]
         return {
@@ -25,18 +28,17 @@ class NumbaSet(HostSet):
             "numba": numba.__version__,
         }
 
-    def _dtypes(self, spec: Spec) -> Sequence[DType]:
-        return expressed_dtypes(spec)
+    def _computes_wide(self, spec: Spec, dtype: DType) -> bool:
+        return spec.rounds_to_integer or needs_float64(spec, dtype)
 
-    def _prepare(self, call: Call[Array]) -> Callable[..., None]:
-        spec, signature = call.spec, call.signature
-        if spec.family != "elementwise":
-            x, out = call.inputs[0], call.outputs[0]
-            loop = fold_loop(spec.name, spec.family, x.dtype, signature.dtype, signature.result_dtype)
-            return folds.prepare(loop, spec.family, plan_fold(spec, x, out, signature.params), x, out, signature.params)
-        numbers, choices = call.split_params()
-        operands = [*call.inputs, *numbers]
-        dtypes = (*signature.input_dtypes, *(number.dtype for number in numbers))
-        loop = elementwise_loop(spec, tuple(x.dtype for x in operands), dtypes, signature.result_dtype, choices)
-        run, count = elementwise.prepare(loop, operands, call.outputs), len(call.inputs)
-        return (lambda *arrays: run(*arrays[:count], *numbers, *arrays[count:])) if numbers else run
+    def _map(self, work: Map, scalars: Params, inputs: Sequence[Array], outputs: Sequence[Array]) -> Run:
+        return elementwise.prepare(work, scalars, inputs, outputs)
+
+    def _fold(self, call: Call[Array]) -> Run:
+        return folds.prepare(call)
+
+    def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run:
+        return stencils.prepare(stencil, scalars, plan)
+
+    def _convolution(self, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
+        return convolution.prepare(steps, scalars, plan)

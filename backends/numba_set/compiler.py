@@ -56,9 +56,11 @@ def loop_address(name: str, emitter: Emitter) -> int:
 
 
 @cache
-def driver(function: Callable[..., None], scalar_count: int) -> Callable[..., None]:
-    """A function of a plan and so many integers. It releases the GIL."""
-    signature = types.void(types.int64[::1], *[types.int64] * scalar_count)
+def driver(function: Callable[..., None]) -> Callable[..., None]:
+    """A function of a plan and some integers. It releases the GIL."""
+    # The name picks the cache file, which must change with the helpers that other files hold.
+    function.__qualname__ += f"_{_source_digest()}"
+    signature = types.void(types.int64[::1], *[types.int64] * (function.__code__.co_argcount - 1))
     options = {"nogil": True, "error_model": "numpy"}
     compiled = _cached(function, lambda cache: numba.njit(signature, cache=cache, **options)(function))
     return compiled.overloads[signature.args].entry_point

@@ -1,4 +1,4 @@
-"""The inner loop of a scan, reduction or softmax: one compiled function with a few modes.
+"""The inner loop of a scan, reduction, softmax or norm: one compiled function with a few modes.
 
 It works on `rows` rows of `vectors` vectors, and keeps a state for each lane. Lanes are either separate lines,
 or pieces of one line that are merged at the end.
@@ -6,184 +6,190 @@ or pieces of one line that are merged at the end.
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from backends.expressions.convert import astype
-from backends.expressions.folds import FOLDS, SCALARS, Fold, State
-from backends.expressions.values import Value, constant, where
+from backends.expressions.folds import Fold, State, Variance
+from backends.expressions.values import INT32, Value, constant, where
 from backends.numba_set.compiler import loop_address
+from backends.numba_set.emitting import Loop, Registers, at, counting, load_scalars, prefetch, word
 from backends.numba_set.functions import FUNCTIONS
 from backends.numba_set.lanes import I64, Lanes, register_bytes
-from backends.numba_set.loops import Loop, at
 from conformance.spec.dtypes import FLOAT64, INT64, NAMES, DType, is_inexact
 
 RESET, ABSORB, MERGE, FINISH, JOIN, SCAN_ROWS, SCAN_LINE = range(7)
+SCALARS_AT, EXCLUSIVE_AT, VECTORS_AT = 0, 1, 2
+"""A state block starts with these words: the scalars' address, a flag, and each vector's address and row stride."""
 HEADER_BYTES = 64
-"""A state block starts with float64s: the SCALARS, then whether a scan is inclusive."""
 LANE_BYTES = 24
 """Room for the largest state."""
-_INT32 = np.dtype("int32")
+_ROWS_AHEAD = 2048
+"""In bytes of one line. The processor's own prefetching stops at the end of each page."""
+_CACHE_LINE = 64
+
+Step = Callable[[State, ir.Value, ir.Value], State]
 
 
 @cache
-def fold_loop(op: str, family: str, stored: DType, dtype: DType, result: DType) -> Loop:
+def fold_loop(fold: Fold, family: str, stored: tuple[DType, ...]) -> Loop:
     """`loop(mode, state, rows, vectors, x, its row stride, out, its row stride, index, valid)`.
 
     `index` is that of the first element in its line. `valid` is 0 if lanes are separate lines, and otherwise
     the number of lanes that hold elements.
     """
-    fold = FOLDS[op](dtype, result, widen=True)
     widest = max(fold.element.itemsize, *(own.itemsize for _, own in fold.identity))
     width = 8 if family == "scan" else min(4 * register_bytes() // widest, 32)
-    name = " ".join([op, *(NAMES[own] for own in (stored, dtype, result))])
+    dtypes = (*stored, fold.dtype, fold.result, fold.index)
 
     def emit(builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
-        _FoldEmitter(Lanes(builder, width, FUNCTIONS), fold, stored, arguments).emit(family)
+        lanes = Lanes(builder, width, FUNCTIONS)
+        lanes.spare_precision = not is_inexact(fold.dtype)
+        _FoldEmitter(lanes, fold, stored, arguments).emit(family)
 
-    return Loop(loop_address(name, emit), width)
+    return Loop(loop_address(" ".join([family, type(fold).__name__, *(NAMES[own] for own in dtypes)]), emit), width)
 
 
 class _FoldEmitter:
-    def __init__(self, lanes: Lanes, fold: Fold, stored: DType, arguments: list[ir.Value]) -> None:
+    def __init__(self, lanes: Lanes, fold: Fold, stored: tuple[DType, ...], arguments: list[ir.Value]) -> None:
         self._lanes, self._builder, self._fold, self._stored = lanes, lanes.builder, fold, stored
         self._mode, self._block, self._rows, self._vectors = arguments[:4]
         self._x, self._x_pitch, self._out, self._out_pitch, self._index, self._valid = arguments[4:]
-        header = self._builder.inttoptr(self._block, ir.DoubleType().as_pointer())
-        numbers = [self._builder.load(self._builder.gep(header, [I64(i)])) for i in range(len(SCALARS) + 1)]
-        real = fold.real if is_inexact(fold.real) else FLOAT64
-        self._scalars = {
-            name: lanes.splat(number, FLOAT64).to(real) for name, number in zip(SCALARS, numbers, strict=False)
-        }
-        self._inclusive = lanes.splat(numbers[-1], FLOAT64) != 0
+        header = [word(self._builder, self._block, position) for position in range(VECTORS_AT + 2 * len(fold.vectors))]
+        self._scalars = load_scalars(lanes, header[SCALARS_AT], fold.scalars)
+        self._exclusive = lanes.splat(header[EXCLUSIVE_AT], INT64) != 0
+        self._operands = [
+            (self._x, self._x_pitch),
+            *zip(header[VECTORS_AT::2], header[VECTORS_AT + 1 :: 2], strict=True),
+        ]
         self._identity = tuple(constant(lanes, number, dtype) for number, dtype in fold.identity)
 
     def emit(self, family: str) -> None:
-        modes: dict[int, Callable[[ir.Value], None]] = {
-            RESET: lambda vector: self._save(self._block, vector, self._identity)
-        }
+        modes: dict[int, Callable[[ir.Value], None]] = {RESET: lambda vector: self._save(vector, self._identity)}
         if family == "scan":
-            modes |= {SCAN_ROWS: self._over_rows(self._scan_row), SCAN_LINE: self._over_rows(self._scan_line)}
+            modes[SCAN_ROWS] = partial(self._update, self._scan_row)
+            modes[SCAN_LINE] = partial(self._update, self._scan_line)
         else:
-            finish = self._over_rows(self._finish_elements) if family == "softmax" else self._finish_lines
+            finish = self._finish_lines if family == "reduction" else self._finish_elements
             modes |= {ABSORB: self._absorb, MERGE: self._merge, JOIN: self._join, FINISH: finish}
         for mode, body in modes.items():
-            with (
-                self._builder.if_then(self._builder.icmp_signed("==", self._mode, I64(mode))),
-                cgutils.for_range(self._builder, self._vectors) as loop,
-            ):
-                body(loop.index)
+            chosen = self._builder.icmp_signed("==", self._mode, I64(mode))
+            with self._builder.if_then(chosen), counting(self._builder, self._vectors) as vector:
+                body(vector)
 
     def _slots(self, block: ir.Value, vector: ir.Value) -> list[ir.Value]:
-        first = at(self._builder, block, vector, LANE_BYTES * self._lanes.width)
-        return [
-            self._builder.add(first, I64(HEADER_BYTES + 8 * self._lanes.width * i)) for i in range(len(self._identity))
-        ]
+        first, width = at(self._builder, block, vector, LANE_BYTES * self._lanes.width), self._lanes.width
+        return [self._builder.add(first, I64(HEADER_BYTES + 8 * width * i)) for i in range(len(self._identity))]
 
-    def _restore(self, block: ir.Value, vector: ir.Value) -> State:
-        slots = zip(self._slots(block, vector), self._identity, strict=True)
+    def _restore(self, vector: ir.Value, block: ir.Value | None = None) -> State:
+        slots = zip(self._slots(block or self._block, vector), self._identity, strict=True)
         return tuple(self._lanes.load(slot, like.dtype) for slot, like in slots)  # type: ignore[misc]
 
-    def _save(self, block: ir.Value, vector: ir.Value, state: State) -> None:
-        for slot, value in zip(self._slots(block, vector), state, strict=True):
+    def _save(self, vector: ir.Value, state: State) -> None:
+        for slot, value in zip(self._slots(self._block, vector), state, strict=True):
             self._lanes.store(slot, value, value.dtype)
 
-    def _over_rows(self, step: Callable[[State, ir.Value, ir.Value], State]) -> Callable[[ir.Value], None]:
-        """Keeps the state in registers from row to row."""
+    def _over_rows(self, step: Step, state: State, vector: ir.Value) -> State:
+        registers = Registers(self._lanes, state)
+        with counting(self._builder, self._rows) as row:
+            registers.set(step(registers.get(), row, vector))
+        return registers.get()
 
-        def body(vector: ir.Value) -> None:
-            builder = self._builder
-            registers = [cgutils.alloca_once_value(builder, value.code) for value in self._restore(self._block, vector)]
+    def _update(self, step: Step, vector: ir.Value) -> None:
+        self._save(vector, self._over_rows(step, self._restore(vector), vector))
 
-            def current() -> State:
-                return tuple(
-                    Value(self._lanes, builder.load(r), like.dtype)
-                    for r, like in zip(registers, self._identity, strict=True)
-                )
+    def _element(self, row: ir.Value, vector: ir.Value, operand: int = 0, *, first_read: bool = False) -> Any:
+        builder, (start, pitch), stored = self._builder, self._operands[operand], self._stored[operand]
+        length = self._lanes.width * stored.itemsize
+        address = at(builder, at(builder, start, row, pitch), vector, length)
+        for ahead in range(_ROWS_AHEAD, _ROWS_AHEAD + length, _CACHE_LINE) if first_read else ():
+            prefetch(builder, builder.add(address, I64(ahead)))
+        x = self._lanes.load(address, stored)
+        return x if stored == self._fold.dtype else astype(x, self._fold.dtype)
 
-            with cgutils.for_range(builder, self._rows) as row:
-                for register, value in zip(registers, step(current(), row.index, vector), strict=True):
-                    builder.store(value.code, register)
-            self._save(self._block, vector, current())
-
-        return body
-
-    def _element(self, row: ir.Value, vector: ir.Value) -> object:
-        start = at(self._builder, self._x, row, self._x_pitch)
-        x = self._lanes.load(at(self._builder, start, vector, self._lanes.width * self._stored.itemsize), self._stored)
-        return x if self._stored == self._fold.dtype else astype(x, self._fold.dtype)
-
-    def _write(self, state: State, row: ir.Value, vector: ir.Value, x: object = None) -> None:
+    def _write(self, value: Any, row: ir.Value, vector: ir.Value) -> None:
         result, start = self._fold.result, at(self._builder, self._out, row, self._out_pitch)
-        value = astype(self._fold.finish(state, x, self._scalars), result)
-        self._lanes.store(at(self._builder, start, vector, self._lanes.width * result.itemsize), value, result)
+        address = at(self._builder, start, vector, self._lanes.width * result.itemsize)
+        self._lanes.store(address, astype(value, result), result)
 
-    def _lifted(self, row: ir.Value, vector: ir.Value, *, masked: bool) -> State:
-        lanes, builder = self._lanes, self._builder
+    def _indices(self, row: ir.Value) -> Value:
+        lanes, builder, dtype = self._lanes, self._builder, self._fold.index
         one_line = builder.icmp_signed("!=", self._valid, I64(0))
-        index = lanes.splat(at(builder, self._index, row, builder.select(one_line, I64(lanes.width), I64(1))), INT64)
-        index += lanes.lane_numbers(INT64) * lanes.splat(builder.zext(one_line, I64), INT64)
-        state = self._fold.lift(self._element(row, vector), index, self._scalars)  # type: ignore[arg-type]
-        return (
-            where(lanes.lane_numbers(_INT32) < lanes.splat(self._valid, INT64).to(_INT32), state, self._identity)
-            if masked
-            else state
-        )
+        first = at(builder, self._index, row, builder.select(one_line, I64(lanes.width), I64(1)))
+        narrow = ir.IntType(8 * dtype.itemsize)
+        spread = lanes.lane_numbers(dtype) * lanes.splat(builder.zext(one_line, narrow), dtype)
+        return lanes.splat(builder.trunc(first, narrow), dtype) + spread
+
+    def _lifted(self, row: ir.Value, vector: ir.Value) -> State:
+        return self._fold.lift(self._element(row, vector), self._indices(row), self._scalars)
+
+    def _masked(self, state: State) -> State:
+        valid = self._lanes.lane_numbers(INT32) < self._lanes.splat(self._valid, INT64).to(INT32)
+        return where(valid, state, self._identity)
 
     def _combine(self, first: State, second: State) -> State:
         return self._fold.combine(first, second, self._scalars)
 
     def _absorb(self, vector: ir.Value) -> None:
         part_full = self._builder.icmp_unsigned("<", self._builder.sub(self._valid, I64(1)), I64(self._lanes.width - 1))
-        with self._builder.if_else(part_full) as branches:
-            for branch, masked in zip(branches, (True, False), strict=True):
-                with branch:
-                    self._over_rows(partial(self._absorb_row, masked=masked))(vector)
+        with self._builder.if_else(part_full) as (tail, body):
+            with tail:
+                self._save(vector, self._combine(self._restore(vector), self._masked(self._lifted(I64(0), vector))))
+            with body:
+                if isinstance(self._fold, Variance) and self._fold.has_runs:
+                    self._absorb_run(self._fold, vector)
+                else:
+                    self._update(self._absorb_row, vector)
 
-    def _absorb_row(self, state: State, row: ir.Value, vector: ir.Value, *, masked: bool) -> State:
-        return self._combine(state, self._lifted(row, vector, masked=masked))
+    def _absorb_row(self, state: State, row: ir.Value, vector: ir.Value) -> State:
+        return self._fold.absorb(state, self._element(row, vector, first_read=True), self._indices(row), self._scalars)
+
+    def _absorb_run(self, fold: Variance, vector: ir.Value) -> None:
+        def extend(run: State, row: ir.Value, vector: ir.Value) -> State:
+            return fold.extend_run(run, self._element(row, vector, first_read=True))
+
+        run = self._over_rows(extend, fold.start_run(self._element(I64(0), vector)), vector)
+        count = self._lanes.splat(self._builder.sitofp(self._rows, ir.DoubleType()), FLOAT64)
+        self._save(vector, self._combine(self._restore(vector), fold.end_run(run, count)))
 
     def _shuffled(self, first: State, second: State, order: list[int]) -> State:
         return tuple(self._lanes.shuffle(a, b, order) for a, b in zip(first, second, strict=True))
 
     def _merge(self, vector: ir.Value) -> None:
         """Every lane gets the state of the whole line."""
-        width = self._lanes.width
-        registers = self._restore(self._block, vector)
-        for bit in range(width.bit_length() - 1):
-            registers = self._combine(
-                registers, self._shuffled(registers, registers, [lane ^ (1 << bit) for lane in range(width)])
-            )
-        self._save(self._block, vector, self._shuffled(registers, registers, [0] * width))
+        width, state = self._lanes.width, self._restore(vector)
+        for bit in reversed(range(width.bit_length() - 1)):
+            state = self._combine(state, self._shuffled(state, state, [lane ^ (1 << bit) for lane in range(width)]))
+        self._save(vector, self._shuffled(state, state, [0] * width))
 
     def _join(self, vector: ir.Value) -> None:
         """With the states of another block, which is passed as `x`."""
-        self._save(
-            self._block, vector, self._combine(self._restore(self._block, vector), self._restore(self._x, vector))
-        )
+        self._save(vector, self._combine(self._restore(vector), self._restore(vector, self._x)))
 
     def _finish_lines(self, vector: ir.Value) -> None:
-        self._write(self._restore(self._block, vector), I64(0), vector)
+        self._write(self._fold.finish(self._restore(vector), None, self._scalars), I64(0), vector)
 
-    def _finish_elements(self, state: State, row: ir.Value, vector: ir.Value) -> State:
-        self._write(state, row, vector, self._element(row, vector))
-        return state
+    def _finish_elements(self, vector: ir.Value) -> None:
+        state = self._restore(vector)
+        with counting(self._builder, self._rows) as row:
+            along = {name: self._element(row, vector, own) for own, name in enumerate(self._fold.vectors, 1)}
+            self._write(self._fold.finish(state, self._element(row, vector), {**self._scalars, **along}), row, vector)
+
+    def _write_scanned(self, before: State, after: State, row: ir.Value, vector: ir.Value) -> None:
+        self._write(self._fold.finish(where(self._exclusive, before, after), None, self._scalars), row, vector)
 
     def _scan_row(self, before: State, row: ir.Value, vector: ir.Value) -> State:
-        after = self._combine(before, self._lifted(row, vector, masked=False))
-        self._write(where(self._inclusive, after, before), row, vector)
+        after = self._combine(before, self._lifted(row, vector))
+        self._write_scanned(before, after, row, vector)
         return after
 
     def _scan_line(self, carry: State, row: ir.Value, vector: ir.Value) -> State:
         """A prefix within the vector by doubling, so that only the carry waits for the vector before."""
-        width, prefix = self._lanes.width, self._lifted(row, vector, masked=True)
+        width, prefix = self._lanes.width, self._masked(self._lifted(row, vector))
         for bit in range(width.bit_length() - 1):
             earlier = [lane - (1 << bit) if lane >= 1 << bit else width + lane for lane in range(width)]
             prefix = self._combine(self._shuffled(prefix, self._identity, earlier), prefix)
         after = self._combine(carry, prefix)
-        self._write(
-            where(self._inclusive, after, self._shuffled(after, carry, [width, *range(width - 1)])), row, vector
-        )
+        self._write_scanned(self._shuffled(after, carry, [width, *range(width - 1)]), after, row, vector)
         return self._shuffled(after, after, [width - 1] * width)

@@ -1,192 +1,203 @@
-"""Runs a scan, reduction or softmax over any layout.
+"""Runs a scan, reduction, softmax or norm over any layout.
 
 Where neighbouring lines lie side by side in memory, or are short, each lane takes a line. Otherwise the lanes
 share one line.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
-from backends.expressions.folds import SCALARS
-from backends.layout import AxisPlan
-from backends.numba_set import threads
+from backends.expressions.folds import fold_for
+from backends.kernel_set import Call, Run
+from backends.layout import plan_fold
+from backends.numba_set import fold_loops, threads
 from backends.numba_set.compiler import driver
-from backends.numba_set.fold_loops import (
-    ABSORB,
-    FINISH,
-    HEADER_BYTES,
-    JOIN,
-    LANE_BYTES,
-    MERGE,
-    RESET,
-    SCAN_LINE,
-    SCAN_ROWS,
-)
-from backends.numba_set.loops import Loop, copy_loop
-from backends.numba_set.memory import call, data_of, offset_of, stack_bytes
+from backends.numba_set.copy_loops import copy_loop
+from backends.numba_set.emitting import scalar_words
+from backends.numba_set.fold_loops import ABSORB, FINISH, JOIN, MERGE, RESET, SCAN_LINE, SCAN_ROWS, fold_loop
+from backends.numba_set.memory import address_of, call, data_of, offset_of, poke, stack_bytes
 from conformance.spec.dtypes import Array
-from conformance.spec.families import Params
 
 _MOST_LINES = 2048
 _BUFFERED = 2048
 """Elements in each scratch buffer."""
 _SCRATCH = 16 * _BUFFERED
+_BLOCK_BYTES = fold_loops.HEADER_BYTES + fold_loops.LANE_BYTES * _MOST_LINES
 _STREAMS = 4
 """Rows that are read at once. More would evict each other when their stride is a power of two."""
+_LONGEST_RUN = 4096
+"""Rows in one call, which limits the cancellation in a run of a variance."""
 _SHORT_LINE = 48
 _GATHER, _JOIN, _MERGE, _FINISH = 1, 2, 4, 8
-_REDUCTION, _SCAN, _SOFTMAX = range(3)
-_FAMILIES = {"reduction": _REDUCTION, "scan": _SCAN, "softmax": _SOFTMAX}
+_REDUCTION, _SCAN, _NORMALISING = range(3)
 
-# A plan is these numbers, then the sizes, input strides and output strides of the outer axes across and along.
+# A plan is these numbers, with two records for vectors. Then come the sizes, input strides and output strides of
+# the outer axes across and along, and the scalars.
 (
-    _LOOP, _WIDTH, _FAMILY, _TILE, _LINES, _RUN, _ACROSS_RANK, _ALONG_RANK,
+    _LOOP, _WIDTH, _KIND, _EXCLUSIVE, _SCALARS, _TILE, _LINES, _LENGTH, _RUN, _ACROSS_RANK, _ALONG_RANK,
     _X_COPY, _X_SIZE, _X_OFFSET, _X_ACROSS, _X_ALONG,
-    _OUT_COPY, _OUT_SIZE, _OUT_OFFSET, _OUT_ACROSS, _OUT_ALONG, _AXES,
-) = range(19)  # fmt: skip
+    _OUT_COPY, _OUT_SIZE, _OUT_OFFSET, _OUT_ACROSS, _OUT_ALONG, _VECTOR_COUNT, _VECTORS,
+) = range(23)  # fmt: skip
+_COPY, _SIZE, _STEP, _RECORD = range(4)
+_AXES = _VECTORS + 2 * _RECORD
 
 
 @register_jitable(error_model="numpy")
-def _sweep(plan: Any, mode: int, state: int, x: int, out: int, lines: int, start: int, stop: int) -> None:
+def _feed_vectors(plan: Any, state: int, vectors: Any, buffers: int, start: int, count: int, lines: int) -> None:
+    """Tells the loop where the vectors' elements from `start` on lie. `lines` is 0 if the lanes share a line."""
+    width = plan[_WIDTH]
+    for position in range(plan[_VECTOR_COUNT]):
+        own, buffer = _VECTORS + position * _RECORD, buffers + position * (_SCRATCH // 2)
+        size, step = plan[own + _SIZE], plan[own + _STEP]
+        address, pitch = data_of(vectors[position]) + start * step, (lines or width) * size
+        if lines:
+            call(plan[own + _COPY], (count, lines, buffer, pitch, size, address, step, 0))
+        elif step != size or count < width:
+            pitch *= step != 0
+            call(plan[own + _COPY], (1, count if step else width, buffer, 0, size, address, 0, step))
+        else:
+            buffer = address
+        poke(state + 8 * (fold_loops.VECTORS_AT + 2 * position), buffer)
+        poke(state + 8 * (fold_loops.VECTORS_AT + 2 * position + 1), pitch)
+
+
+@register_jitable(error_model="numpy")
+def _sweep(plan: Any, mode: int, state: int, x: int, out: int, vectors: Any, lines: int, start: int, stop: int) -> None:
     """Feeds the elements from `start` to `stop` of some lines to the loop."""
-    x_buffer, out_buffer = stack_bytes(_SCRATCH), stack_bytes(_SCRATCH)
+    x_buffer, out_buffer, vector_buffers = stack_bytes(_SCRATCH), stack_bytes(_SCRATCH), stack_bytes(_SCRATCH)
     width, x_size, out_size, rank = plan[_WIDTH], plan[_X_SIZE], plan[_OUT_SIZE], plan[_ALONG_RANK]
     x_step, out_step, axes = plan[_X_ALONG], plan[_OUT_ALONG], _AXES + 3 * plan[_ACROSS_RANK]
+    with_vectors = mode == FINISH and plan[_VECTOR_COUNT] > 0
     while start < stop:
-        run, inside = start // plan[_RUN], start % plan[_RUN]
+        run, inside = (start // plan[_RUN], start % plan[_RUN]) if rank else (0, start)
         count = min(plan[_RUN] - inside, stop - start)
         x_at = x + inside * x_step + offset_of(plan, run, axes, axes + rank, rank)
         out_at = out + inside * out_step + offset_of(plan, run, axes, axes + 2 * rank, rank)
         if plan[_TILE] > 1:
-            vectors, valid = -(-lines // width), 0
-            x_direct = plan[_X_ACROSS] == x_size and lines == vectors * width
-            out_direct = mode == ABSORB or (plan[_OUT_ACROSS] == out_size and lines == vectors * width)
+            padded, valid = (lines + width - 1) & -width, 0
+            x_direct = plan[_X_ACROSS] == x_size and lines == padded
+            out_direct = mode == ABSORB or (plan[_OUT_ACROSS] == out_size and lines == padded)
             rows = count = min(
-                count, max(_STREAMS, _BUFFERED // lines) if x_direct and out_direct else _BUFFERED // (vectors * width)
+                count, max(_BUFFERED // padded, _STREAMS * (x_direct and out_direct and not with_vectors))
             )
-            x_pitch = x_step if x_direct else vectors * width * x_size
-            out_pitch = out_step if out_direct else vectors * width * out_size
+            x_pitch = x_step if x_direct else padded * x_size
+            out_pitch = out_step if out_direct else padded * out_size
             gather = (count, lines, x_buffer, x_pitch, x_size, x_at, x_step, plan[_X_ACROSS])
             scatter = (count, lines, out_at, out_step, plan[_OUT_ACROSS], out_buffer, out_pitch, out_size)
         else:
             x_direct = x_step == x_size and count >= width
             out_direct = mode == ABSORB or (out_step == out_size and count >= width)
-            rows = max((count if x_direct and out_direct else min(count, _BUFFERED)) // width, 1)
-            vectors, valid = 1, min(count, width)
+            most = _LONGEST_RUN * width if x_direct and out_direct and not with_vectors else _BUFFERED
+            rows, padded, valid = max(min(count, most) // width, 1), width, min(count, width)
             count, x_pitch, out_pitch = rows * valid, width * x_size, width * out_size
-            gather = (vectors, count, x_buffer, x_pitch, x_size, x_at, x_pitch, x_step)
-            scatter = (vectors, count, out_at, out_pitch, out_step, out_buffer, out_pitch, out_size)
+            gather = (1, count, x_buffer, x_pitch, x_size, x_at, x_pitch, x_step)
+            scatter = (1, count, out_at, out_pitch, out_step, out_buffer, out_pitch, out_size)
         if not x_direct:
             call(plan[_X_COPY], gather)
+        if with_vectors:
+            _feed_vectors(plan, state, vectors, vector_buffers, start, count, 0 if valid else padded)
         source, target = x_at if x_direct else x_buffer, out_at if out_direct else out_buffer
-        call(plan[_LOOP], (mode, state, rows, vectors, source, x_pitch, target, out_pitch, start, valid))
+        call(plan[_LOOP], (mode, state, rows, padded // width, source, x_pitch, target, out_pitch, start, valid))
         if not out_direct:
             call(plan[_OUT_COPY], scatter)
         start += count
 
 
-def _run_lines(
-    plan: Any, stages: int, x: int, out: int, block: int, other: int, first: int, last: int, start: int, stop: int
+def _run_stages(
+    plan: Any,
+    stages: int,
+    block: int,
+    other: int,
+    start: int,
+    stop: int,
+    first: int,
+    last: int,
+    a: int,
+    b: int,
+    c: int,
+    d: int,
 ) -> None:
-    """Takes tiles of lines through some stages. `x`, `out` and the state blocks are the ids of arrays."""
-    results, state, rank = stack_bytes(_SCRATCH), data_of(block), plan[_ACROSS_RANK]
-    loop, tiles = plan[_LOOP], -(-plan[_LINES] // plan[_TILE])
+    """Takes part of each line of some tiles through some stages. The blocks and the operands are ids of arrays."""
+    results, state, rank = stack_bytes(_SCRATCH), stack_bytes(_BLOCK_BYTES), plan[_ACROSS_RANK]
+    state, loop, tiles = data_of(block) if block else state, plan[_LOOP], -(-plan[_LINES] // plan[_TILE])
+    x, out = data_of(a) + plan[_X_OFFSET], data_of((b, c, d)[plan[_VECTOR_COUNT]]) + plan[_OUT_OFFSET]
+    poke(state + 8 * fold_loops.SCALARS_AT, address_of(plan, plan[_SCALARS]))
+    poke(state + 8 * fold_loops.EXCLUSIVE_AT, plan[_EXCLUSIVE])
     for tile in range(first, last):
         outer, line = tile // tiles, tile % tiles * plan[_TILE]
         lines = min(plan[_TILE], plan[_LINES] - line)
         vectors = -(-lines // plan[_WIDTH])
-        x_at = data_of(x) + plan[_X_OFFSET] + line * plan[_X_ACROSS] + offset_of(plan, outer, _AXES, _AXES + rank, rank)
-        out_at = (
-            data_of(out)
-            + plan[_OUT_OFFSET]
-            + line * plan[_OUT_ACROSS]
-            + offset_of(plan, outer, _AXES, _AXES + 2 * rank, rank)
-        )
+        x_at = x + line * plan[_X_ACROSS] + offset_of(plan, outer, _AXES, _AXES + rank, rank)
+        out_at = out + line * plan[_OUT_ACROSS] + offset_of(plan, outer, _AXES, _AXES + 2 * rank, rank)
         if stages & _GATHER:
             call(loop, (RESET, state, 0, vectors))
-            mode = ABSORB if plan[_FAMILY] != _SCAN else SCAN_ROWS if plan[_TILE] > 1 else SCAN_LINE
-            _sweep(plan, np.int64(mode), state, x_at, out_at, lines, start, stop)
+            mode = ABSORB if plan[_KIND] != _SCAN else SCAN_ROWS if plan[_TILE] > 1 else SCAN_LINE
+            _sweep(plan, np.int64(mode), state, x_at, out_at, (b, c), lines, start, stop)
         if stages & _JOIN:
             call(loop, (JOIN, state, 0, vectors, data_of(other)))
         if stages & _MERGE and plan[_TILE] == 1:
             call(loop, (MERGE, state, 0, vectors))
-        if stages & _FINISH and plan[_FAMILY] == _SOFTMAX:
-            _sweep(plan, np.int64(FINISH), state, x_at, out_at, lines, start, stop)
+        if stages & _FINISH and plan[_KIND] == _NORMALISING:
+            _sweep(plan, np.int64(FINISH), state, x_at, out_at, (b, c), lines, start, stop)
         elif stages & _FINISH:
             call(loop, (FINISH, state, 0, vectors, 0, 0, results))
             call(plan[_OUT_COPY], (1, lines, out_at, 0, plan[_OUT_ACROSS], results, 0, plan[_OUT_SIZE]))
 
 
-def prepare(
-    loop: Loop, family: str, layout: AxisPlan, x: Array, out: Array, params: Params
-) -> Callable[[Array, Array], None]:
-    """A function that runs the fold on any arrays with these shapes, strides and dtypes."""
-    across, along, length = layout.across, layout.along, layout.along.size
+def _plan(call: Call[Array]) -> tuple[Array, int]:
+    """The plan, and the number of its tiles."""
+    spec, signature, (x, *vectors), out = call.spec, call.signature, call.inputs, call.outputs[0]
+    layout = plan_fold(spec, x, out, signature.params)
+    fold = fold_for(spec.name, signature.dtype, signature.result_dtype, widen=True, wide_index=layout.wide_index)
+    loop, across, along = (
+        fold_loop(fold, spec.family, tuple(own.dtype for own in call.inputs)),
+        layout.across,
+        layout.along,
+    )
     lines, closer = across.shape[-1], abs(across.strides[0][-1]) < abs(along.strides[0][-1])
     side_by_side = lines >= 4 and (closer or along.shape[-1] < _SHORT_LINE)
     tile = (_MOST_LINES if closer else 128) if side_by_side else 1
-    numbers = [
-        loop.address,
-        loop.width,
-        _FAMILIES[family],
-        tile,
-        lines,
-        along.shape[-1],
-        len(across.shape) - 1,
-        len(along.shape) - 1,
-    ]
+    kind = {"reduction": _REDUCTION, "scan": _SCAN}.get(spec.family, _NORMALISING)
+    numbers = [loop.address, loop.width, kind, not signature.params.get("inclusive", True), 0, tile, lines, along.size]
+    numbers += [along.shape[-1], len(across.shape) - 1, len(along.shape) - 1]
     for operand, size in enumerate((x.itemsize, out.itemsize)):
         steps = (layout.offsets[operand], across.strides[operand][-1], along.strides[operand][-1])
         numbers += [copy_loop(size), size, *(step * size for step in steps)]
+    numbers += [len(vectors), *(n for own in vectors for n in (copy_loop(own.itemsize), own.itemsize, own.strides[0]))]
+    numbers += [0] * (_AXES - len(numbers))
     for axes in (across, along):
         numbers += axes.shape[:-1]
         numbers += [
-            step * array.itemsize for own, array in zip(axes.strides, (x, out), strict=True) for step in own[:-1]
+            step * own.itemsize for steps, own in zip(axes.strides, (x, out), strict=True) for step in steps[:-1]
         ]
-    plan, run = np.array(numbers, np.int64), driver(_run_lines, 9)
-    tiles = across.size // lines * -(-lines // tile)
-    header = [{"count": length, **params}.get(name, 0) for name in (*SCALARS, "inclusive")]
-    block_size = (HEADER_BYTES + LANE_BYTES * (min(tile, lines) + loop.width)) // 8
+    numbers[_SCALARS] = len(numbers)
+    numbers += scalar_words(fold.scalars, fold.scalar_values(signature.params, along.size))
+    return np.array(numbers, np.int64), across.size // lines * -(-lines // tile)
 
-    def new_block() -> Array:
-        block = np.empty(block_size)
-        block[: len(header)] = header
-        return block
 
-    def whole_lines(x: Array, out: Array) -> None:
-        def piece(_: int, first: int, last: int) -> None:
-            block = new_block()
-            run(
-                plan,
-                _GATHER if family == "scan" else _GATHER | _MERGE | _FINISH,
-                id(x),
-                id(out),
-                id(block),
-                0,
-                first,
-                last,
-                0,
-                length,
-            )
+def prepare(call: Call[Array]) -> Run:
+    (plan, tiles), size, unused = _plan(call), call.inputs[0].size, (0,) * (3 - len(call.inputs))
+    run, length, kind = partial(driver(_run_stages), plan), int(plan[_LENGTH]), plan[_KIND]
+    if kind != _SCAN and tiles < (pieces := threads.pieces_for(size // tiles, length)):
+        return lambda *arrays: _split_lines(run, tiles, length, pieces, kind, (*map(id, arrays), *unused))
+    whole_lines = partial(run, _GATHER if kind == _SCAN else _GATHER | _MERGE | _FINISH, 0, 0, 0, length)
+    return threads.spread(whole_lines, tiles, size, len(call.inputs) + 1, 4)
 
-        threads.split(tiles, threads.pieces_for(x.size, tiles), piece)
 
-    def split_lines(x: Array, out: Array) -> None:
-        blocks = [new_block() for _ in range(pieces)]
+def _split_lines(run: Run, tiles: int, length: int, pieces: int, kind: int, ids: tuple[int, ...]) -> None:
+    """With too few tiles for the threads, each takes a piece of every line."""
+    blocks = [np.empty(_BLOCK_BYTES // 8) for _ in range(pieces)]
 
-        def stage(stages: int, block: Array, start: int = 0, stop: int = 0, other: Any = None) -> None:
-            run(plan, stages, id(x), id(out), id(block), id(other), own, own + 1, start, stop)
+    def stage(stages: int, block: Array, start: int = 0, stop: int = 0, other: Any = None) -> None:
+        run(stages, id(block), id(other), start, stop, tile, tile + 1, *ids)
 
-        for own in range(tiles):  # noqa: B007 (`stage` reads it)
-            threads.split(length, pieces, lambda piece, start, stop: stage(_GATHER, blocks[piece], start, stop))
-            for block in blocks[1:]:
-                stage(_JOIN, blocks[0], other=block)
-            stage(_MERGE | _FINISH * (family == "reduction"), blocks[0])
-            if family == "softmax":
-                threads.split(length, pieces, lambda _, start, stop: stage(_FINISH, blocks[0].copy(), start, stop))
-
-    pieces = threads.pieces_for(x.size // tiles, length)
-    return split_lines if family != "scan" and tiles < pieces else whole_lines
+    for tile in range(tiles):  # noqa: B007 (`stage` reads it)
+        threads.split(length, pieces, lambda piece, start, stop: stage(_GATHER, blocks[piece], start, stop))
+        for block in blocks[1:]:
+            stage(_JOIN, blocks[0], other=block)
+        stage(_MERGE | _FINISH * (kind == _REDUCTION), blocks[0])
+        if kind == _NORMALISING:
+            threads.split(length, pieces, lambda _, start, stop: stage(_FINISH, blocks[0].copy(), start, stop))

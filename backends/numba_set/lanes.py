@@ -100,6 +100,17 @@ class Lanes(Trace):
         first = self.builder.insert_element(self.vector_type(dtype)(ir.Undefined), scalar, I32(0))
         return Value(self, self._shuffle(first, first, [0] * self.width), dtype)
 
+    def repeat(self, address: ir.Value, dtype: DType) -> Value:
+        """The element at this address in every lane, for a dtype that is computed as it is stored."""
+        return self.splat(self.builder.load(self.builder.inttoptr(address, _element_type(dtype).as_pointer())), dtype)
+
+    def multiply_add(self, first: Value, second: Value, total: Value) -> Value:
+        """Fused only where the processor can, since the C library's fma is slow."""
+        if not total.is_float:
+            return first * second + total
+        name = f"llvm.fmuladd.v{self.width}f{8 * total.dtype.itemsize}"
+        return Value(self, self._call(name, [first.code, second.code, total.code]), total.dtype)
+
     def lane_numbers(self, dtype: DType) -> Value:
         return Value(self, ir.Constant(self.vector_type(dtype), list(range(self.width))), dtype)
 

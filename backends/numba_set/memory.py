@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
@@ -53,10 +54,21 @@ def call(context: Any, address: Any, arguments: Any) -> Any:
     return types.void(types.int64, types.UniTuple(types.int64, len(arguments))), generate
 
 
+@intrinsic
+def keep_alive(context: Any, array: Any) -> Any:
+    """Numba frees an array after the last use of its name, though its address may still be in use."""
+    return types.void(array), lambda context, builder, signature, values: context.get_dummy_value()
+
+
 @register_jitable
 def data_of(identity: int) -> int:
     """The address of the elements of the array with this `id`. Asking NumPy costs more than a small kernel."""
     return peek(identity + _DATA_FIELD)
+
+
+@register_jitable
+def address_of(plan: Any, position: int) -> int:
+    return np.int64(plan.ctypes.data) + 8 * position  # type: ignore[return-value]
 
 
 @register_jitable(error_model="numpy")

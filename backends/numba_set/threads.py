@@ -7,6 +7,8 @@ from functools import cache
 
 from numba import config
 
+from backends.kernel_set import Run
+
 ELEMENTS_PER_THREAD = 1 << 16
 """Less work than this does not repay waking a thread."""
 
@@ -22,6 +24,16 @@ if hasattr(os, "register_at_fork"):
 
 def pieces_for(elements: int, units: int) -> int:
     return max(min(config.NUMBA_NUM_THREADS, elements // ELEMENTS_PER_THREAD, units), 1)
+
+
+def spread(run: Callable[..., None], units: int, elements: int, operands: int, slots: int) -> Run:
+    """The kernel that calls `run(first unit, last unit, *ids)`. `run` has slots for ids, and any spare ones get zero."""
+    pieces, unused = pieces_for(elements, units), (0,) * (slots - operands)
+    if pieces > 1:
+        return lambda *arrays: split(units, pieces, lambda _, *own: run(*own, *map(id, arrays), *unused))
+    if operands == 2:
+        return lambda x, out: run(0, units, id(x), id(out), *unused)
+    return lambda *arrays: run(0, units, *map(id, arrays), *unused)
 
 
 def split(units: int, pieces: int, work: Callable[[int, int, int], None]) -> None:

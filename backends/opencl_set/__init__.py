@@ -1,31 +1,38 @@
 """The OpenCL set: device-resident arrays, on a GPU where there is one and otherwise on PoCL."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyopencl as cl
 
 from backends.arguments import as_host_array
-from backends.expressions import expressed_dtypes
-from backends.kernel_set import Call, KernelSet
-from backends.layout import extent, plan_fold
-from backends.opencl_set import elementwise, folds
+from backends.compiled_set import CompiledSet
+from backends.expressions.layers import ConvolutionSteps
+from backends.expressions.maps import Map
+from backends.expressions.stencils import Stencil
+from backends.kernel_set import Call, Run
+from backends.layout import extent
+from backends.opencl_set import convolution, elementwise, folds, stencils
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device, choose_device, list_devices
+from backends.windows import ConvolutionPlan, WindowPlan
 from conformance.spec.dtypes import FLOAT64, Array, DType, as_dtype, real_dtype
-from conformance.spec.families import Shape
+from conformance.spec.families import Params, Shape
 from conformance.spec.model import Spec
 
+_SMALL = 1 << 18
 
-class OpenCLSet(KernelSet[DeviceArray]):
+
+class OpenCLSet(CompiledSet[DeviceArray]):
     array_type = DeviceArray
 
     def __init__(self, option: str | None = None) -> None:
         super().__init__()
         chosen = choose_device(option)
         self._device = Device(cl.CommandQueue(cl.Context([chosen])))
+        self._has_float64 = self._device.has_float64
         self.on_gpu = not self._device.cl.type & cl.device_type.CPU
 
     @property
@@ -99,7 +106,11 @@ class OpenCLSet(KernelSet[DeviceArray]):
         return operand
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
-        return [dtype for dtype in expressed_dtypes(spec) if self._device.has_float64 or real_dtype(dtype) != FLOAT64]
+        if self._has_float64:
+            return super()._dtypes(spec)
+        # Products of wider integers do not fit float32.
+        fits = [dtype for dtype in super()._dtypes(spec) if not spec.rounded or dtype.itemsize == 1]
+        return [dtype for dtype in fits if real_dtype(dtype) != FLOAT64]
 
     def _empty(self, shape: Shape, dtype: DType, order: Shape | None) -> DeviceArray:
         return DeviceArray.empty(self._device, shape, dtype, order)
@@ -120,30 +131,29 @@ class OpenCLSet(KernelSet[DeviceArray]):
             second.itemsize,
         )
 
-    def _prepare(self, call: Call[DeviceArray]) -> Callable[..., None]:
-        spec, signature, device, count = call.spec, call.signature, self._device, len(call.inputs)
-        if real_dtype(signature.result_dtype) == FLOAT64 and not device.has_float64:
-            raise NotImplementedError(f"{device.cl.name} has no float64")
+    def _prepare(self, call: Call[Any]) -> Run:
+        if real_dtype(call.signature.result_dtype) == FLOAT64 and not self._has_float64:
+            raise NotImplementedError(f"{self._device.cl.name} has no float64")
+        # Each mix of dtypes would be a build of its own, so a small operand is converted in a pass before.
+        pairs = enumerate(zip(call.inputs, call.signature.input_dtypes, strict=True))
+        mixed = {k: dtype for k, (x, dtype) in pairs if x is not None and x.dtype != dtype and x.size <= _SMALL}
+        if not mixed:
+            return super()._prepare(call)
 
-        def converted(arrays: Sequence[DeviceArray]) -> list[DeviceArray]:
-            # In a pass of its own: a kernel for each mix of dtypes would be a build for each.
-            return [
-                x if x.dtype == dtype else self.astype(x, dtype=dtype)
-                for x, dtype in zip(arrays, signature.input_dtypes, strict=False)
-            ]
+        def converted(arrays: Sequence[Any]) -> list[Any]:
+            return [self.astype(x, dtype=mixed[k]) if k in mixed else x for k, x in enumerate(arrays)]
 
-        inputs = converted(call.inputs)
-        if spec.family != "elementwise":
-            fold = folds.prepare(device, spec, signature, plan_fold(spec, inputs[0], call.outputs[0], signature.params))
-            return lambda x, out: fold(*converted([x]), out)  # type: ignore[call-arg]
-        host_numbers, choices = call.split_params()
-        numbers = [self.asarray(np.asarray(number)) for number in host_numbers]
-        op = elementwise.Op(
-            spec.name,
-            signature.dtype,
-            tuple(x.dtype for x in (*inputs, *numbers)),
-            tuple(y.dtype for y in call.outputs),
-            choices,
-        )
-        run = elementwise.prepare(device, op, [*inputs, *numbers], call.outputs)
-        return lambda *arrays: run(*converted(arrays[:count]), *numbers, *arrays[count:])
+        run = super()._prepare(replace(call, inputs=converted(call.inputs)))
+        return lambda *arrays: run(*converted(arrays))
+
+    def _map(self, work: Map, scalars: Params, inputs: Sequence[DeviceArray], outputs: Sequence[DeviceArray]) -> Run:
+        return elementwise.prepare(self._device, work, scalars, inputs, outputs)
+
+    def _fold(self, call: Call[DeviceArray]) -> Run:
+        return folds.prepare(self._device, call)
+
+    def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run:
+        return stencils.prepare(self._device, stencil, scalars, plan)
+
+    def _convolution(self, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
+        return convolution.prepare(self._device, steps, scalars, plan)

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from backends.expressions import convert
-from backends.expressions.values import COMPARISONS, Number, Trace, Value, from_parts, parts_of, where, working_dtype
+from backends.expressions.values import (
+    COMPARISONS,
+    Fields,
+    Number,
+    Trace,
+    Value,
+    from_parts,
+    parts_of,
+    where,
+    working_dtype,
+)
 from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, KINDS, DType, real_dtype
 
 _UINT8 = np.dtype("uint8")
@@ -55,6 +65,10 @@ class Source(Trace):
 
     def given(self, code: str, dtype: DType) -> Value:
         return Value(self, code, dtype)
+
+    def scalars(self, fields: Fields) -> dict[str, Value]:
+        """The members of the variable `scalars`."""
+        return {name: self.given(f"(({self._type(dtype)})(scalars.{name}))", dtype) for name, dtype in fields}
 
     def define(self, code: str, dtype: DType) -> Value:
         if (code, dtype) not in self._seen:

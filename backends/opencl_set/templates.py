@@ -1,13 +1,18 @@
-"""What the kernel files need defined before them."""
+"""What the kernel files need defined before them, and the bytes of the structs that they are passed."""
 
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from backends.expressions.maps import Map
+from backends.expressions.values import Fields
+from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device
-from conformance.spec.dtypes import Array
+from backends.opencl_set.source import Source, stored_type, type_name
+from conformance.spec.dtypes import Array, DType
 
 
 @cache
@@ -15,7 +20,7 @@ def template(name: str) -> str:
     return (Path(__file__).parent / "kernels" / f"{name}.cl").read_text()
 
 
-def preamble(device: Device, wide_index: bool, **constants: Any) -> str:
+def preamble(device: Device, wide_index: bool, scalars: Fields, **constants: Any) -> str:
     index = "long" if wide_index else "int"
     # On a GPU, an array that is indexed in a loop leaves the registers. On a CPU, unrolling only slows the compiler.
     constants |= {
@@ -23,16 +28,40 @@ def preamble(device: Device, wide_index: bool, **constants: Any) -> str:
         "OFTEN_USED": "static __attribute__((noinline))" if device.is_cpu else "INLINE",
         "UNROLL": '_Pragma("clang loop unroll(disable) vectorize(disable)")' if device.is_cpu else '_Pragma("unroll")',
     }
-    defines = [
-        f"#define {name} {int(value) if isinstance(value, bool) else value}\n" for name, value in constants.items()
-    ]
-    return f"typedef {index} index_t;\ntypedef u{index} uindex_t;\n{''.join(defines)}"
+    lines = [f"typedef {index} index_t;", f"typedef u{index} uindex_t;"]
+    lines += [f"#define {name} {int(own) if isinstance(own, bool) else own}" for name, own in constants.items()]
+    fields = [f"{type_name(dtype)} {name}{f', {name}_padding' * (dtype.itemsize == 4)};" for name, dtype in scalars]
+    return "\n".join([*lines, f"typedef struct {{ {' '.join(fields)} long unused; }} Scalars;", ""])
 
 
-def packed_indices(numbers: list[int], wide_index: bool) -> bytes:
+def typedefs(**dtypes: DType) -> str:
+    return "".join(f"typedef {stored_type(dtype)} {name};\n" for name, dtype in dtypes.items())
+
+
+def map_function(device: Device, name: str, work: Map, width: int = 1) -> str:
+    """It takes the inputs, pointers to the outputs, and the scalars."""
+    source = Source(width, device.workarounds)
+    operands = [source.decode(f"x{k}", dtype) for k, dtype in enumerate(work.inputs)]
+    outputs = list(enumerate(zip(work.compute(operands, source.scalars(work.scalars)), work.outputs, strict=True)))
+    stores = [line for k, (value, dtype) in outputs for line in source.encode(value, dtype, f"(*y{k})")]
+    arguments = [f"{stored_type(dtype, width)} x{k}" for k, dtype in enumerate(work.inputs)]
+    arguments += [f"{stored_type(dtype, width)} *y{k}" for k, dtype in enumerate(work.outputs)]
+    return source.function(f"INLINE void {name}({', '.join(arguments)}, const Scalars scalars)", *stores)
+
+
+def packed_scalars(fields: Fields, values: Mapping[str, Any]) -> bytes:
+    with np.errstate(over="ignore"):
+        return b"".join(np.array(values[name], dtype).tobytes().ljust(8) for name, dtype in fields) + bytes(8)
+
+
+def packed_indices(numbers: Sequence[int], wide_index: bool) -> bytes:
     """The part of a plan after its starts, padded as C pads the struct."""
     array: Array = np.array(numbers, np.int64 if wide_index else np.int32)
     return array.tobytes() + bytes(-array.nbytes % 8)
+
+
+def starts_of(arrays: Sequence[DeviceArray], offsets: Sequence[int]) -> list[int]:
+    return [x.offset // x.dtype.itemsize + offset for x, offset in zip(arrays, offsets, strict=True)]
 
 
 def innermost_first(values: tuple[int, ...], capacity: int) -> list[int]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Bench:
     def measure(self, spec: Spec, dtype: DType, workload: Workload) -> list[Timing]:
         signature = resolve(spec, workload.views, workload.params)
         moved = sum(math.prod(view.shape) * view.dtype.itemsize for view in workload.views)
-        moved += len(spec.outputs) * math.prod(signature.shape) * signature.result_dtype.itemsize
+        moved += math.prod(signature.shape) * sum(own.itemsize for own in signature.result_dtypes)
         rates = self._copy_rate(workload.elements * dtype.itemsize)
         timings = {
             name: Timing(
@@ -82,8 +83,14 @@ class Bench:
         caller = self._callers[timing.backend]
         support = caller.support(spec.name)
         timing.note = "unsupported"
-        if support is None or dtype not in support.dtypes or not workload.params.keys() <= support.params:
+        if support is None or dtype not in support.dtypes:
             return False
+        left_out = workload.params.keys() - support.params
+        if any(workload.params[name] != spec.defaults.get(name) for name in left_out) or support.inputs_left_out:
+            return False
+        workload = replace(
+            workload, params={name: own for name, own in workload.params.items() if name not in left_out}
+        )
         try:
             staged = caller.apply(stage.stage, workload, timeout=_TIMEOUT)
         except Died as died:

@@ -11,9 +11,11 @@ from conformance.bench.workloads import View, Workload, dense
 from conformance.run.call import Outcome, failed
 from conformance.run.host import Host
 from conformance.spec.dtypes import Array
+from conformance.spec.families import Form
 
 _SAMPLED = 4096
 _SAMPLED_LINES = 4
+_SAMPLED_TOKENS = 32
 _LONGEST_JUDGED = 1 << 20
 _staged: dict[str, Callable[[], Any]] = {}
 
@@ -63,18 +65,14 @@ def _stage(host: Host, workload: Workload) -> Staged:
     backend.synchronize(result := _staged["call"]())
     first_call = time.perf_counter() - start
     inputs = [view.of(buffer.host) for view, buffer in zip(workload.views, buffers, strict=True)]
-    if "axis" in workload.params and inputs[0].ndim == 1 and inputs[0].size > _LONGEST_JUDGED:
+    form = host.catalogue[workload.op].form
+    if form == "fold" and inputs[0].ndim == 1 and inputs[0].size > _LONGEST_JUDGED:
         inputs = [inputs[0][:_LONGEST_JUDGED].copy()]
         result = kernel(backend.asarray(inputs[0]), **workload.params)
-    inputs, outputs = _sample(workload, inputs, list(result) if isinstance(result, tuple | list) else [result])
+    inputs, outputs = _sample(workload, form, inputs, list(result) if isinstance(result, tuple | list) else [result])
     sample = Outcome([backend.to_numpy(output) for output in outputs])
-    return Staged(
-        sample,
-        inputs,
-        any(copied),
-        first_call,
-        sum(b.seconds * view.length / len(b.host) for view, b in zip(workload.views, buffers, strict=True)),
-    )
+    transfer = sum(own.seconds * view.length / len(own.host) for view, own in zip(workload.views, buffers, strict=True))
+    return Staged(sample, inputs, any(copied), first_call, transfer)
 
 
 def _upload(host: Host, array: Array) -> _Buffer:
@@ -92,15 +90,18 @@ def _placed(host: Host, view: View, buffer: _Buffer) -> tuple[Any, bool]:
         return host.backend.asarray(on_host.copy()), not on_host.flags.c_contiguous
 
 
-def _sample(workload: Workload, inputs: list[Array], outputs: list[Any]) -> tuple[list[Array], list[Any]]:
-    """Evenly spaced elements, or whole lines of a fold, up to the last. They are cut out before any download."""
+def _sample(workload: Workload, form: Form, inputs: list[Array], outputs: list[Any]) -> tuple[list[Array], list[Any]]:
+    """Evenly spaced elements, whole lines of a fold, or the last of a batch. They are cut out before any download."""
+    if form == "layer":
+        last = (slice(-1, None), slice(-_SAMPLED_TOKENS * (inputs[0].ndim == 3), None)) if inputs[0].ndim > 2 else ...
+        return [inputs[0][last].copy(), *inputs[1:]], [outputs[0][last]]
 
     def spaced(size: int, count: int) -> slice:
         step = size // count | 1
         return slice((size - 1) % step, None, step)
 
     shape = np.broadcast_shapes(*(x.shape for x in inputs))
-    if "axis" not in workload.params:
+    if form == "elementwise":
         key = tuple(spaced(size, round(_SAMPLED ** (1 / len(shape)))) for size in shape)
         return [np.broadcast_to(x, shape)[key].copy() for x in inputs], [y[key] for y in outputs]
     if len(shape) == 1:

@@ -31,20 +31,29 @@ class Operand:
         return self.placed.view() if shared else self.drawn
 
     @property
+    def absent(self) -> bool:
+        return self.drawn.dtype == object
+
+    @property
     def argument(self) -> Any:
         return self.values.item() if self.python else self.values
 
     @property
     def traits(self) -> frozenset[str]:
-        return traits(self.layout, self.drawn.shape)
+        return frozenset() if self.absent else traits(self.layout, self.drawn.shape)
 
     def laid_out(self, layout: Layout) -> "Operand":
         return Operand(self.values, layout, self.python)
 
 
+ABSENT = Operand(np.array(None), python=True)
+"""An optional input that is passed as None."""
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     operands: tuple[Operand, ...]
+    """Optional inputs at the end may be left out."""
     params: Params = field(default_factory=dict)
     out: Layout | int | None = None
     """The layout of the arrays passed as `out`, or the operand that is passed as `out` too."""
@@ -64,10 +73,10 @@ class Case:
         except (ValueError, TypeError):
             return None
 
-    def inputs(self, signature: Signature) -> list[Array]:
+    def inputs(self, signature: Signature) -> list[Any]:
         """The operands in the dtypes that the op is defined on."""
-        pairs = zip(self.operands, signature.input_dtypes, strict=True)
-        return [operand.values.astype(dtype, copy=False) for operand, dtype in pairs]
+        pairs = zip(self.operands, signature.input_dtypes, strict=False)
+        return [None if x.absent else x.values.astype(dtype, copy=False) for x, dtype in pairs]
 
     def with_operand(self, position: int, operand: Operand) -> "Case":
         return replace(self, operands=(*self.operands[:position], operand, *self.operands[position + 1 :]))

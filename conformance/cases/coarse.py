@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +14,8 @@ _LENGTHS = (1, 19, 4099, 65551)
 _MATRICES = ((43, 19), (3, 4099))
 _ODD_SHAPES = 4
 """How many calls of any other form are kept."""
+_LAYER_STEP = 5
+"""Nearly every case of a layer has a shape of its own, so one in so many is kept."""
 
 
 def _length_for(size: int) -> int:
@@ -21,7 +24,7 @@ def _length_for(size: int) -> int:
 
 def coarse_recipe(recipe: Recipe, spec: Spec) -> Recipe:
     shape, axis = recipe.shapes[0], recipe.params.get("axis", 0)
-    if spec.family == "elementwise" or 0 in shape or len(shape) not in (1, 2) or isinstance(axis, tuple):
+    if spec.form != "fold" or 0 in shape or len(shape) not in (1, 2) or isinstance(axis, tuple):
         return recipe
     params = {
         name: value
@@ -40,6 +43,9 @@ def coarse_recipe(recipe: Recipe, spec: Spec) -> Recipe:
 
 
 def coarse_cases(cases: Iterable[Case], spec: Spec) -> Iterator[Case]:
+    if spec.form == "layer":
+        yield from islice(cases, 0, None, _LAYER_STEP)
+        return
     odd: list[object] = []
     for count, case in enumerate(cases):
         shapes = tuple(operand.drawn.shape for operand in case.operands)
@@ -56,7 +62,7 @@ def coarse_cases(cases: Iterable[Case], spec: Spec) -> Iterator[Case]:
 
 def _in_usual_lengths(case: Case, spec: Spec) -> Iterator[Case]:
     """Each piece is padded at the front, so that the last elements stay in the tail."""
-    length = _LENGTHS[2] if spec.params else _length_for(case.size)
+    length = _LENGTHS[2] if spec.parameters else _length_for(case.size)
     flat = [operand.values.ravel() for operand in case.operands]
     for stop in range(case.size, max(case.size - 5 * _LENGTHS[-1], 0), -length):
         places = np.arange(stop - length, stop) % case.size

@@ -10,10 +10,11 @@ import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from conformance.cases import elementwise_values, fold_values
+from conformance.cases import elementwise_values, fold_values, window_values
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.recipe import Recipe
 from conformance.spec.families import Shape
+from conformance.spec.layers import FILTER_SIDES
 from conformance.spec.model import Spec
 
 MAX_RANK = 8
@@ -54,20 +55,44 @@ def broadcastable(draw: st.DrawFn, shape: Shape) -> Shape:
 
 
 @st.composite
+def _windows(draw: st.DrawFn, family: str) -> tuple[tuple[Shape, ...], dict[str, Any]]:
+    """The shapes and parameters of an op that slides a window over an image."""
+    image = (draw(st.integers(1, 20)), draw(st.integers(1, 40)))
+    if family == "filter":
+        return (image, draw(st.tuples(*[st.sampled_from(FILTER_SIDES)] * 2))), {}
+    channels = st.sampled_from(_SIDES[:14])
+    x = (draw(st.integers(1, 3)), draw(channels), *image)
+    if family == "local_norm":
+        return (x,), {}
+    padding = draw(st.tuples(*[st.integers(0, 3)] * 4))
+    room = (image[0] + sum(padding[:2]), image[1] + sum(padding[2:]))
+    taps = map(min, draw(st.sampled_from([(1, 1), (3, 3)]) | st.tuples(*[st.integers(1, 7)] * 2)), room)
+    weight = (draw(channels), x[1], *taps)
+    return (x, weight, weight[:1]), {"stride": draw(st.tuples(*[st.integers(1, 3)] * 2)), "padding": padding}
+
+
+@st.composite
 def _structures(draw: st.DrawFn, family: str, arity: int, several_axes: bool) -> Recipe:
     params: dict[str, Any] = {}
-    if family == "elementwise":
+    classes: Sequence[str]
+    if family in ("convolution", "filter", "local_norm"):
+        (own, params), classes = draw(_windows(family)), window_values.CLASSES
+    elif family == "elementwise":
         shape = draw(shapes())
         own = tuple(draw(broadcastable(shape)) for _ in range(arity)) if arity > 1 else (shape,)
-        classes: Sequence[str] = elementwise_values.CLASSES
+        classes = elementwise_values.CLASSES
     else:
         own, classes = (draw(shapes(min_rank=1)),), ("mixed", "exact", *fold_values.CLASSES)
         rank = len(own[0])
         several = st.lists(st.integers(0, rank - 1), unique=True).map(tuple)
-        forms = [st.integers(-rank, rank - 1), *[st.none()] * (family != "softmax"), *[several] * several_axes]
+        forms = [
+            st.integers(-rank, rank - 1),
+            *[st.none()] * (family in ("scan", "reduction")),
+            *[several] * several_axes,
+        ]
         params["axis"] = draw(st.one_of(forms))
     views = tuple(draw(layouts(len(shape))) if draw(st.integers(0, 2)) else PLAIN for shape in own)
-    out = draw(st.none() | st.integers(0, len(own) - 1) | layouts(max(map(len, own)), writable=True))
+    out = draw(st.none() | st.integers(0, min(len(own), 2) - 1) | layouts(max(map(len, own)), writable=True))
     return Recipe(own, draw(st.sampled_from(classes)), views, params, out, draw(st.integers(0, 63)))
 
 

@@ -60,6 +60,7 @@ class ElementwiseCases:
         self._spec, self._dtype, self._quick, self._arity = spec, dtype, quick, len(spec.inputs)
         # A quick run tries large views in one dtype of each op, since libraries share their layout code.
         self._quick_large = 2 * (dtype != DTYPES["int32"] or DTYPES["float32"] not in spec.supported)
+        self._exhaustive = sum(own.itemsize for own in input_dtypes(spec, dtype)) <= 2
         self._screened = KINDS[dtype] == "float" and dtype.itemsize <= 4
         pool_size = {"complex": 160 if self._arity == 1 else 80}.get(KINDS[dtype], 1200 // self._arity)
         self.values = ElementwiseValues(spec, dtype, random, pool_size // (2 if quick else 1))
@@ -81,7 +82,8 @@ class ElementwiseCases:
         return replace(Recipe((shape,) * self._arity, values, (layout,) * self._arity), **more)  # type: ignore[arg-type]
 
     def _whole_pools(self) -> Iterator[Recipe | Case]:
-        for name in POOLED:
+        # Each meets every choice of parameters, which is wasted where every input is tried anyway.
+        for name in () if self._exhaustive and self._spec.quantized else POOLED:
             yield plain_case(*self.values.pool(name))
         yield self._same((64 * min(len(self.values.pool("special")[0]), 250),), "runs")
 
@@ -148,20 +150,20 @@ class ElementwiseCases:
         for position in promoted[-2:] if len(promoted) > 1 else ():
             values = self.values.pool("plain")[position][:40]
             yield case.with_operand(position, Operand(values[0, ...], python=True))
-            if partner := _PARTNERS.get(self._dtype.name):
+            if (partner := _PARTNERS.get(self._dtype.name)) and not self._spec.quantized:
                 narrow = numbers.cast(values.real.astype(np.float64), DTYPES[partner])
                 yield case.with_operand(position, Operand(narrow, Layout(steps=(-1,))))
 
     def _bulk(self) -> Iterator[Case]:
         """Every input where there are at most 65,536, and many where the oracle is fast."""
         dtypes = input_dtypes(self._spec, self._dtype)
-        if sum(dtype.itemsize for dtype in dtypes) <= 2:
+        if self._exhaustive:
             every = [
                 np.arange(2 if own == BOOL else 256**own.itemsize).astype(f"u{own.itemsize}").view(own)
                 for own in dtypes
             ]
             yield plain_case(*(numbers.quieted(grid.flatten()) for grid in np.meshgrid(*every, indexing="ij")))
-        elif self._screened:
+        elif self._screened or self._spec.rounds_to_integer:
             size = (2**13 if self._quick or self._dtype.itemsize < 4 else 2**17) * (2 if self._arity == 1 else 1)
             for name in POOLED[:5]:
                 yield plain_case(

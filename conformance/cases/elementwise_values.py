@@ -104,8 +104,9 @@ class ElementwiseValues:
     def _plain(self, position: int, size: int, dtype: DType) -> Array:
         if dtype == BOOL:
             return numbers.any_bits(self._random, size, dtype)
-        is_float = KINDS[dtype] == "float"
-        ends = pick(self._spec.inputs[position].domain, self._dtype) or (("-8", "8") if is_float else ("-100", "100"))
+        operand = self._spec.inputs[position]
+        usual = ("-8", "8") if KINDS[dtype] == "float" else ("-100", "100")
+        ends = pick(operand.domain, self._dtype) or (("MIN", "MAX") if operand.name in self._spec.quantized else usual)
         values = [constant(end, dtype) for end in ends]
         low, high = (float(integer_range(dtype)[i] if end is None else end) for i, end in enumerate(values))
         return numbers.cast(self._random.uniform(low / 2, high / 2, size) * 2, dtype)

@@ -31,7 +31,7 @@ class FoldCases:
     def __init__(self, spec: Spec, dtype: DType, random: numbers.Random, quick: bool, fold: str) -> None:
         self._spec, self._dtype, self._quick, self._fold = spec, dtype, quick, fold
         self.values = FoldValues(spec, dtype, random, fold)
-        self._everything: Any = -1 if spec.family == "softmax" else None
+        self._everything: Any = None if spec.family in ("scan", "reduction") else -1
 
     def covering(self) -> Iterator[Recipe | Case]:
         yield from self._long_lines()

@@ -12,7 +12,7 @@ class Recipe:
     values: str
     """The name of a class of values."""
     layouts: tuple[Layout, ...] = ()
-    """Left out, every operand is contiguous."""
+    """Operands past the last are contiguous."""
     params: Params = field(default_factory=dict)
     out: Layout | int | None = None
     variant: int = 0

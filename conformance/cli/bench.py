@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from conformance.bench.workloads import ELEMENTWISE_LAYOUTS, FOLD_LAYOUTS, workloads
+from conformance.bench.workloads import ELEMENTWISE_LAYOUTS, FOLD_LAYOUTS, IMAGE_LAYOUTS, workloads
 from conformance.cli import options, terminal
 from conformance.errors import UsageError
 from conformance.report import tables
@@ -47,8 +47,16 @@ def _sizes(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option(
     "--layout",
     multiple=True,
-    type=click.Choice([*ELEMENTWISE_LAYOUTS, *FOLD_LAYOUTS], case_sensitive=False),
+    type=click.Choice([*ELEMENTWISE_LAYOUTS, *FOLD_LAYOUTS, *IMAGE_LAYOUTS], case_sensitive=False),
     help="Repeatable. [default: all of them, at the largest size]",
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    show_default=True,
+    help="For norms and convolutions, which are timed on the layers of real networks.",
 )
 @click.option(
     "--threads",
@@ -64,6 +72,7 @@ def bench(**given: Any) -> None:
     \b
     conformance bench --op exp --size 65536
     conformance bench -b numba -b torch -b jax --op scan --size 2^24 --json speed.json
+    conformance bench -b opencl -b torch:cuda --op conv2d --batch 64
     """
     from conformance.bench.measure import Bench, value_ranges
 
@@ -83,7 +92,8 @@ def bench(**given: Any) -> None:
         work = [
             (spec, dtype, workload)
             for spec, dtype in ((ops[cell.op], DTYPES[cell.dtype]) for cell in cells)
-            for workload in workloads(spec, dtype, value_ranges(spec, dtype), given["size"], given["layout"])
+            for ranges in [value_ranges(spec, dtype)]
+            for workload in workloads(spec, dtype, ranges, given["size"], given["layout"], given["batch"])
         ]
         with terminal.progress("timing", len(work)) as advance, suppress(KeyboardInterrupt):
             for item in work:

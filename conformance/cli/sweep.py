@@ -17,8 +17,8 @@ from conformance.run.plan import Plan, make_plan
 from conformance.run.scheduling import each_done, executor
 from conformance.run.settings import Settings
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import DTYPES
-from conformance.spec.fields import read_number
+from conformance.spec.dtypes import DTYPES, FLOAT32
+from conformance.spec.fields import expand, read_number
 from conformance.sweep.checkpoint import Checkpoint
 from conformance.sweep.space import Interval, Space
 from conformance.sweep.tally import merged
@@ -109,7 +109,11 @@ def _units(
     units, missing = [], []
     for cell in plan.cells:
         spec, dtype = catalogue(*settings.spec_folders)[cell.op], DTYPES[cell.dtype]
-        if spec.family != "elementwise" or (unary_only and (len(spec.inputs) > 1 or spec.params)):
+        if spec.family != "elementwise" or spec.quantized or spec.rounded:
+            continue
+        # In float32, an op with conditional rules takes the oracle an hour.
+        conditional = any(edge.when and dtype in expand(edge.dtypes) for edge in spec.edge_cases)
+        if unary_only and (len(spec.inputs) > 1 or spec.parameters or (conditional and dtype == FLOAT32)):
             continue
         for backend in cell.backends:
             if dtype in plan.surveys[backend].dtypes.get(cell.op, ()):
@@ -120,5 +124,5 @@ def _units(
             else:
                 missing.append(Result(backend=backend, op=cell.op, dtype=cell.dtype, status="unsupported"))
     if not units and not missing:
-        raise UsageError("only elementwise ops can be swept: use `conformance check` for the others")
+        raise UsageError("only elementwise ops that are not quantised can be swept: `conformance check` has the rest")
     return units, missing

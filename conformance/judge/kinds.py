@@ -38,26 +38,34 @@ def kinds_of(values: Array) -> Array:
     return codes.reshape(values.shape)
 
 
+def _rare_kinds(values: Array) -> Array:
+    """Any long line holds some zeros and small values, so only the rarer kinds say anything about it."""
+    codes = kinds_of(values)
+    return np.where(np.isin(codes, [_CODES[name] for name in ("negative", "tiny", "zero")]), 0, codes)
+
+
 def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: Array, rows: Array) -> Array:
     """Of these output elements. A flushed result is so far off that it would hide any other error of its kind."""
     codes = _input_kinds(spec, inputs, signature, positions)
-    if not is_inexact(signature.result_dtype):
+    if not is_inexact(dtype := rows["wanted"].dtype):
         return codes
-    small = (np.abs(parts_of(rows["wanted"]).astype(np.float64)) < float_format(signature.result_dtype).tiny).all(
-        axis=1
-    )
+    small = (np.abs(parts_of(rows["wanted"]).astype(np.float64)) < float_format(dtype).tiny).all(axis=1)
     rounded = (rows["wanted"] != 0) | (rows["residual"] != 0).any(axis=1)
     return np.maximum(codes, (small & rounded) * _CODES["underflow"])
 
 
 def _input_kinds(spec: Spec, inputs: list[Array], signature: Signature, positions: Array) -> Array:
     """The kind of the inputs behind each of these output elements."""
+    if spec.quantized and not is_inexact(signature.dtype):
+        # What is zero or extreme there depends on the parameters.
+        return np.zeros(len(positions), np.int8)
     if spec.family == "elementwise":
         return np.maximum.reduce([kinds_of(np.broadcast_to(x, signature.shape).flat[positions]) for x in inputs])
     x = inputs[0]
-    axes, codes = axes_of(x.ndim, signature.params["axis"]), kinds_of(x)
-    # Any long line holds some zeros and small values, so only the rarer kinds say anything about it.
-    codes = np.where(np.isin(codes, [_CODES[name] for name in ("negative", "tiny", "zero")]), 0, codes)
+    if spec.form == "layer":
+        rarest = max(_rare_kinds(own).max() for own in inputs if own is not None) if is_inexact(x.dtype) else 0
+        return np.full(len(positions), rarest, np.int8)
+    axes, codes = axes_of(x.ndim, signature.params["axis"]), _rare_kinds(x)
     if spec.family == "reduction":
         return as_lines(codes, axes).max(axis=1, initial=0)[positions]
     return np.broadcast_to(codes.max(axis=axes, keepdims=True), x.shape).flat[positions]

@@ -93,10 +93,8 @@ class Trial:
         for output, got in enumerate(outcome.outputs):
             if got.shape != self.signature.shape:
                 verdict.faults.append(Fault("shape", f"got {got.shape}, wanted {self.signature.shape}", output=output))
-            elif got.dtype != self.signature.result_dtype:
-                verdict.faults.append(
-                    Fault("dtype", f"got {got.dtype}, wanted {self.signature.result_dtype}", output=output)
-                )
+            elif got.dtype != (dtype := self.signature.result_dtypes[output]):
+                verdict.faults.append(Fault("dtype", f"got {got.dtype}, wanted {dtype}", output=output))
             else:
                 self._judge_values(verdict, output, got.ravel(), worst_so_far)
         return verdict
@@ -150,7 +148,7 @@ class Trial:
     @cached_property
     def _expected_if_flushed(self) -> list[list[Expected]]:
         assert self.signature is not None
-        forms = [[x] if (flushed := _flushed(x)).tobytes() == x.tobytes() else [x, flushed] for x in self.inputs]
+        forms = [[x] if x is None or _flushed(x).tobytes() == x.tobytes() else [x, _flushed(x)] for x in self.inputs]
         return [self.oracle.expect(inputs, self.signature) for inputs in list(product(*forms))[1:]]
 
 

@@ -53,8 +53,7 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
         values = integers.evaluate(formula, {name: array.astype(object) for name, array in inputs.items()})
         return exact_rows(integers.wrap(np.broadcast_to(values, size), dtype))
     narrow = all(KINDS[own] != "complex" and own.itemsize <= 4 for own in dtypes[1:])
-    screenable = all(node.function in screen.FUNCTIONS for node in walk(formula) if isinstance(node, Apply))
-    if exact or not inputs or not narrow or not screenable:
+    if exact or not inputs or not narrow or not is_screenable(formula):
         return _by_mpfr(formula, inputs, dtype, size)
     if KINDS[dtype] == "complex":
         part = real_dtype(dtype)
@@ -68,6 +67,10 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
         _audit(rows[audited], confirmed[sure[positions]], [array[audited] for array in inputs.values()])
         rows[positions] = confirmed
     return rows
+
+
+def is_screenable(formula: Node) -> bool:
+    return all(node.function in screen.FUNCTIONS for node in walk(formula) if isinstance(node, Apply))
 
 
 @lru_cache(maxsize=8192)

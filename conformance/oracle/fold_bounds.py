@@ -4,11 +4,12 @@ docs/verdicts.md derives the bounds. Lines lie along the last axis; a scan keeps
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from conformance.oracle.bounded import Bounded
 from conformance.spec.dtypes import Array, FloatFormat
 from conformance.spec.families import Params
 
@@ -38,15 +39,6 @@ class Lines:
         """The relative error after so many roundings in a row."""
         first_order = np.maximum(roundings, 0) * self.roundoff
         return first_order * (1 + first_order)
-
-
-@dataclass
-class Bounded:
-    value: Array
-    tolerance: Any = 0.0
-    undefined: Any = False
-    overflows: list[tuple[Array, float]] = field(default_factory=list)
-    """Where some order of accumulation ends in this infinity or NaN."""
 
 
 def _sum(lines: Lines, *, exact_when_possible: bool = True) -> Bounded:

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from conformance.oracle import integers
+from conformance.oracle.bounded import LEAST_TOLERANCE, accumulator, bounded_rows, wider
 from conformance.oracle.expected import Expected, Oracle, complex_rows, exact_rows, rounded_rows
-from conformance.oracle.fold_bounds import BOUNDED_FOLDS, Bounded, Lines
+from conformance.oracle.fold_bounds import BOUNDED_FOLDS, Lines
 from conformance.oracle.fold_exact import exact_fold
-from conformance.spec.dtypes import FLOAT32, KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
+from conformance.oracle.named import named_function
+from conformance.oracle.rounding import Quantizer
+from conformance.spec.dtypes import KINDS, Array, DType, integer_range, is_inexact, real_dtype
 from conformance.spec.families import Params, Shape, axes_of
-from conformance.spec.fields import pick
-from conformance.spec.formula import Apply, Name, parse
 from conformance.spec.overrides import Rules
 from conformance.spec.signature import Signature
 
@@ -24,21 +26,16 @@ FOLDS = {
     "reduction": (*_SCANS, "mean", "var", "argmin", "argmax", "all", "any"),
     "softmax": ("softmax", "log_softmax"),
 }
-_LEAST_TOLERANCE = 1e-6
-"""In ULP: enough to show in a float32 limit."""
 _wrapping_product = np.frompyfunc(lambda a, b: a * b % integers.MODULUS, 2, 1)
 
 
 def fold_of(rules: Rules) -> str:
     """The name of the fold that a spec's reference applies."""
-    spec = rules.spec
-    node = parse((pick(spec.reference, rules.dtype) or ("",))[0])
-    applied = isinstance(node, Apply) and node.arguments == (Name(spec.inputs[0].name),)
-    if not (isinstance(node, Apply) and applied and node.function in FOLDS[spec.family] and len(spec.inputs) == 1):
-        raise ValueError(f"a {spec.family} applies one of {', '.join(FOLDS[spec.family])} to its one input")
-    if node.function not in ("sum", "prod") and node.function in BOUNDED_FOLDS and not is_inexact(rules.dtype):
-        raise ValueError(f"{node.function} is not defined for {rules.dtype}")
-    return node.function
+    fold = named_function(rules, FOLDS[rules.spec.family])
+    is_real = is_inexact(rules.dtype) or len(rules.spec.quantized) == 2
+    if fold not in ("sum", "prod") and fold in BOUNDED_FOLDS and not is_real:
+        raise ValueError(f"{fold} is not defined for {rules.dtype}")
+    return fold
 
 
 def as_lines(x: Array, axes: Shape) -> Array:
@@ -67,7 +64,9 @@ class FoldOracle(Oracle):
         if not params.get("inclusive", True):
             lines = np.hstack([np.full((len(lines), 1), self._identity(x.dtype), x.dtype), lines[:, :-1]])
         lines = np.ascontiguousarray(lines)
-        if self.allows_any_order:
+        if self.rules.spec.quantized:
+            rows = self._quantized(lines, params, dtype)
+        elif self.allows_any_order:
             rows = self._bounded(lines, params, dtype)
             if exact:
                 rows["wanted"] = exact_fold(self._fold, lines, self._scan, params)
@@ -106,25 +105,24 @@ class FoldOracle(Oracle):
         return rows
 
     def _bounded(self, lines: Array, params: Params, dtype: DType) -> Array:
-        part = real_dtype(lines.dtype)
-        wide, is_complex = (np.longdouble if part.itemsize == 8 else np.float64, KINDS[lines.dtype] == "complex")
-        form = float_format(part if part.itemsize >= 4 else FLOAT32)
-        x = lines.astype(np.promote_types(wide, np.complex64) if is_complex else wide)
-        whole, fold = Lines(x, self._scan, form, params), BOUNDED_FOLDS[self._fold]
+        part, is_complex = real_dtype(lines.dtype), KINDS[lines.dtype] == "complex"
+        x = lines.astype(np.promote_types(wider(part), np.complex64) if is_complex else wider(part))
+        whole, fold = Lines(x, self._scan, accumulator(part), params), BOUNDED_FOLDS[self._fold]
+        rows_of = partial(bounded_rows, length=lines.shape[1], rules=self.rules, signed_zeros=self._fold == "prod")
         if not is_complex:
-            return self._rows(fold(whole), lines.shape[1], dtype)
+            return rows_of(fold(whole), dtype=dtype)
         if self._fold == "prod":
             product = fold(whole)
             results = [replace(product, value=value) for value in (product.value.real, product.value.imag)]
         else:
             results = [fold(replace(whole, x=values)) for values in (x.real, x.imag)]
-        real, imag = (self._rows(result, lines.shape[1], part) for result in results)
+        real, imag = (rows_of(result, dtype=part) for result in results)
         rows = complex_rows(real, imag, dtype)
         reach = np.maximum(
             *((own["limit"] - self.rules.bound) * np.minimum(own["unit"] / rows["unit"], 1) for own in (real, imag))
         )
         # Once either part may round, the limit must not read as "correctly rounded".
-        reach = np.maximum(reach, (rows["limit"] > self.rules.bound) * _LEAST_TOLERANCE)
+        reach = np.maximum(reach, (rows["limit"] > self.rules.bound) * LEAST_TOLERANCE)
         rows["limit"] = np.where(np.isinf(rows["limit"]), np.inf, self.rules.bound + reach)
         rows["signed"] = ~np.isfinite(np.stack([real["wanted"], imag["wanted"]], axis=1))
         if self._fold == "mean":
@@ -135,23 +133,13 @@ class FoldOracle(Oracle):
                 rows["limit"][where.ravel()] = np.inf
         return rows
 
-    def _rows(self, result: Bounded, length: int, dtype: DType) -> Array:
-        value = result.value
-        rows = rounded_rows(value.ravel(), dtype)
-        tolerance = result.tolerance + (length * float_format(dtype).tiny if self.rules.flush_to_zero else 0)
-        tolerance = np.where(np.isfinite(value), tolerance, 0).ravel()
-        # Where the sum cancels, its ULP says nothing: error is then in ULP of one rounding of the tolerance.
-        unit = np.maximum(rows["unit"], (tolerance / (4 * length + 4)).astype(np.float64))
-        unit = np.fmin(np.exp2(np.floor(np.log2(unit))), float_format(dtype).max)
-        rows["residual"][:, 0] *= rows["unit"] / unit
-        rows["unit"] = unit
-        rows["limit"] = np.fmin(self.rules.bound + tolerance / unit + (tolerance > 0) * _LEAST_TOLERANCE, 1e30)
-        rows["limit"][np.broadcast_to(result.undefined, value.shape).ravel()] = np.inf
-        rows["pinned"][:, 0] = ~np.isfinite(value).ravel()
-        rows["signed"][:, 0] = (rows["wanted"] != 0) | (self._fold == "prod")
-        for slot, (where, other) in enumerate(result.overflows):
-            rows["others"][where.ravel(), slot] = other
-        return rows
+    def _quantized(self, lines: Array, params: Params, dtype: DType) -> Array:
+        spec = self.rules.spec
+        scale, zero_point = (params[name] for name in spec.quantization[spec.inputs[0].name])
+        steps = Lines(lines - np.float64(zero_point), False, accumulator(dtype), {"beta": params["beta"] * scale})
+        result, quantizer = BOUNDED_FOLDS[self._fold](steps), Quantizer(spec, params, dtype)
+        value, reach = (own.ravel() / quantizer.scale for own in (result.value, result.tolerance))
+        return quantizer.rows(value, reach, self.rules.bound)
 
 
 def _leaders(lines: Array, *, least: bool) -> Array:

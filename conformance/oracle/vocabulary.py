@@ -49,9 +49,6 @@ _DERIVED = {
     "sign": "a if isnan(a) else (a > 0) - (a < 0)",
     "signbit": "not isnan(a) and sign_bit(a)",
     "copysign": "-abs(a) if signbit(b) else abs(a)",
-    "relu": "maximum(a, 0)",
-    "silu": "a / (1 + exp(-a))",
-    "gelu": "a * erfc(-a / sqrt(2)) / 2",
     "round_away": "copysign(floor(abs(a) + 0.5), a)",
     "floor_divide": "floor(a / b)",
     "remainder": "(fmod(a, b) if (a < 0) == (b < 0) else fmod(a, b) + b) if fmod(a, b) else copysign(0, b)",
@@ -62,12 +59,12 @@ _parse = cache(parse)
 
 def expand(text: str, dtype: DType, inputs: tuple[str, ...] = (), params: Mapping[str, Any] = {}) -> Node:
     """A formula over primitives, numbers and `inputs` alone. Raises ValueError for a name it does not know."""
-    names: dict[str, Node] = {name: _literal(value) for name, value in {**_limits(dtype), **params}.items()}
+    names: dict[str, Node] = {name: _literal(value) for name, value in {**limits_of(dtype), **params}.items()}
     return _Expansion(dtype).run(_parse(text), names | {name: Name(name) for name in inputs})[0]
 
 
 @cache
-def _limits(dtype: DType) -> dict[str, float]:
+def limits_of(dtype: DType) -> dict[str, float]:
     bits = 8 * real_dtype(dtype).itemsize
     if not is_inexact(dtype):
         low, high = integer_range(dtype)
@@ -119,7 +116,7 @@ class _Expansion:
         return result
 
     def _write_out(self, function: str, arguments: tuple[Node, ...]) -> tuple[Node, int]:
-        fixed: dict[str, Any] = dict(_limits(self._dtype))
+        fixed: dict[str, Any] = dict(limits_of(self._dtype))
         if function in self._derived:
             text = self._derived[function]
             inputs = [name for name in "ab" if name in _names_in(text)]

@@ -61,7 +61,9 @@ def _message(trial: Trial, fault: Fault) -> str:
 
 def _call_lines(trial: Trial) -> list[str]:
     case, lines = trial.case, []
-    for declared, x in zip(trial.spec.inputs, case.operands, strict=True):
+    for declared, x in zip(trial.spec.inputs, case.operands, strict=False):
+        if x.absent:
+            continue
         form = "a Python scalar" if x.python else f"{x.drawn.dtype}, {_geometry(x.layout, x.drawn.shape)}"
         lines.append(f"{declared.name} = {listing(x.values)}  {form}")
     if isinstance(case.out, int):

@@ -115,7 +115,7 @@ def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator
         entry["reason"] = "; ".join([finding.message, *finding.depends_on])
         if finding.case and rule == finding.rule and finding.size <= 16 and not finding.needs:
             case = finding.case.restore(catalogue[result.op])
-            if len({np.shape(x.drawn) for x in case.operands}) == 1:
+            if len({np.shape(x.drawn) for x in case.operands}) == 1 and not case.operands[-1].absent:
                 entry["witness"] = {
                     "inputs": [as_formulas(x.values) for x in case.operands],
                     "params": plain_params(case),

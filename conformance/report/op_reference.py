@@ -50,14 +50,19 @@ def _facts(spec: Spec) -> Iterator[str]:
     if spec.aliases:
         yield f"- Aliases: {', '.join(spec.aliases)}"
     yield f"- Dtypes: {dtype_list(spec.supported)}"
-    if spec.result != {"all": "same"}:
-        yield f"- Result dtype: {_by_dtype(spec.result, lambda rule: _RESULTS.get(rule, rule))}"
-    for name, param in spec.params.items():
+    if spec.result != {"all": ("same",)}:
+        yield f"- Result dtype: {_by_dtype(spec.result, lambda rules: ', '.join(map(_RESULTS.get, rules, rules)))}"
+    for name, param in spec.parameters.items():
         if param.choices or param.note:
-            yield f"- `{name}`: {' '.join(filter(None, [', '.join(param.choices), param.note]))}"
-    yield f"- Reference: {_by_dtype(spec.reference, _code)}"
+            yield f"- `{name}`: {'. '.join(filter(None, [', '.join(param.choices), param.note]))}"
+    yield f"- Reference{', on the real values' * bool(spec.quantized)}: {_by_dtype(spec.reference, _code)}"
+    if spec.rounded:
+        yield f"- That `value` becomes {_code(spec.rounded)}"
     if spec.bound:
-        yield f"- Bound in ULP: {_by_dtype(spec.bound, bound_text)}. {spec.bound_source}".rstrip()
+        label = "A boundary is near within so many float32 ULP" if spec.rounds_to_integer else "Bound in ULP"
+        yield f"- {label}: {_by_dtype(spec.bound, bound_text)}. {spec.bound_source}".rstrip()
+    if spec.exact_when:
+        yield f"- Exact when {_code(spec.exact_when)}"
     if spec.error_scale:
         yield f"- Error is in ULP of at least {_by_dtype(spec.error_scale, _code)}"
     if spec.empty == "undefined":

@@ -74,6 +74,8 @@ class Result(Stored):
     bound: float | None = None
     any_order: bool = False
     """The error of any order of accumulation, computed from the input, is allowed besides the bound."""
+    near_boundaries: bool = False
+    """An integer may be one step off where its true value is near a rounding boundary."""
     cases: int = 0
     elements: int = 0
     findings: list[Finding] = Field(default_factory=list)

@@ -56,7 +56,8 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
         ]
         yield f"out = {', '.join(arrays)}"
         keywords.append("out=out")
-    watched = {"input-changed": names, "out-of-bounds": ["out" if len(outs) == 1 else "*out"]}.get(fault.rule)
+    arrays = [name for name, operand in zip(names, case.operands, strict=True) if not operand.python]
+    watched = {"input-changed": arrays, "out-of-bounds": ["out" if len(outs) == 1 else "*out"]}.get(fault.rule)
     if watched:
         yield f"watched = [{', '.join(watched)}]\nbefore = [a.base.copy() for a in watched]"
     if fault.rule == "timeout":
@@ -75,7 +76,7 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
         yield f"got = np.asarray({result})[{fault.index}].item()"
         yield from _comparison(fault)
     elif trial.signature and fault.rule in ("shape", "dtype", "result"):
-        wanted = f"({trial.signature.shape}, {_dtype(trial.signature.result_dtype)})"
+        wanted = f"({trial.signature.shape}, {_dtype(trial.signature.result_dtypes[fault.output])})"
         yield f"assert isinstance(result, tuple | list) and len(result) == {len(spec.outputs)}, result" * (
             len(spec.outputs) > 1
         )
@@ -88,7 +89,8 @@ def _comparison(fault: Fault) -> Iterator[str]:
     yield f"wanted = {_number(row['wanted'])}"
     yield 'print("got", got, "wanted", wanted)'
     if not is_inexact(row["wanted"].dtype):
-        yield "assert got == wanted"
+        others = set(row["others"].tolist()) - {row["wanted"].item()}
+        yield "assert got == wanted" + "".join(f" or got == {other}" for other in sorted(others))
         return
     parts = parts_of(fault.row["wanted"]).astype(np.float64)[0]
     for index, suffix in enumerate([""] if len(parts) == 1 else [".real", ".imag"]):
@@ -107,7 +109,7 @@ def _comparison(fault: Fault) -> Iterator[str]:
 
 def _operand(operand: Operand, fault: Fault) -> str:
     if operand.python:
-        return _number(operand.values[()])
+        return "None" if operand.absent else _number(operand.values[()])
     plain = operand.layout == PLAIN and fault.rule not in ("input-changed", "out-of-bounds")
     return _array(operand.values) if plain else _strided(_array(operand.values), operand.placed)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from conformance.cases.case import Case, Operand
+from conformance.cases.case import ABSENT, Case, Operand
 from conformance.cases.layout import PLAIN, Layout, geometry
 from conformance.errors import UsageError
 from conformance.spec.dtypes import as_dtype
@@ -26,6 +26,12 @@ class StoredOperand(BaseModel):
     data: str
     """The elements in C order, little-endian, through zlib and base64."""
 
+    @classmethod
+    def of(cls, x: Operand) -> "StoredOperand":
+        return cls(
+            dtype=x.drawn.dtype.name, shape=x.drawn.shape, layout=x.layout, python=x.python, data=packed(x.values)
+        )
+
     def restore(self) -> Operand:
         dtype = as_dtype(self.dtype)
         if max(math.prod(self.shape), geometry(self.layout, self.shape)[2]) > MAX_ELEMENTS:
@@ -35,18 +41,13 @@ class StoredOperand(BaseModel):
 
 
 class StoredCase(BaseModel):
-    operands: list[StoredOperand]
+    operands: list[StoredOperand | None]
     params: dict[str, Any] = Field(default_factory=dict)
     out: Layout | NonNegativeInt | None = None
 
     @classmethod
     def of(cls, case: Case) -> "StoredCase":
-        operands = [
-            StoredOperand(
-                dtype=x.drawn.dtype.name, shape=x.drawn.shape, layout=x.layout, python=x.python, data=packed(x.values)
-            )
-            for x in case.operands
-        ]
+        operands = [None if x.absent else StoredOperand.of(x) for x in case.operands]
         return cls(operands=operands, params=plain_params(case), out=case.out)
 
     def restore(self, spec: Spec) -> Case:
@@ -55,7 +56,7 @@ class StoredCase(BaseModel):
                 name: spec.parameters[name].accept(name, value) if name in spec.parameters else value
                 for name, value in self.params.items()
             }
-            return Case(tuple(operand.restore() for operand in self.operands), params, self.out)
+            return Case(tuple(x.restore() if x else ABSENT for x in self.operands), params, self.out)
         except (ValueError, TypeError, IndexError, zlib.error) as error:
             raise UsageError(f"a stored case of {spec.name} is damaged: {error}") from None
 

@@ -38,7 +38,9 @@ def matrix(results: Sequence[Result]) -> Table:
         bound = bound_text(bounds[0]) if bounds else ""
         if bounds and any(result.any_order for result in own.values()):
             bound = f"{bounds[0]:g} + order"
-        apart = dtype if bound not in ("exact", "") else ""
+        if bounds and any(result.near_boundaries for result in own.values()):
+            bound = "rounded"
+        apart = dtype if bound not in ("exact", "rounded", "") else ""
         groups[op, bound, apart, *(own[name].status if name in own else "" for name in backends)].append(own)
     rows = []
     for (op, bound, *_), members in groups.items():

@@ -51,7 +51,7 @@ def job_for(case: Case, spec: Spec, signature: Signature | None) -> Job:
     outs: list[Placed | int] = []
     if case.out is not None and signature is not None:
         layout = case.out if isinstance(case.out, Layout) else Layout()
-        outs = [poisoned(signature.shape, signature.result_dtype, layout) for _ in spec.outputs]
+        outs = [poisoned(signature.shape, dtype, layout) for dtype in signature.result_dtypes]
         if isinstance(case.out, int):
             outs[0] = case.out
     return Job(spec.name, [x.argument if x.python else x.placed for x in case.operands], case.params, outs)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from conformance.cases.case import Case
-from conformance.cases.generate import example_case, fit, generate
+from conformance.cases.fitting import fit
+from conformance.cases.generate import example_case, generate
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
 from conformance.protocol import Support
@@ -59,7 +60,7 @@ def _check_group(
 
     def trials(cases: list[Case]) -> list[Trial]:
         valid = [
-            case for case in cases if len(case.operands) == len(spec.inputs) and case.params.keys() <= support.params
+            case for case in cases if len(case.operands) <= len(spec.inputs) and case.params.keys() <= support.params
         ]
         return [
             Trial(fitted, oracle) for case in valid if case.signature(spec) and (fitted := fit(case, spec, support))

@@ -32,9 +32,12 @@ class Difference:
 def _shared(first: Support, second: Support) -> Support:
     limits = [own.layouts for own in (first, second) if own.layouts is not None]
     layouts = frozenset.intersection(*limits) if limits else None
-    coarse = first.compiles_each_shape or second.compiles_each_shape
     return Support(
-        first.dtypes & second.dtypes, first.params & second.params, layouts=layouts, compiles_each_shape=coarse
+        first.dtypes & second.dtypes,
+        first.params & second.params,
+        layouts=layouts,
+        compiles_each_shape=first.compiles_each_shape or second.compiles_each_shape,
+        inputs_left_out=max(first.inputs_left_out, second.inputs_left_out),
     )
 
 

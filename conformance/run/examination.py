@@ -141,6 +141,7 @@ class Examination:
             max_ulp=round(self._worst, 4),
             bound=self._oracle.rules.bound if is_inexact(self._dtype) and self._spec.bound else None,
             any_order=self._oracle.allows_any_order,
+            near_boundaries=self._spec.rounds_to_integer,
             cases=self._cases,
             elements=self._elements,
             layouts=sorted(self._layouts),

@@ -31,7 +31,7 @@ _PATIENCE = 30
 def check_large(caller: Caller, examination: Examination, oracle: Oracle, support: Support, settings: Settings) -> None:
     spec, random = oracle.rules.spec, np.random.default_rng(settings.seed)
     elementwise, rows = spec.family == "elementwise", ELEMENTS // ROW + 1
-    if not elementwise and "axis" not in support.params:
+    if spec.form == "layer" or not (elementwise or "axis" in support.params):
         return
     params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
     recipe = Recipe(

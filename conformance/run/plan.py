@@ -55,7 +55,7 @@ def chosen_dtypes(spec: Spec, names: Sequence[str], offered: frozenset[DType], c
     if not common_only:
         return list(spec.supported)
     usable = [dtype for dtype in spec.supported if dtype in offered] or list(spec.supported)
-    return [dtype for dtype in usable if dtype in COMMON_DTYPES] or usable[:1]
+    return [dtype for dtype in usable if dtype in COMMON_DTYPES] or [min(usable, key=lambda own: own.name != "uint8")]
 
 
 def make_plan(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformance.cases.generate import fit
+from conformance.cases.fitting import fit
 from conformance.errors import UsageError
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
@@ -23,7 +23,7 @@ def replay_finding(name: str, caller: Caller, stored: Result, finding: Finding, 
     result = Result(backend=name, op=spec.name, dtype=dtype.name, status="unsupported")
     assert finding.case is not None
     case, support = finding.case.restore(spec), caller.support(spec.name)
-    if len(case.operands) != len(spec.inputs) or dtype not in spec.supported:
+    if len(case.operands) > len(spec.inputs) or dtype not in spec.supported:
         raise UsageError(f"a stored case does not fit the spec of {spec.name}")
     if support is None or dtype not in support.dtypes or not (fitted := fit(case, spec, support)):
         return result

@@ -14,11 +14,18 @@ from conformance.run.settings import Settings
 from conformance.run.worker import Worker
 from conformance.selftest.registry import PREFIX, Specimen, specimens
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import BOOL, DTYPES, float_format, is_inexact
+from conformance.spec.dtypes import BOOL, DTYPES, Array, DType, float_format, is_inexact
+from conformance.spec.families import Shape
 from conformance.spec.overrides import rules_for
 from conformance.spec.signature import input_dtypes
 
 _TIMEOUT = 3.0
+_USUAL_SHAPES: dict[str, list[Shape]] = {
+    "norm": [(32, 64), *[(64,)] * 4],
+    "local_norm": [(2, 8, 16, 16)],
+    "convolution": [(2, 8, 16, 16), (8, 8, 3, 3), (8,)],
+    "filter": [(32, 64), (3, 3)],
+}
 
 
 @dataclass(frozen=True)
@@ -42,17 +49,19 @@ def measure(unit: tuple[str, int, bool]) -> Measured:
         caller.restart()
 
 
+def _usual_values(random: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    if is_inexact(dtype):
+        return random.standard_normal(shape).astype(dtype)
+    return (random.integers(0, 2, shape) if dtype == BOOL else random.integers(1, 100, shape)).astype(dtype)
+
+
 def _allclose_fails(specimen: Specimen, caller: Caller, seed: int) -> bool:
-    """One call on 32×64 contiguous normals (integers: 1 to 99), with default parameters and the usual tolerances."""
+    """One call on contiguous normals (integers: 1 to 99), with default parameters and the usual tolerances."""
     spec, dtype, random = catalogue()[specimen.op], DTYPES[specimen.dtype], np.random.default_rng(seed)
-    arrays = [
-        (
-            random.standard_normal((32, 64))
-            if is_inexact(own)
-            else random.integers(own != BOOL, 100 if own != BOOL else 2, (32, 64))
-        ).astype(own)
-        for own in input_dtypes(spec, dtype)
-    ]
+    support = caller.support(spec.name)
+    assert support is not None
+    shapes = _USUAL_SHAPES.get(spec.family, [(32, 64)] * len(spec.inputs))[: len(spec.inputs) - support.inputs_left_out]
+    arrays = [_usual_values(random, *pair) for pair in zip(shapes, input_dtypes(spec, dtype), strict=False)]
     params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
     trial = Trial(plain_case(*arrays, **params), oracle_for(rules_for(spec, dtype)))
     outcome = caller.call([trial.job], _TIMEOUT)[0]

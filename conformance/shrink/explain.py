@@ -33,12 +33,14 @@ _KINDS = {
 
 
 def structural_causes(spec: Spec, case: Case) -> list[str]:
-    shape, causes = edits.span(case), []
-    for declared, operand in zip(spec.inputs, case.operands, strict=True):
+    shape, causes = case.operands[0].drawn.shape if spec.form == "layer" else edits.span_of(spec, case).shape, []
+    for declared, operand in zip(spec.inputs, case.operands, strict=False):
         causes += [_TRAITS[trait].format(declared.name) for trait in sorted(operand.traits)]
-        if operand.python:
+        if declared.optional:
+            causes += [] if operand.absent else [f"with {declared.name} given"]
+        elif operand.python:
             causes.append(f"with {declared.name} a Python scalar")
-        elif operand.drawn.shape != shape:
+        elif operand.drawn.shape != shape and spec.family == "elementwise":
             causes.append(f"with {declared.name} broadcast")
     if isinstance(case.out, int):
         causes.append(f"with out the same array as {spec.inputs[case.out].name}")
@@ -49,9 +51,9 @@ def structural_causes(spec: Spec, case: Case) -> list[str]:
     causes += [
         f"with {name}={value}"
         for name, value in case.params.items()
-        if value != spec.defaults.get(name) and (name != "axis" or len(shape) > 1)
+        if value != edits.plainest_value(spec, name) and name != "layout" and (name != "axis" or len(shape) > 1)
     ]
-    if len(shape) > 1:
+    if len(shape) > 1 and (spec.form != "layer" or "axis" in case.params):
         causes.append(f"from rank {len(shape)}")
     if prod(shape) > (1 if spec.family == "elementwise" else 4) and (len(shape) == 1 or prod(shape) > 16):
         causes.append(f"from {prod(shape):,} elements")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from conformance.spec.dtypes import DTYPES, DType, is_inexact
-from conformance.spec.families import FAMILIES
+from conformance.spec.families import FAMILIES, Form
 from conformance.spec.fields import (
     DTypeName,
     Formula,
@@ -19,6 +19,7 @@ from conformance.spec.fields import (
     read_number,
 )
 from conformance.spec.params import Param
+from conformance.spec.quantization import QUANTIZED_DTYPES, Quantization, quantization_params, quantizations
 
 EXACT = 0.5
 """The bound of a correctly rounded result. Ties go to even, so it is judged by equality."""
@@ -108,11 +109,18 @@ class Spec(Record):
     outputs: Annotated[OneOrMore[Identifier], Field(min_length=1, max_length=4)] = ("y",)
     params: dict[Identifier, Param] = Field(default_factory=dict)
     dtypes: Annotated[OneOrMore[DTypeName], Field(min_length=1)]
-    result: PerDType[Annotated[str, AfterValidator(_result_rule)]] = Field(default={"all": "same"})
+    result: PerDType[OneOrMore[Annotated[str, AfterValidator(_result_rule)]]] = Field(default={"all": ("same",)})
+    """One rule, or one for each output."""
+    quantized: OneOrMore[Identifier] = ()
+    """The inputs and the output that have a scale and a zero point. Formulas are about their real values."""
     reference: PerDType[OneOrMore[Formula]]
+    rounded: OneOrMore[Formula] = ()
+    """For each output, the integer that the reference's real `value` becomes."""
+    exact_when: Formula | None = None
+    """Where a quantised or rounded result has no allowance near a rounding boundary."""
     bound: PerDType[Bound] = Field(default_factory=dict)
     bound_source: str = ""
-    error_scale: PerDType[Formula] = Field(default_factory=dict)
+    error_scale: PerDType[OneOrMore[Formula]] = Field(default_factory=dict)
     """Error is in ULP of this, where it exceeds the result: for formulas whose terms cancel."""
     points: OneOrMore[Formula] = ()
     edge_cases: tuple[EdgeCase, ...] = ()
@@ -128,20 +136,38 @@ class Spec(Record):
             raise ValueError("inputs: inputs and params need distinct names, and none may be `out`")
         if all(operand.dtype or operand.optional for operand in self.inputs):
             raise ValueError("inputs: one required input must take the op's dtype")
-        if "param" in self.result.values() and "dtype" not in self.params:
+        if any("param" in rules for rules in self.result.values()) and "dtype" not in self.params:
             raise ValueError("result: `param` needs a parameter named dtype")
+        if self.form != "layer" and any(operand.optional for operand in self.inputs):
+            raise ValueError("inputs: only a layer has optional inputs")
+        for field in ("result", "error_scale"):
+            if any(len(entries) not in (1, len(self.outputs)) for entries in getattr(self, field).values()):
+                raise ValueError(f"{field}: give one, or one for each of {', '.join(self.outputs)}")
+        self._check_rounding()
         for dtype in self.supported:
             self._check_covers(dtype)
         for index, edge in enumerate(self.edge_cases):
             self._check_edge(f"edge_cases.{index}", edge)
         return self
 
+    def _check_rounding(self) -> None:
+        if not set(self.quantized) <= {*(operand.name for operand in self.inputs), self.outputs[0]}:
+            raise ValueError(f"quantized: names inputs, and the output ({self.outputs[0]})")
+        if self.quantized and (self.rounded or len(self.outputs) > 1):
+            raise ValueError("quantized: such an op has one output, and no `rounded`")
+        if self.quantized and self.family not in ("elementwise", "softmax", "convolution"):
+            raise ValueError(f"quantized: a {self.family} cannot be")
+        if set(self.quantized) - {self.outputs[0]} and not set(self.supported) <= set(QUANTIZED_DTYPES):
+            raise ValueError("dtypes: a quantised input is uint8, int8 or int16")
+        if self.rounded and (len(self.rounded) != len(self.outputs) or self.form != "elementwise"):
+            raise ValueError("rounded: it has one formula for each output of an elementwise op")
+
     def _check_covers(self, dtype: DType) -> None:
         if len(pick(self.reference, dtype) or ()) != len(self.outputs):
             raise ValueError(f"reference: {dtype} needs one formula for each of {', '.join(self.outputs)}")
-        rule = pick(self.result, dtype) or "same"
-        inexact = is_inexact(DTYPES.get(rule, dtype)) and rule != "param"
-        if inexact and pick(self.bound, dtype) is None:
+        rules = pick(self.result, dtype) or ("same",)
+        inexact = any(is_inexact(DTYPES.get(rule, dtype)) and rule != "param" for rule in rules)
+        if (inexact or self.rounds_to_integer) and pick(self.bound, dtype) is None:
             raise ValueError(f"bound: none is given for {dtype}; give a number of ULP, or `exact`")
 
     def _check_edge(self, where: str, edge: EdgeCase) -> None:
@@ -159,9 +185,31 @@ class Spec(Record):
         return tuple(dtype for dtype in DTYPES.values() if dtype in named)
 
     @cached_property
+    def form(self) -> Form:
+        return FAMILIES[self.family].form
+
+    @cached_property
+    def quantization(self) -> dict[str, Quantization]:
+        """By the name of each quantised operand."""
+        return quantizations(self.quantized, self.outputs[0])
+
+    @cached_property
+    def out_quantization(self) -> Quantization | None:
+        return self.quantization.get(self.outputs[0])
+
+    @property
+    def rounds_to_integer(self) -> bool:
+        """Whether the result is an integer made from a real value."""
+        return bool(self.rounded or self.out_quantization)
+
+    @cached_property
     def parameters(self) -> dict[str, Param]:
-        """The family's parameters, then the op's own."""
-        return {**FAMILIES[self.family].params, **self.params}
+        """The family's parameters, those of quantisation, then the op's own."""
+        return {
+            **FAMILIES[self.family].params,
+            **quantization_params(self.quantization, self.outputs[0]),
+            **self.params,
+        }
 
     @cached_property
     def defaults(self) -> dict[str, Any]:

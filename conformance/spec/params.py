@@ -4,6 +4,7 @@ import math
 import operator
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import TypeAdapter, model_validator
 
 from conformance.spec.dtypes import as_dtype
@@ -11,7 +12,8 @@ from conformance.spec.fields import Float, Record, listed, read_number
 
 
 class Param(Record):
-    type: Literal["float", "int", "ints", "bool", "choice", "dtype", "axis", "axes"] = "float"
+    type: Literal["float", "scale", "int", "ints", "bool", "choice", "dtype", "axis", "axes"] = "float"
+    """A scale is positive, and is rounded to float32, in which models store it."""
     default: Any = None
     """Left out, the parameter is required."""
     tries: tuple[Any, ...] = ()
@@ -62,8 +64,12 @@ class Param(Record):
             value = self._convert(value)
         except TypeError:
             raise TypeError(f"{name} must be {_DESCRIPTIONS[self.type]}, not {value!r}") from None
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{name}: {error}") from None
         if self.choices and value not in map(self._convert, self.choices):
-            raise ValueError(f"{name} must be one of {', '.join(self.choices)}, not {value!r}")
+            raise ValueError(f"{name} must be one of {', '.join(self.choices)}, not {str(value)!r}")
+        if self.type == "scale":
+            return _as_scale(name, value)
         if self.type in ("float", "int", "ints"):
             for number in listed(value):
                 self._check_range(name, number)
@@ -71,7 +77,7 @@ class Param(Record):
 
     def _convert(self, value: Any) -> Any:
         match self.type:
-            case "float" if not isinstance(value, str):
+            case "float" | "scale" if not isinstance(value, str):
                 return float(value)
             case "ints" | "axes" if isinstance(value, tuple | list):
                 return tuple(operator.index(item) for item in value)
@@ -82,18 +88,28 @@ class Param(Record):
             case "dtype" if value is not None:
                 return as_dtype(value)
             case "choice" if isinstance(value, str):
-                return value
+                return next((choice for choice in self.choices if choice.lower() == value.lower()), value)
         raise TypeError
 
     def _check_range(self, name: str, number: float) -> None:
-        if not math.isfinite(number) or (self.positive and number <= 0):
+        if not -math.inf < number < math.inf or (self.positive and number <= 0):
             raise ValueError(f"{name} must be {'positive and ' * self.positive}finite, not {number}")
         if not self.minimum <= number <= self.maximum:
-            raise ValueError(f"{name} must be from {self.minimum:g} to {self.maximum:g}, not {number}")
+            limits = f"at least {self.minimum:.10g}" if number < self.minimum else f"at most {self.maximum:.10g}"
+            raise ValueError(f"{name} must be {limits}, not {number}")
+
+
+def _as_scale(name: str, value: float) -> float:
+    with np.errstate(all="ignore"):
+        stored = float(np.float32(value))
+    if not 0 < stored < math.inf:
+        raise ValueError(f"{name} must be positive and finite in float32, not {value}")
+    return stored
 
 
 _DESCRIPTIONS = {
     "float": "a number",
+    "scale": "a number",
     "int": "an integer",
     "ints": "an integer or a tuple of integers",
     "bool": "True or False",
@@ -114,7 +130,7 @@ def _from_text(kind: Any, value: Any) -> Any:
         return value
     if value.lower() in ("null", "none", "~"):
         return None
-    if kind == "float":
+    if kind in ("float", "scale"):
         return read_number(value)
     if kind == "bool":
         return TypeAdapter(bool).validate_python(value)

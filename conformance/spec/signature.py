@@ -1,6 +1,7 @@
 """From a call's arguments to its dtypes, parameters and result shape. The oracle and the kernels both ask here."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any
@@ -22,7 +23,8 @@ from conformance.spec.dtypes import (
 )
 from conformance.spec.families import FAMILIES, Params, Shape, axes_of
 from conformance.spec.fields import pick
-from conformance.spec.model import Spec
+from conformance.spec.model import Input, Spec
+from conformance.spec.quantization import check_zero_point
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +33,16 @@ class Signature:
     """The operands' common dtype, in which the op is defined."""
     input_dtypes: tuple[DType, ...]
     """What each operand is converted to before the op."""
-    result_dtype: DType
+    result_dtypes: tuple[DType, ...]
     shape: Shape
     params: Params
     """Every parameter, in its normal form."""
     undefined: bool
     """A reduction over no elements, of an op that gives it no result."""
+
+    @property
+    def result_dtype(self) -> DType:
+        return self.result_dtypes[0]
 
 
 def bind(spec: Spec, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -52,8 +58,27 @@ def bind(spec: Spec, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Seq
     return [named.pop(operand.name, None) for operand in spec.inputs], named
 
 
+def arguments_taken(function: Callable[..., Any], spec: Spec) -> tuple[int, frozenset[str]]:
+    """How many of an op's inputs a function takes, and which of its parameters and `out`."""
+    try:
+        arguments = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return len(spec.inputs), frozenset(name for name, param in spec.parameters.items() if param.required)
+    kinds, keywords = {own.kind for own in arguments}, {*spec.parameters, "out"}
+    positional = [own.name for own in arguments if own.kind in (own.POSITIONAL_OR_KEYWORD, own.POSITIONAL_ONLY)]
+    count = sum(not operand.optional for operand in spec.inputs)
+    while count < len(spec.inputs) and count < len(positional) and positional[count] not in keywords:
+        count += 1
+    named = {own.name for own in arguments if own.kind in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY)}
+    if inspect.Parameter.VAR_KEYWORD in kinds:
+        named |= set(spec.parameters)
+    taken = frozenset(named & keywords).difference(positional[:count])
+    return len(spec.inputs) if inspect.Parameter.VAR_POSITIONAL in kinds else count, taken
+
+
 def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:
     """Check a call on arrays (anything with a shape and a dtype) and Python scalars. Raises as NumPy would."""
+    operands = [*operands, *[None] * (len(spec.inputs) - len(operands))]
     described: Any = tuple(
         [(type(x), ()) if x is None or type(x) in PYTHON_SCALARS else (x.dtype, x.shape) for x in operands]
     )
@@ -62,12 +87,10 @@ def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:
     return _resolve(spec, described, accepted, repr(accepted) if accepted else "")
 
 
-def result_dtype(spec: Spec, dtype: DType, params: Params) -> DType:
-    match pick(spec.result, dtype) or "same":
-        case "param":
-            return dtype if params["dtype"] is None else params["dtype"]
-        case rule:
-            return _apply_rule(rule, dtype)
+def result_dtypes(spec: Spec, dtype: DType, params: Params) -> tuple[DType, ...]:
+    rules, chosen = pick(spec.result, dtype) or ("same",), params.get("dtype")
+    dtypes = tuple(chosen if rule == "param" and chosen is not None else _apply_rule(rule, dtype) for rule in rules)
+    return dtypes * (len(spec.outputs) // len(dtypes))
 
 
 def input_dtypes(spec: Spec, dtype: DType) -> tuple[DType, ...]:
@@ -97,13 +120,27 @@ def _resolve(
     missing = [x.name for x, gone in zip(spec.inputs, absent, strict=True) if gone and not x.optional]
     if missing := missing + [name for name in spec.parameters if name not in params]:
         raise TypeError(f"{spec.name}() is missing the argument {missing[0]!r}")
-    shapes = [None if gone else shape for (_, shape), gone in zip(operands, absent, strict=True)]
-    kinds = [kind for (kind, _), x in zip(operands, spec.inputs, strict=True) if not x.dtype]
-    dtype = _common_dtype(spec, [kind for kind in kinds if kind is not type(None)])
-    shape = FAMILIES[spec.family].result_shape(shapes, params)
+    present = [(x, *operand) for x, operand, gone in zip(spec.inputs, operands, absent, strict=True) if not gone]
+    dtype = _common_dtype(spec, [kind for x, kind, _ in present if not x.dtype])
+    inputs, results = input_dtypes(spec, dtype), result_dtypes(spec, dtype, params)
+    for x, kind, _ in present:
+        _check_operand(spec, x, kind, _apply_rule(x.dtype or "same", dtype))
+    for name, names in spec.quantization.items():
+        check_zero_point(names.zero_point, params, results[0] if name in spec.outputs else dtype)
+    shape = FAMILIES[spec.family].result_shape({x.name: shape for x, _, shape in present}, params)
     first = operands[0][1]
     undefined = spec.empty == "undefined" and any(first[i] == 0 for i in axes_of(len(first), params["axis"]))
-    return Signature(dtype, input_dtypes(spec, dtype), result_dtype(spec, dtype, params), shape, params, undefined)
+    return Signature(dtype, inputs, results, shape, params, undefined)
+
+
+def _check_operand(spec: Spec, operand: Input, kind: Any, dtype: DType) -> None:
+    """Refuses a conversion that would change what the operand means."""
+    if not isinstance(kind, np.dtype) or kind == dtype:
+        return
+    if operand.name in spec.quantization:
+        raise TypeError(f"{operand.name} is {kind}, but the quantised inputs of {spec.name} must have one dtype")
+    if operand.dtype and KINDS[dtype] in ("signed", "unsigned") and not np.can_cast(kind, dtype):
+        raise TypeError(f"{operand.name} must be {dtype}, not {kind}")
 
 
 def _common_dtype(spec: Spec, kinds: list[Any]) -> DType:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import gmpy2
 
 from conformance.oracle import screen
-from conformance.oracle.elementwise import edge_applies
+from conformance.oracle.table import edge_applies
 from conformance.oracle.vocabulary import expand
 from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, DType, float_format
 from conformance.spec.families import Params

@@ -6,6 +6,9 @@ import numpy as np
 import torch
 
 OPTION = "cpu"
+F = torch.nn.functional
+# cuDNN would otherwise round float32 operands to 11 bits.
+torch.backends.cudnn.allow_tf32 = False
 
 
 def describe() -> dict[str, str]:
@@ -39,6 +42,48 @@ def dims(x: Any, axis: Any) -> Any:
     if axis == ():
         raise NotImplementedError("to PyTorch, no axes means every axis")
     return tuple(range(x.ndim)) if axis is None else axis
+
+
+def channels_first(function: Any, layout: str, *images: Any) -> Any:
+    """PyTorch's NHWC is a view of NCHW."""
+    if layout == "NCHW":
+        return function(*images)
+    return function(*(image.permute(0, 3, 1, 2) for image in images)).permute(0, 2, 3, 1)
+
+
+def along(axis: int, place: int, function: Any, x: Any) -> Any:
+    """For a function that takes its axis in a fixed place."""
+    return function(x.movedim(axis, place)).movedim(place, axis)
+
+
+def even_padding(padding: Any) -> Any:
+    sides = np.repeat(padding, 4 // np.size(padding)).tolist()
+    if sides[::2] != sides[1::2]:
+        raise NotImplementedError("PyTorch pads both sides alike")
+    return sides[::2]
+
+
+def quantized_dtype(dtype: Any) -> Any:
+    if np.dtype(dtype).itemsize > 1:
+        raise NotImplementedError("PyTorch has no 16-bit quantisation")
+    return getattr(torch, f"q{np.dtype(dtype).name}")
+
+
+def quantized(x: Any, scale: float, zero_point: int) -> Any:
+    if x.itemsize > 1:
+        raise NotImplementedError("PyTorch has no 16-bit quantisation")
+    return torch._make_per_tensor_quantized_tensor(x, scale, zero_point)
+
+
+def quantized_conv(x: Any, weight: Any, bias: Any, stride: Any, padding: Any, q: Any) -> Any:
+    """PyTorch takes signed weights, and the bias as real numbers."""
+    if x.dtype != torch.uint8:
+        raise NotImplementedError("PyTorch convolves uint8")
+    x_scale, x_zero_point, weight_scale, weight_zero_point, *out = q
+    signed = quantized((weight ^ 128).view(torch.int8), weight_scale, weight_zero_point - 128)
+    real_bias = None if bias is None else (bias.double() * (x_scale * weight_scale)).float()
+    packed = torch.ops.quantized.conv2d_prepack(signed, real_bias, np.resize(stride, 2).tolist(), padding, [1, 1], 1)
+    return torch.ops.quantized.conv2d(quantized(x, x_scale, x_zero_point), packed, *out).int_repr()
 
 
 def compute(result: Any) -> Any:

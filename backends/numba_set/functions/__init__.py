@@ -6,10 +6,12 @@ version of its own in float32. Float64 functions without a vector version go to 
 
 from collections.abc import Callable
 
-from backends.expressions.values import Value
+from backends.expressions.values import Value, working_dtype
 from backends.numba_set.functions import exponential, logarithmic, other, trigonometric
 from backends.numba_set.lanes import lane_by_lane
-from conformance.spec.dtypes import FLOAT32, FLOAT64
+from conformance.spec.dtypes import FLOAT32, FLOAT64, KINDS, DType
+from conformance.spec.fields import pick
+from conformance.spec.model import EXACT, Spec
 
 _MODULES = (exponential, logarithmic, trigonometric, other)
 _NAMES = (
@@ -18,15 +20,31 @@ _NAMES = (
 )
 
 
+_ROUNDED_ONCE = ("divide", "reciprocal", "sqrt")
+"""Single instructions in float32, though OpenCL's limits allow them more error."""
+_WIDE_QUOTIENT = ("floor_divide", "divmod")
+
+
+def needs_float64(spec: Spec, dtype: DType) -> bool:
+    """A float32 formula of several roundings would miss 1 ULP, though not that of a half type."""
+    if working_dtype(dtype) != FLOAT32:
+        return False
+    if spec.name in _WIDE_QUOTIENT or KINDS[dtype] == "complex":
+        return (pick(spec.bound, dtype) or EXACT) > EXACT or spec.name in _WIDE_QUOTIENT
+    rounds = (pick(spec.bound, dtype) or EXACT) > EXACT and dtype == FLOAT32
+    return rounds and not (spec.name in _ROUNDED_ONCE or version(spec.name, "32"))
+
+
 def version(name: str, suffix: str) -> Callable[..., Value] | None:
-    """`suffix` is 32, short or 64."""
+    """`suffix` is half, 32, short or 64."""
     return next((found for module in _MODULES if (found := getattr(module, f"{name}_{suffix}", None))), None)
 
 
 def _dispatch(name: str) -> Callable[..., Value]:
     def function(*arguments: Value) -> Value:
         dtype = arguments[0].dtype
-        if dtype == FLOAT32 and (narrow := version(name, "32")):
+        rough = version(name, "half") if arguments[0].trace.half_precision else None
+        if dtype == FLOAT32 and (narrow := rough or version(name, "32")):
             return narrow(*arguments)
         short = version(name, "short") if dtype == FLOAT32 or arguments[0].trace.spare_precision else None
         if wide := short or version(name, "64"):

@@ -18,7 +18,7 @@ def erf_short(x: Value) -> Value:
 def erfc_short(x: Value) -> Value:
     size = where(abs(x) > 10.2, 10.2, abs(x))
     tail = exp_short(-size * size) * polynomial(size, c.ERFCX_SHORT[0]) / polynomial(size, c.ERFCX_SHORT[1])
-    return where(x < 0, 2 - tail, where(x == math.inf, 0, tail))
+    return where(x < 0, 2 - tail, where(x > 10.2, 0, tail))
 
 
 def hypot_short(x: Value, y: Value) -> Value:

@@ -1,5 +1,5 @@
 // Elementwise ops. The generated part before this defines, for each operand k: element##k, vector##k, LOAD##k,
-// STORE##k and REPEAT##k; the lists INPUTS and OUTPUTS; and compute().
+// STORE##k and REPEAT##k; the lists OUTPUTS and INPUTS, which is APART and STRAIGHT; and compute().
 
 #define OPERANDS(F) INPUTS(F) OUTPUTS(F)
 
@@ -11,12 +11,15 @@ typedef struct {
 
 #define INPUT_ARGUMENT(k) global const element##k *array##k,
 #define OUTPUT_ARGUMENT(k) global element##k *array##k,
-#define ARGUMENTS INPUTS(INPUT_ARGUMENT) OUTPUTS(OUTPUT_ARGUMENT) const Plan plan
+#define ARGUMENTS INPUTS(INPUT_ARGUMENT) OUTPUTS(OUTPUT_ARGUMENT) const Plan plan, const Scalars scalars
 #define MOVE_TO_START(k) array##k += plan.starts[k];
 #define DECLARE(k) union { vector##k whole; element##k lanes[WIDTH]; } value##k;
 #define PASS_INPUT(k) value##k.whole,
 #define PASS_OUTPUT(k) &value##k.whole,
-#define COMPUTE compute(INPUTS(PASS_INPUT) OUTPUTS(PASS_OUTPUT) 0)
+#define COMPUTE compute(INPUTS(PASS_INPUT) OUTPUTS(PASS_OUTPUT) scalars)
+#define EACH_LANE UNROLL for (int lane = 0; lane < WIDTH; lane++)
+#define READ_LANE(k) value##k.lanes[lane] = array##k[at[k]];
+#define WRITE_LANE(k) array##k[at[k]] = value##k.lanes[lane];
 
 // Sets each operand's offset of the element at a flat index over the axes from `first_axis` on.
 // Returns the index along that axis.
@@ -35,11 +38,32 @@ OFTEN_USED index_t locate(const Plan *plan, uindex_t flat, int first_axis, index
     return innermost;
 }
 
-#if !TILED
+#if PACKED
+
+// The outputs and the STRAIGHT inputs have no gaps, so they are aligned vectors however short the rows are.
+#define READ(k) value##k.whole = *(global const vector##k *)(array##k + flat);
+#define WRITE(k) *(global vector##k *)(array##k + flat) = value##k.whole;
+
+kernel void elementwise(ARGUMENTS) {
+    OPERANDS(MOVE_TO_START)
+    const uindex_t flat = (uindex_t)get_global_id(0) * WIDTH;
+    if (flat >= plan.size) return;
+    const bool whole = flat + WIDTH <= plan.size;
+    index_t at[OPERAND_COUNT];
+    OPERANDS(DECLARE)
+    if (whole) {
+        STRAIGHT(READ)
+        EACH_LANE { locate(&plan, flat + lane, 0, at); APART(READ_LANE) }
+    } else EACH_LANE { locate(&plan, min(flat + lane, (uindex_t)plan.size - 1), 0, at); INPUTS(READ_LANE) }
+    COMPUTE;
+    if (whole) { OUTPUTS(WRITE) }
+    else EACH_LANE if (flat + lane < plan.size) { locate(&plan, flat + lane, 0, at); OUTPUTS(WRITE_LANE) }
+}
+
+#elif !TILED
 
 // With ALIGNED, every row of every operand is either one repeated element or whole aligned vectors.
 #define STEP(k) plan.strides[k][0]
-#define EACH_LANE UNROLL for (int lane = 0; lane < WIDTH; lane++)
 #define READ(k) \
     if (STEP(k) == 0) value##k.whole = REPEAT##k(array##k[at[k]]); \
     else if (ALIGNED) value##k.whole = *(global const vector##k *)(array##k + at[k]); \
@@ -49,8 +73,6 @@ OFTEN_USED index_t locate(const Plan *plan, uindex_t flat, int first_axis, index
     if (ALIGNED) *(global vector##k *)(array##k + at[k]) = value##k.whole; \
     else if (STEP(k) == 1) STORE##k(value##k.whole, array##k + at[k]); \
     else EACH_LANE array##k[at[k] + lane * STEP(k)] = value##k.lanes[lane];
-#define READ_LANE(k) value##k.lanes[lane] = array##k[at[k]];
-#define WRITE_LANE(k) array##k[at[k]] = value##k.lanes[lane];
 
 // A work-item takes RUN vectors of consecutive elements. One that crosses the end of a row goes lane by lane.
 kernel void elementwise(ARGUMENTS) {
@@ -71,7 +93,7 @@ kernel void elementwise(ARGUMENTS) {
 
 #else
 
-// The inputs in TRANSPOSED pass through local memory, so that both reads and writes are coalesced.
+// The inputs in APART pass through local memory, so that both reads and writes are coalesced.
 #define OFFSET(k, row, column) (at[k] + (top + (row)) * plan.strides[k][1] + (left + (column)) * plan.strides[k][0])
 #define DECLARE_TILE(k) local element##k tile##k[TILE][TILE + 1];
 #define FILL_TILE(k) tile##k[slow][fast] = array##k[OFFSET(k, fast, slow)];
@@ -81,7 +103,7 @@ kernel void elementwise(ARGUMENTS) {
 #define EACH_TURN UNROLL for (int turn = 0, slow = get_local_id(0) / TILE; turn < TILE * TILE / GROUP; turn++, slow += GROUP / TILE)
 
 kernel void elementwise(ARGUMENTS) {
-    TRANSPOSED(DECLARE_TILE)
+    APART(DECLARE_TILE)
     OPERANDS(MOVE_TO_START)
     const uindex_t across = (plan.sizes[0] - 1) / TILE + 1, down = (plan.sizes[1] - 1) / TILE + 1, tile = get_group_id(0);
     const index_t left = tile % across * TILE, top = tile / across % down * TILE;
@@ -89,11 +111,11 @@ kernel void elementwise(ARGUMENTS) {
     const int fast = get_local_id(0) % TILE;
     index_t at[OPERAND_COUNT];
     locate(&plan, tile / across / down, 2, at);
-    EACH_TURN if (fast < rows && slow < columns) { TRANSPOSED(FILL_TILE) }
+    EACH_TURN if (fast < rows && slow < columns) { APART(FILL_TILE) }
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH_TURN if (slow < rows && fast < columns) {
         OPERANDS(DECLARE)
-        TRANSPOSED(READ_TILE)
+        APART(READ_TILE)
         STRAIGHT(READ)
         COMPUTE;
         OUTPUTS(WRITE)

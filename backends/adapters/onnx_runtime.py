@@ -1,0 +1,114 @@
+"""The ONNX operator for each op."""
+
+from typing import ClassVar
+
+from backends.adapters.adapter import Adapter
+from backends.adapters.spellings import CONVOLVING, REDUCING, Calls, each, quantization, quantized
+
+_CAPITALISED = (
+    *("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "floor", "log"),
+    *("reciprocal", "round", "sigmoid", "sign", "sin", "sinh", "sqrt", "tan", "tanh", "add", "pow", "where"),
+    *("equal", "less", "greater", "identity", "relu", "gelu"),
+)
+_ELEMENTWISE = {
+    **{op: op.title() for op in _CAPITALISED},
+    **{"negative": "Neg", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min"},
+    **{"isnan": "IsNaN", "isinf": "IsInf", "less_equal": "LessOrEqual", "greater_equal": "GreaterOrEqual"},
+    **{"soft_relu": "Softplus", "hard_swish": "HardSwish", "prelu": "PRelu"},
+    **{"bitwise_invert": "BitwiseNot", "logical_not": "Not"},
+    **{f"logical_{op}": op.title() for op in ("and", "or", "xor")},
+    **{f"bitwise_{op}": f"Bitwise{op.title()}" for op in ("and", "or", "xor")},
+}
+_SOFTMAX = {"softmax": "Softmax", "log_softmax": "LogSoftmax"}
+_FOLDS = {
+    "cumsum": "lambda x, axis=None, reverse=False, inclusive=True: node('CumSum', x.ravel() if axis is None else x, "
+    "np.array(axis or 0), reverse=int(reverse), exclusive=int(not inclusive))",
+    **each(
+        REDUCING + ": node('Reduce{}', x, axes(x, axis), keepdims=int(keepdims), noop_with_empty_axes=1)",
+        {"logsumexp": "LogSumExp", **{op: op.title() for op in ("sum", "prod", "min", "max", "mean")}},
+    ),
+    **each(
+        "lambda x, axis=None: node('{}', x.ravel() if axis is None else x, axis=axis or 0, keepdims=0)",
+        {"argmin": "ArgMin", "argmax": "ArgMax"},
+    ),
+    **each("lambda x, axis=-1: node('{}', x, axis=axis)", _SOFTMAX),
+}
+_ACTIVATIONS = {
+    "gelu_tanh": "lambda x: node('Gelu', x, approximate='tanh')",
+    "silu": "lambda x: node('com.microsoft.QuickGelu', x, alpha=1.0)",
+    "leaky_relu": "lambda x, alpha=0.01: node('LeakyRelu', x, alpha=float(alpha))",
+    "elu": "lambda x, alpha=1.0: node('Elu', x, alpha=float(alpha))",
+    "bounded_relu": "lambda x, upper=6: node('Clip', x, np.array(0, x.dtype), np.array(upper, x.dtype))",
+    "lu_bounded_relu": "lambda x, upper=6, lower=0: node('Clip', x, np.array(lower, x.dtype), np.array(upper, x.dtype))",
+}
+_GAMMA = "given(gamma, 1, x.shape[{0}], x.dtype)"
+_LAYERS = {
+    "batch_norm": "lambda x, mean, var, gamma=None, beta=None, axis=1, epsilon=1e-5: along(axis, 1, lambda x: node("
+    f"'BatchNormalization', x, {_GAMMA.format(1)}, given(beta, 0, len(mean), x.dtype), mean, var, epsilon=epsilon), x)",
+    "layer_norm": "lambda x, gamma=None, beta=None, axis=-1, epsilon=1e-5: "
+    f"along(axis, -1, lambda x: node('LayerNormalization', x, {_GAMMA.format(-1)}, beta, epsilon=epsilon), x)",
+    "rms_norm": "lambda x, gamma=None, axis=-1, epsilon=1e-5: "
+    f"along(axis, -1, lambda x: node('RMSNormalization', x, {_GAMMA.format(-1)}, epsilon=epsilon), x)",
+    "local_response_norm": "lambda x, size=5, alpha=1e-4, beta=0.5, kappa=1.0: "
+    "node('LRN', x, size=size, alpha=alpha, beta=beta, bias=kappa)",
+    "conv2d": f"{CONVOLVING}: node('Conv', x, weight, bias, **geometry(stride, padding))",
+}
+
+
+def _quantized_call(operands: tuple[str, ...], body: str, more: str = "") -> str:
+    """In `body`, `{out}` stands for the output's parameters, and `{inputs}` for the inputs with theirs."""
+    out = f"pair(out_scale, out_zero_point, {operands[0]}.dtype)"
+    call = body.format(
+        out=out, inputs=quantized(*operands), flat=quantized(*operands).replace("quantized", "*quantized")
+    )
+    return f"lambda {', '.join(operands)}{more}, {quantization(*operands)}: {call}"
+
+
+def _through_floats(operands: tuple[str, ...], function: str, more: str = "") -> str:
+    call = f"through_floats(lambda {', '.join(operands)}: {function}, {{out}}, {{inputs}})"
+    return _quantized_call(operands, call, more)
+
+
+_ONE, _TWO = ("x",), ("x1", "x2")
+_QUANTIZED = {
+    "quantize": "lambda x, scale, zero_point=0, dtype='uint8': node('QuantizeLinear', x, *pair(scale, zero_point, dtype))",
+    "dequantize": "lambda x, scale, zero_point=0: node('DequantizeLinear', *quantized(x, scale, zero_point))",
+    "requantize": _through_floats(_ONE, "x"),
+    "quantized_add": _quantized_call(_TWO, "node('com.microsoft.QLinearAdd', {flat}, *{out})"),
+    "quantized_multiply": _quantized_call(_TWO, "node('com.microsoft.QLinearMul', {flat}, *{out})"),
+    **{
+        f"quantized_{op}": _through_floats(_TWO, f"node('{_ELEMENTWISE[op]}', x1, x2)")
+        for op in ("subtract", "divide", "maximum", "minimum", "pow", "prelu")
+    },
+    **{
+        f"quantized_{op}": _through_floats(_ONE, f"node('{_ELEMENTWISE[op]}', x)")
+        for op in ("abs", "negative", "ceil", "exp", "log", "sqrt", "sin")
+    },
+    "quantized_rsqrt": _through_floats(_ONE, "node('Reciprocal', node('Sqrt', x))"),
+    "quantized_squared_difference": _through_floats(_TWO, "node('Mul', *[node('Sub', x1, x2)] * 2)"),
+    **{
+        f"quantized_{op}": _through_floats(_ONE, f"node('{operator}', x, axis=axis)", ", axis=-1").replace(
+            "out_scale, out_zero_point=0", f"out_scale={1 / 256 if op == 'softmax' else 1 / 16}, out_zero_point=0"
+        )
+        for op, operator in _SOFTMAX.items()
+    },
+    "quantized_conv2d": _quantized_call(
+        ("x", "weight"),
+        "node('QLinearConv', {flat}, *{out}, bias, **geometry(stride, padding))",
+        ", bias=None, stride=1, padding=0",
+    ),
+}
+
+
+class OnnxRuntime(Adapter):
+    name, dialect = "onnxruntime", "onnxruntime"
+    calls: ClassVar[Calls] = {
+        **each("lambda *arrays: node('{}', *arrays)", _ELEMENTWISE),
+        "astype": "lambda x, dtype: node('Cast', x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))",
+        "remainder": "lambda x1, x2: node('Mod', x1, x2, fmod=0)",
+        "fmod": "lambda x1, x2: node('Mod', x1, x2, fmod=1)",
+        **_FOLDS,
+        **_ACTIVATIONS,
+        **_LAYERS,
+        **_QUANTIZED,
+    }

@@ -1,0 +1,97 @@
+"""What the Numba and OpenCL sets share: every op is made of four kinds of kernel."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from backends.expressions import layers
+from backends.expressions.folds import FOLDS
+from backends.expressions.maps import Map, expression_for, op_map, scalar_values
+from backends.expressions.stencils import STENCILS, Stencil, stencil_for
+from backends.expressions.values import working_dtype
+from backends.kernel_set import Call, KernelSet, Native, Run
+from backends.windows import ConvolutionPlan, WindowPlan, plan_convolution, plan_window
+from conformance.spec.dtypes import DType
+from conformance.spec.families import Params
+from conformance.spec.model import Spec
+
+_OTHER_LAYERS = ("batch_norm", "conv2d", "quantized_conv2d")
+
+
+class CompiledSet(KernelSet[Native]):
+    """A kernel is prepared from any views of the operands, and is then passed arrays that start where those do."""
+
+    _has_float64 = True
+
+    @abstractmethod
+    def _map(self, work: Map, scalars: Params, inputs: Sequence[Native], outputs: Sequence[Native]) -> Run: ...
+
+    @abstractmethod
+    def _fold(self, call: Call[Native]) -> Run: ...
+
+    @abstractmethod
+    def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run: ...
+
+    @abstractmethod
+    def _convolution(self, steps: layers.ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run: ...
+
+    def _computes_wide(self, spec: Spec, dtype: DType) -> bool:
+        """Whether an elementwise op is computed in float64, though its result is narrower."""
+        return spec.rounds_to_integer and self._has_float64
+
+    def _dtypes(self, spec: Spec) -> Sequence[DType]:
+        if spec.family == "elementwise":
+            return [dtype for dtype in spec.supported if expression_for(spec.name, dtype)]
+        return spec.supported if spec.name in (*FOLDS, *STENCILS, *_OTHER_LAYERS) else ()
+
+    def _prepare(self, call: Call[Any]) -> Run:
+        if any(x is None for x in call.inputs):
+            return self._with_defaults(call)
+        spec, signature, params = call.spec, call.signature, call.signature.params
+        stored = tuple(x.dtype for x in call.inputs)
+        if spec.family == "elementwise":
+            wide = self._computes_wide(spec, signature.dtype)
+            work = op_map(spec, signature.dtype, stored, signature.result_dtypes, wide)
+            return self._map(work, scalar_values(spec, params), call.inputs, call.outputs)
+        if spec.name in FOLDS:
+            return self._fold(call)
+        if spec.name in STENCILS:
+            stencil = stencil_for(spec.name, stored, signature.result_dtype)
+            return self._stencil(
+                stencil, stencil.scalar_values(params), plan_window(call.inputs, call.outputs[0], params)
+            )
+        if spec.family == "convolution":
+            steps = layers.convolution_steps(signature.dtype, stored, self._has_float64)
+            plan = plan_convolution(call.inputs, call.outputs[0], params)
+            return self._convolution(steps, layers.convolution_scalars(params), plan)
+        return self._batch_norm(call)
+
+    def _with_defaults(self, call: Call[Any]) -> Run:
+        """A vector that is left out is one element, repeated: 1 for a gamma, and otherwise 0."""
+        params, fillers = call.signature.params, {}
+        length = call.inputs[0].shape[params["axis"]] if "axis" in params else call.inputs[1].shape[0]
+        for position, (operand, dtype) in enumerate(zip(call.spec.inputs, call.signature.input_dtypes, strict=True)):
+            if call.inputs[position] is None:
+                element = self.asarray(np.full(1, operand.name == "gamma", dtype))
+                fillers[position] = self.as_strided(element, (length,), (0,), 0)
+        run = self._prepare(replace(call, inputs=list(map(fillers.get, range(len(call.inputs)), call.inputs))))
+        return lambda *arrays: run(*map(fillers.get, range(len(arrays)), arrays))
+
+    def _batch_norm(self, call: Call[Any]) -> Run:
+        (x, mean, var, gamma, beta), dtype, params = call.inputs, call.signature.dtype, call.signature.params
+        shape, trailing = var.shape, (..., *[None] * (x.ndim - 1 - params["axis"] % x.ndim))
+        new_factors: Callable[[], Any] = lambda: self._empty(shape, working_dtype(dtype), None)  # noqa: E731
+        first = layers.channel_factor(dtype, (var.dtype, gamma.dtype), self._has_float64)
+        compute_factors = self._map(first, params, [var, gamma], [new_factors()])
+        operands = [x, mean[trailing], new_factors()[trailing], beta[trailing]]
+        second = layers.channel_affine(dtype, tuple(own.dtype for own in operands))
+        normalise = self._map(second, layers.activation_limits(params), operands, call.outputs)
+
+        def run(x: Any, mean: Any, var: Any, gamma: Any, beta: Any, out: Any) -> None:
+            compute_factors(var, gamma, factors := new_factors())
+            normalise(x, mean, factors, beta, out)
+
+        return run

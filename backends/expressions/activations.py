@@ -1,0 +1,69 @@
+"""Activation functions. Each is found by the op's name."""
+
+import math
+
+from backends.expressions import real_ops as r
+from backends.expressions.values import Value, fma, where
+
+
+def identity(x: Value) -> Value:
+    return x
+
+
+def relu(x: Value) -> Value:
+    return where(x < 0, 0, x)
+
+
+def lu_bounded_relu(x: Value, upper: Value, lower: Value | float) -> Value:
+    x = where(x < lower, lower, x)
+    return where(x > upper, upper, x)
+
+
+def bounded_relu(x: Value, upper: Value) -> Value:
+    return lu_bounded_relu(x, upper, 0)
+
+
+def leaky_relu(x: Value, alpha: Value) -> Value:
+    return where(x < 0, x * alpha, x)
+
+
+def prelu(x: Value, slope: Value) -> Value:
+    return leaky_relu(x, slope)
+
+
+def scaled_tanh(x: Value, a: Value, b: Value) -> Value:
+    return a * r.tanh(b * x)
+
+
+def soft_relu(x: Value) -> Value:
+    return relu(x) + r.log1p(r.exp(-abs(x)))
+
+
+def elu(x: Value, alpha: Value) -> Value:
+    return where(x < 0, alpha * r.expm1(x), x)
+
+
+def linear(x: Value, a: Value, b: Value) -> Value:
+    return fma(a, x, b)
+
+
+def hard_swish(x: Value) -> Value:
+    return where(x >= 3, x, where(x <= -3, 0, x * (x + 3) * (1 / 6)))
+
+
+def _gated(x: Value, gate: Value) -> Value:
+    """At minus infinity the limit is zero, but the product would be NaN."""
+    return where(x == -math.inf, -0.0, x * gate)
+
+
+def gelu(x: Value) -> Value:
+    return _gated(x * 0.5, r.erfc(x * -math.sqrt(0.5)))
+
+
+def gelu_tanh(x: Value) -> Value:
+    factor = math.sqrt(8 / math.pi)
+    return _gated(x, r.sigmoid(x * fma(x * x, factor * 0.044715, factor)))
+
+
+def silu(x: Value) -> Value:
+    return _gated(x, r.sigmoid(x))

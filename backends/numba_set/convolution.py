@@ -1,0 +1,201 @@
+"""Runs a direct convolution over any layout, a tile of pixels and a block of filters at a time.
+
+Each channel's part of the image is copied, with its padding, into one flat plane for each phase of the stride.
+There a tap is a fixed shift, so no patch is ever written out. The sums between the end of one row and the start of
+the next are computed too, and dropped.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from backends.expressions.layers import ConvolutionSteps
+from backends.expressions.maps import Map
+from backends.kernel_set import Run
+from backends.numba_set import convolution_loops as loops
+from backends.numba_set import threads
+from backends.numba_set.compiler import driver
+from backends.numba_set.copy_loops import copy_loop
+from backends.numba_set.emitting import scalar_words
+from backends.numba_set.map_loops import WIDEST, map_loop
+from backends.numba_set.memory import address_of, call, data_of, keep_alive, poke, stack_bytes
+from backends.windows import ConvolutionPlan
+from conformance.spec.families import Params
+
+_TILE_PIXELS, _MOST_FILTERS, _MOST_TERMS = 256, 264, 288
+"""With these, the sums and the planes stay in the second-level cache, and a few filters' weights in the first."""
+_PRODUCTS_PER_ELEMENT = 32
+"""As much work as one element of an elementwise op."""
+
+# A plan is these numbers, a record for each of x, the weight, the bias and the output, the loop's table, and scalars.
+(
+    _LOOP, _CHANNELS, _FILTERS, _HEIGHT, _WIDTH, _OUT_HEIGHT, _OUT_WIDTH, _TAP_ROWS, _TAP_COLUMNS, _STRIDE_DOWN,
+    _STRIDE_ACROSS, _TOP, _LEFT, _CHANNEL_BLOCK, _FILTER_BLOCK, _TILE_ROWS, _TILE_COLUMNS, _PITCH, _PLANE, _SUMS_PITCH,
+    _PADDING, _PLANES_AT, _WEIGHTS_AT, _BIAS_AT, _RAW_AT, _SCRATCH, _RECORDS,
+) = range(27)  # fmt: skip
+_COPY, _SIZE, _CONVERT, _SCALARS, _OUTER, _CHANNEL, _ROW, _STEP, _RECORD = range(9)
+_X, _WEIGHT, _BIAS, _OUT, _TABLE = range(_RECORDS, _RECORDS + 5 * _RECORD, _RECORD)
+
+
+@register_jitable(error_model="numpy")
+def _convert(plan: Any, own: int, count: int, source: int, target: int) -> None:
+    addresses = stack_bytes(16)
+    poke(addresses, source)
+    poke(addresses + 8, target)
+    call(plan[own + _CONVERT], (count, addresses, address_of(plan, plan[own + _SCALARS])))
+
+
+@register_jitable(error_model="numpy")
+def _copy_planes(copy: int, shape: Any, target: Any, source: Any, by_rows: bool) -> None:
+    """Each side is an address and three strides. `by_rows` suits an array whose channels are innermost."""
+    for index in range(shape[1] if by_rows else shape[0]):
+        outer, inner = (2, 1) if by_rows else (1, 2)
+        to, origin = target[0] + index * target[outer], source[0] + index * source[outer]
+        call(copy, (shape[inner - 1], shape[2], to, target[inner], target[3], origin, source[inner], source[3]))
+
+
+@register_jitable(error_model="numpy")
+def _stage_pixels(plan: Any, scratch: int, x: int, channels: int, top: int, left: int, rows: int) -> None:
+    """`top` and `left` are those of the tile among the results."""
+    size, down, across, pitch = plan[_X + _SIZE], plan[_STRIDE_DOWN], plan[_STRIDE_ACROSS], plan[_PITCH]
+    phases = (min(down, plan[_TAP_ROWS]), min(across, plan[_TAP_COLUMNS]))
+    count, rows = phases[0] * phases[1] * plan[_PLANE], rows + (plan[_TAP_ROWS] - 1) // down
+    staged, copy = scratch + plan[_RAW_AT if plan[_X + _CONVERT] else _PLANES_AT], plan[_X + _COPY]
+    call(copy, (1, channels * count + WIDEST, staged, 0, size, address_of(plan, _PADDING), 0, 0))
+    for phase in range(phases[0] * phases[1]):
+        y, x_left = top * down + phase // phases[1] - plan[_TOP], left * across + phase % phases[1] - plan[_LEFT]
+        first_row, last_row = max(-(y // down), 0), min(-((y - plan[_HEIGHT]) // down), rows)
+        first, last = max(-(x_left // across), 0), min(-((x_left - plan[_WIDTH]) // across), pitch)
+        if first < last and first_row < last_row:
+            start = x + (y + first_row * down) * plan[_X + _ROW] + (x_left + first * across) * plan[_X + _STEP]
+            source = (start, plan[_X + _CHANNEL], down * plan[_X + _ROW], across * plan[_X + _STEP])
+            target = (
+                staged + (phase * plan[_PLANE] + first_row * pitch + first) * size,
+                count * size,
+                pitch * size,
+                size,
+            )
+            _copy_planes(
+                copy, (channels, last_row - first_row, last - first), target, source, abs(source[1]) < abs(source[3])
+            )
+    if plan[_X + _CONVERT]:
+        _convert(plan, np.int64(_X), channels * count, staged, scratch + plan[_PLANES_AT])
+
+
+@register_jitable(error_model="numpy")
+def _stage_weights(plan: Any, scratch: int, weight: int, filters: int, channels: int) -> int:
+    """Weights that need no conversion are read where they lie. Any others go in the order filter, tap, channel."""
+    if not plan[_WEIGHT + _CONVERT]:
+        return weight
+    size, taps, raw = plan[_WEIGHT + _SIZE], plan[_TAP_ROWS] * plan[_TAP_COLUMNS], scratch + plan[_RAW_AT]
+    block = plan[_CHANNEL_BLOCK] * size
+    for tap in range(taps):
+        source = (
+            weight + tap // plan[_TAP_COLUMNS] * plan[_WEIGHT + _ROW] + tap % plan[_TAP_COLUMNS] * plan[_WEIGHT + _STEP]
+        )
+        strides = (plan[_WEIGHT + _OUTER], plan[_WEIGHT + _CHANNEL])
+        call(plan[_WEIGHT + _COPY], (filters, channels, raw + tap * block, taps * block, size, source, *strides))
+    _convert(plan, np.int64(_WEIGHT), filters * taps * plan[_CHANNEL_BLOCK], raw, scratch + plan[_WEIGHTS_AT])
+    return scratch + plan[_WEIGHTS_AT]
+
+
+@register_jitable(error_model="numpy")
+def _store(plan: Any, scratch: int, out: int, shape: Any) -> None:
+    results, size = scratch, plan[_OUT + _SIZE]
+    if plan[_OUT + _CONVERT]:
+        results += plan[_RAW_AT]
+        _convert(plan, np.int64(_OUT), shape[0] * plan[_SUMS_PITCH], scratch, results)
+    target = (out, plan[_OUT + _CHANNEL], plan[_OUT + _ROW], plan[_OUT + _STEP])
+    source = (results, plan[_SUMS_PITCH] * size, plan[_PITCH] * size, size)
+    _copy_planes(plan[_OUT + _COPY], shape, target, source, abs(target[1]) < abs(target[3]))
+
+
+def _run_tiles(plan: Any, first: int, last: int, x: int, weight: int, bias: int, out: int) -> None:
+    """The operands are ids. The scratch memory starts with the sums."""
+    memory = np.empty(plan[_SCRATCH] // 8 + 8, np.int64)
+    scratch, blocks = (address_of(memory, 0) + 63) & -64, -(-plan[_FILTERS] // plan[_FILTER_BLOCK])
+    across, down = -(-plan[_OUT_WIDTH] // plan[_TILE_COLUMNS]), -(-plan[_OUT_HEIGHT] // plan[_TILE_ROWS])
+    for unit in range(first, last):
+        tile, first_filter = unit // blocks, unit % blocks * plan[_FILTER_BLOCK]
+        image, top, left = (
+            tile // across // down,
+            tile // across % down * plan[_TILE_ROWS],
+            tile % across * plan[_TILE_COLUMNS],
+        )
+        filters = min(plan[_FILTER_BLOCK], plan[_FILTERS] - first_filter)
+        rows, columns = (
+            min(plan[_TILE_ROWS], plan[_OUT_HEIGHT] - top),
+            min(plan[_TILE_COLUMNS], plan[_OUT_WIDTH] - left),
+        )
+        source = (data_of(bias) + first_filter * plan[_BIAS + _OUTER], 0, plan[_BIAS + _OUTER])
+        call(plan[_BIAS + _COPY], (1, filters, scratch + plan[_RAW_AT], 0, plan[_BIAS + _SIZE], *source))
+        _convert(plan, np.int64(_BIAS), filters, scratch + plan[_RAW_AT], scratch + plan[_BIAS_AT])
+        for channel in range(0, plan[_CHANNELS], plan[_CHANNEL_BLOCK]):
+            channels = min(plan[_CHANNEL_BLOCK], plan[_CHANNELS] - channel)
+            x_at = data_of(x) + image * plan[_X + _OUTER] + channel * plan[_X + _CHANNEL]
+            _stage_pixels(plan, scratch, x_at, channels, top, left, rows)
+            weight_at = data_of(weight) + first_filter * plan[_WEIGHT + _OUTER] + channel * plan[_WEIGHT + _CHANNEL]
+            weights = (_stage_weights(plan, scratch, weight_at, filters, channels), filters, channels)
+            pixels = (scratch + plan[_PLANES_AT], (rows - 1) * plan[_PITCH] + columns)
+            start_from = 0 if channel else scratch + plan[_BIAS_AT]
+            call(plan[_LOOP], (address_of(plan, _TABLE), *weights, *pixels, scratch, start_from))
+        start = image * plan[_OUT + _OUTER] + first_filter * plan[_OUT + _CHANNEL] + top * plan[_OUT + _ROW]
+        _store(plan, scratch, data_of(out) + start + left * plan[_OUT + _STEP], (filters, rows, columns))
+    keep_alive(memory)
+
+
+def _even_part(total: int, most: int, multiple: int = 1) -> int:
+    """The size of the fewest equal parts that are no larger than about `most`."""
+    return -(-total // (-(-total // max(most, 1)) * multiple)) * multiple
+
+
+def _odd_lines(elements: int) -> int:
+    """Room for so many and a vector more, in an odd number of cache lines, so that rows fall in different sets."""
+    return (-(-(elements + WIDEST) // 16) | 1) * 16
+
+
+def _record(work: Map, strides: tuple[int, ...], size: int) -> list[int]:
+    convert = map_loop(work).address if work.inputs != work.outputs or len(strides) == 1 else 0
+    return [copy_loop(size), size, convert, 0, *(step * size for step in (*strides, 0, 0, 0)[:4])]
+
+
+def prepare(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPlan) -> Run:
+    geometry, size = layout.geometry, steps.accumulator.itemsize
+    (tap_rows, tap_columns), (down, across), (height, width) = geometry.taps, geometry.stride, geometry.result
+    taps, phase_columns = tap_rows * tap_columns, min(across, tap_columns)
+    channel_block = _even_part(layout.channels, _MOST_TERMS // taps)
+    filter_block = _even_part(layout.filters, _MOST_FILTERS, loops.block_shape(steps.accumulator)[0])
+    tile_columns = _even_part(width, _TILE_PIXELS, 1 if height > 1 else WIDEST)
+    tile_rows, pitch = _even_part(height, _TILE_PIXELS // tile_columns), tile_columns + (tap_columns - 1) // across
+    plane, sums_pitch = _odd_lines((tile_rows + (tap_rows - 1) // down) * pitch), _odd_lines(tile_rows * pitch)
+    planes = min(down, tap_rows) * phase_columns * plane
+    converts = steps.weight.inputs != steps.weight.outputs
+    counts = [
+        filter_block * sums_pitch,
+        channel_block * planes,
+        filter_block * taps * channel_block * converts,
+        filter_block,
+    ]
+    regions = np.cumsum([_odd_lines(count) * size for count in (*counts, max(counts))]).tolist()
+
+    numbers = [loops.convolution_loop(steps.accumulator, taps), layout.channels, layout.filters, *geometry.image]
+    numbers += [height, width, *geometry.taps, *geometry.stride, *geometry.before, channel_block, filter_block]
+    numbers += [tile_rows, tile_columns, pitch, plane, sums_pitch, scalars.get("x_zero_point", 0), *regions]
+    works = {_X: steps.x, _WEIGHT: steps.weight, _BIAS: steps.bias, _OUT: steps.finish}
+    for (own, work), strides in zip(works.items(), (layout.x, layout.weight, (layout.bias,), layout.out), strict=True):
+        numbers += _record(work, strides, (work.outputs if own == _OUT else work.inputs)[0].itemsize)
+    weight = (taps * channel_block, 1, tap_columns * channel_block, channel_block) if converts else layout.weight
+    table = [weight[0], weight[1], planes, sums_pitch, 0]
+    for i, j in np.ndindex(geometry.taps):
+        phase = i % down * phase_columns + j % across
+        table += [i * weight[2] + j * weight[3], phase * plane + i // down * pitch + j // across]
+    numbers += [count * size for count in table]
+    numbers[_TABLE + loops.TAP_COUNT] = taps
+    for own, work in works.items():
+        numbers[own + _SCALARS] = len(numbers)
+        numbers += scalar_words(work.scalars, scalars)
+    units = layout.batch * -(-height // tile_rows) * -(-width // tile_columns) * -(-layout.filters // filter_block)
+    run = partial(driver(_run_tiles), np.array(numbers, np.int64))
+    return threads.spread(run, units, layout.products // _PRODUCTS_PER_ELEMENT, 4, 4)

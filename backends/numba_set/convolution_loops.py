@@ -1,0 +1,65 @@
+"""The inner loop of a convolution: a few filters times two vectors of pixels, summed in registers."""
+
+from functools import cache
+
+from llvmlite import ir
+
+from backends.numba_set.compiler import loop_address
+from backends.numba_set.emitting import Registers, at, counting, word
+from backends.numba_set.lanes import I64, Lanes, register_bytes
+from conformance.spec.dtypes import NAMES, DType
+
+FILTER_STRIDE, CHANNEL_STRIDE, PLANE_STRIDE, SUMS_STRIDE, TAP_COUNT, TAPS = range(6)
+"""A table is these numbers, then each tap's offset among the weights and among the pixels. All count bytes."""
+_UNROLLED = (1, 9)
+"""1×1 and 3×3 have loops of their own."""
+
+
+def block_shape(dtype: DType) -> tuple[int, int]:
+    """The filters and the pixels that are summed at once: as many as leave registers for the operands."""
+    return 8 if register_bytes() == 64 else 6, 2 * register_bytes() // dtype.itemsize
+
+
+@cache
+def convolution_loop(dtype: DType, taps: int) -> int:
+    """`loop(table, weights, filters, channels, planes, pixels, sums, bias)`. With no bias, it adds to the sums."""
+    unrolled = taps if taps in _UNROLLED else None
+    return loop_address(f"convolution {NAMES[dtype]} {unrolled}", lambda *given: _emit(dtype, unrolled, *given))
+
+
+def _emit(dtype: DType, unrolled: int | None, builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
+    table, weights, filters, channels, planes, pixels, sums, bias = arguments[:8]
+    filter_stride, channel_stride, plane_stride, sums_stride, tap_count = (word(builder, table, i) for i in range(TAPS))
+    (height, width), last = block_shape(dtype), builder.sub(filters, I64(1))
+    lanes = Lanes(builder, width, {})
+
+    def add_tap(totals: Registers, rows: list[ir.Value], channel: ir.Value, plane: ir.Value, tap: ir.Value) -> None:
+        shifts = (
+            [word(builder, table, at(builder, I64(TAPS + own), tap, 2)) for own in (0, 1)] if unrolled != 1 else None
+        )
+        x = lanes.load(builder.add(plane, shifts[1]) if shifts else plane, dtype)
+        offset = at(builder, shifts[0] if shifts else I64(0), channel, channel_stride)
+        factors = [lanes.repeat(builder.add(row, offset), dtype) for row in rows]
+        totals.set([lanes.multiply_add(x, *pair) for pair in zip(factors, totals.get(), strict=True)])  # type: ignore[arg-type]
+
+    with counting(builder, filters, height) as top, counting(builder, pixels, width) as pixel:
+        numbers = [builder.add(top, I64(own)) for own in range(height)]
+        targets = [at(builder, at(builder, sums, own, sums_stride), pixel, dtype.itemsize) for own in numbers]
+        # Past the last filter it is used again, and those sums are dropped.
+        numbers = [builder.select(builder.icmp_signed("<", own, last), own, last) for own in numbers]
+        rows = [at(builder, weights, own, filter_stride) for own in numbers]
+        totals = Registers(lanes, [lanes.constant(dtype.type(0), dtype)] * height)
+        with builder.if_else(builder.icmp_signed("!=", bias, I64(0))) as (starting, continuing):
+            with starting:
+                totals.set([lanes.repeat(at(builder, bias, own, dtype.itemsize), dtype) for own in numbers])
+            with continuing:
+                totals.set([lanes.load(target, dtype) for target in targets])  # type: ignore[misc]
+        with counting(builder, channels) as channel:
+            plane = at(builder, at(builder, planes, channel, plane_stride), pixel, dtype.itemsize)
+            for tap in range(unrolled or 0):
+                add_tap(totals, rows, channel, plane, I64(tap))
+            if not unrolled:
+                with counting(builder, tap_count) as tap:
+                    add_tap(totals, rows, channel, plane, tap)
+        for target, total in zip(targets, totals.get(), strict=True):
+            lanes.store(target, total, dtype)

@@ -1,0 +1,67 @@
+"""What the emitters of loops share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from backends.expressions.values import Fields, Scalars, Value
+from backends.numba_set.lanes import I32, I64, POINTER, Lanes
+from conformance.spec.dtypes import FLOAT64
+
+
+class Loop(NamedTuple):
+    address: int
+    width: int
+    """It takes a whole number of vectors of this many elements."""
+
+
+def at(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, step: Any) -> ir.Value:
+    return builder.add(address, builder.mul(index, I64(step) if isinstance(step, int) else step))
+
+
+def word(builder: ir.IRBuilder, table: ir.Value, position: Any, kind: ir.Type = I64) -> ir.Value:
+    """An entry of the table of 8-byte numbers at this address."""
+    index = I64(position) if isinstance(position, int) else position
+    return builder.load(builder.gep(builder.inttoptr(table, kind.as_pointer()), [index]))
+
+
+def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, POINTER), I32(0), I32(3), I32(1)])
+
+
+def scalar_words(fields: Fields, values: Mapping[str, Any]) -> list[int]:
+    """The scalars as the float64s that `load_scalars` reads, for a table of int64s."""
+    return np.array([values[name] for name, _ in fields], np.float64).view(np.int64).tolist()
+
+
+def load_scalars(lanes: Lanes, table: ir.Value, fields: Fields) -> Scalars:
+    numbers = [word(lanes.builder, table, position, ir.DoubleType()) for position in range(len(fields))]
+    return {name: lanes.splat(own, FLOAT64).to(dtype) for (name, dtype), own in zip(fields, numbers, strict=True)}
+
+
+class Registers:
+    """Values that a loop carries from one turn to the next."""
+
+    def __init__(self, lanes: Lanes, values: Sequence[Value]) -> None:
+        self._lanes, self._dtypes = lanes, [value.dtype for value in values]
+        self._slots = [cgutils.alloca_once_value(lanes.builder, value.code) for value in values]
+
+    def get(self) -> tuple[Value, ...]:
+        codes = map(self._lanes.builder.load, self._slots)
+        return tuple(Value(self._lanes, code, dtype) for code, dtype in zip(codes, self._dtypes, strict=True))
+
+    def set(self, values: Sequence[Value]) -> None:
+        for slot, value in zip(self._slots, values, strict=True):
+            self._lanes.builder.store(value.code, slot)
+
+
+@contextmanager
+def counting(builder: ir.IRBuilder, stop: ir.Value, step: int = 1) -> Iterator[ir.Value]:
+    with cgutils.for_range_slice(builder, I64(0), stop, I64(step)) as (index, _):
+        yield index

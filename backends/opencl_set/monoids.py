@@ -1,0 +1,46 @@
+"""A fold as the types and functions that the fold kernels are written against."""
+
+from collections.abc import Callable
+
+from backends.expressions.convert import astype
+from backends.expressions.folds import Fold, State
+from backends.expressions.values import Number, constant
+from backends.opencl_set.device import Device
+from backends.opencl_set.source import Source, type_name
+from backends.opencl_set.templates import typedefs
+from conformance.spec.dtypes import DType
+
+
+def monoid_source(device: Device, fold: Fold, stored: tuple[DType, ...]) -> str:
+    """`stored` has the dtype of x, then of each vector."""
+    fields = " ".join(f"{type_name(dtype)} s{i};" for i, (_, dtype) in enumerate(fold.identity))
+    vectors = {f"Vector{i}": dtype for i, dtype in enumerate(stored[1:])}
+    text = typedefs(Element=stored[0], Result=fold.result, **vectors) + f"typedef struct {{ {fields} }} State;\n"
+
+    def state(source: Source, name: str) -> State:
+        return tuple(source.given(f"{name}.s{i}", dtype) for i, (_, dtype) in enumerate(fold.identity))
+
+    def element(source: Source, name: str = "x", dtype: DType = stored[0]) -> Number:
+        return source.decode(name, dtype) if dtype == fold.dtype else astype(source.decode(name, dtype), fold.dtype)
+
+    def giving_state(head: str, make: Callable[[Source], State]) -> str:
+        source = Source(1, device.workarounds)
+        codes = ", ".join(value.code for value in make(source))
+        return source.function(f"INLINE State {head}", f"const State state = {{{codes}}};", "return state;")
+
+    text += giving_state("identity(void)", lambda s: tuple(constant(s, *part) for part in fold.identity))
+    text += giving_state(
+        "absorb(State a, Element x, index_t index, Scalars scalars)",
+        lambda s: fold.absorb(state(s, "a"), element(s), s.given("index", fold.index), s.scalars(fold.scalars)),
+    )
+    text += giving_state(
+        "combine(State a, State b, Scalars scalars)",
+        lambda s: fold.combine(state(s, "a"), state(s, "b"), s.scalars(fold.scalars)),
+    )
+    source = Source(1, device.workarounds)
+    along = {name: element(source, name, dtype) for name, dtype in zip(fold.vectors, stored[1:], strict=True)}
+    result = fold.finish(state(source, "a"), element(source), {**source.scalars(fold.scalars), **along})  # type: ignore[dict-item]
+    stores = source.encode(astype(result, fold.result), fold.result, "y")
+    arguments = "".join(f"{kind} {name}, " for kind, name in zip(vectors, fold.vectors, strict=True))
+    head = f"INLINE Result finish(State a, Element x, {arguments}Scalars scalars)"
+    return text + source.function(head, "Result y;", *stores, "return y;")

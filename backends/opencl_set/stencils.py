@@ -1,0 +1,49 @@
+"""Launches image filters and local norms."""
+
+from functools import cache
+from typing import Any
+
+from backends.expressions.stencils import Stencil
+from backends.expressions.values import Value
+from backends.kernel_set import Run
+from backends.opencl_set import templates
+from backends.opencl_set.array import DeviceArray
+from backends.opencl_set.device import Device
+from backends.opencl_set.source import Source
+from backends.windows import WindowPlan
+from conformance.spec.families import Params
+
+
+@cache
+def _kernel(device: Device, stencil: Stencil, wide_index: bool) -> Any:
+    stored, real = dict(zip(("x", "weight"), stencil.stored, strict=False)), stencil.accumulator
+
+    def operand(source: Source, name: str) -> Value:
+        return source.decode(name, stored[name]).to(real)  # type: ignore[union-attr]
+
+    text = templates.preamble(device, wide_index, stencil.scalars, WEIGHTED="weight" in stored)
+    text += templates.typedefs(Element=stencil.stored[0], Weight=stencil.stored[-1], Sum=real, Result=stencil.result)
+    source = Source(1, device.workarounds)
+    total = stencil.add_term(source.given("total", real), *(operand(source, name) for name in stored))
+    text += source.function("INLINE Sum add_term(Sum total, Element x, Weight weight)", f"return {total.code};")
+    source = Source(1, device.workarounds)
+    result = stencil.finish(source.given("total", real), operand(source, "x"), source.scalars(stencil.scalars))
+    ending = ("Result y;", *source.encode(result, stencil.result, "y"), "return y;")
+    text += source.function("INLINE Result finish(Sum total, Element x, Scalars scalars)", *ending)
+    return device.kernel(text + templates.template("stencil"), "stencil")
+
+
+def prepare(device: Device, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run:
+    size, kernel = plan.outer.size * plan.image.size, _kernel(device, stencil, plan.wide_index)
+    numbers = [size, plan.replicate, plan.border_value, *plan.taps[::-1], *plan.weight_strides[::-1]]
+    numbers += [*(plan.outer.shape + plan.image.shape)[::-1], 1, 1][:4]
+    for outer, image in zip(plan.outer.strides, plan.image.strides, strict=True):
+        numbers += templates.innermost_first(outer + image, 4)
+    arguments = (templates.packed_indices(numbers, plan.wide_index), templates.packed_scalars(stencil.scalars, scalars))
+    offsets = (plan.offsets[0], *[0] * (len(stencil.stored) - 1), plan.offsets[1])
+
+    def run(*arrays: DeviceArray) -> None:
+        starts = templates.starts_of(arrays, offsets)
+        device.launch(kernel, arrays, starts, arguments, -(-size // device.group_size), device.group_size)
+
+    return run

@@ -1,0 +1,96 @@
+"""The keyword parameters of generated calls."""
+
+from collections.abc import Iterator, Set
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
+
+from conformance.cases.numbers import Random
+from conformance.spec.dtypes import DType, integer_range, is_inexact
+from conformance.spec.families import Params
+from conformance.spec.model import Spec
+from conformance.spec.quantization import ROUNDINGS, SYMMETRIC
+from conformance.spec.signature import result_dtypes
+
+
+class _Regime(NamedTuple):
+    """Scales that are drawn apart would saturate nearly every result, so they are chosen together."""
+
+    scales: tuple[float, float, float]
+    """Of the first input, the second and the output, in units that spread a dtype over about ±8."""
+    zero_points: str
+    rounding: int = 0
+    absolute: bool = False
+    """The unit is 1, which makes ties of halves and of odd products."""
+
+
+_REGIMES = (
+    _Regime((0.7, 1.1, 1.9), "central"),
+    *(_Regime((1, 1, 2), "odd", rounding, absolute=True) for rounding in range(3)),
+    _Regime((1.3, 1.3, 1.3), "equal", 1),
+    _Regime((0.9, 0.3, 0.11), "ends", 2),
+    _Regime((3e-9, 7e-9, 5e-9), "any"),
+    _Regime((1, 0.5, 1), "any", 1),
+    _Regime((1.3, 1.3, 1.3), "any"),
+    _Regime((3e9, 7e9, 5e9), "central", 2),
+    _Regime((1.7, 0.02, 23), "ends", 1),
+    _Regime((2e7, 3e-8, 0.6), "central"),
+    _Regime((0.8, 0.9, 1e-11), "any"),
+)
+_QUICK_REGIMES = 7
+
+
+class ParameterChoices:
+    """The defaults, then rounds in which each parameter takes each of its values in a new order."""
+
+    def __init__(self, spec: Spec, dtype: DType, accepted: Set[str], random: Random, quick: bool) -> None:
+        self._spec, self._dtype, self._accepted, self._random = spec, dtype, accepted, random
+        self._candidates = {name: param.candidates for name, param in spec.parameters.items() if name != "axis"}
+        self._regimes = _REGIMES[: _QUICK_REGIMES if quick else None] if spec.quantized else ()
+        self._quantization = cache(self._draw_quantization)
+        self.period = max(len(self._regimes), *map(len, self._candidates.values()), 1)
+        """So many choices in a row hold about every value."""
+        self._plain, self._turns = self._rounds(), count()
+
+    def next(self, fixed: Params) -> dict[str, Any]:
+        params = self.passable({**next(self._plain), **fixed})
+        if self._regimes:
+            result = result_dtypes(self._spec, self._dtype, self._spec.defaults | params)[0]
+            params |= self._quantization(self._regimes[next(self._turns) % len(self._regimes)], result)
+        return self.passable(params)
+
+    def passable(self, params: Params) -> dict[str, Any]:
+        """Parameters that the kernel does not take stay at their defaults."""
+        return {name: own for name, own in params.items() if name in self._accepted or name not in self._spec.defaults}
+
+    def _rounds(self) -> Iterator[dict[str, Any]]:
+        yield {name: values[0] for name, values in self._candidates.items()}
+        length = max(map(len, self._candidates.values()), default=1)
+        while True:
+            orders = {name: self._random.permutation(length) for name in self._candidates}
+            for turn in range(length):
+                yield {name: values[orders[name][turn] % len(values)] for name, values in self._candidates.items()}
+
+    def _draw_quantization(self, regime: _Regime, result: DType) -> dict[str, Any]:
+        spec, params, shared = self._spec, dict[str, Any](), self._random.random()
+        for position, (name, names) in enumerate(spec.quantization.items()):
+            is_output = names == spec.out_quantization
+            dtype = result if is_output else self._dtype
+            unit = spec.defaults.get(names.scale, 1 if regime.absolute else 1 / 16)
+            unit /= 256 ** (dtype.itemsize - 1) if not regime.absolute else 1
+            # Where floats are quantised, a scale of 1 makes ties of the halves.
+            halves = regime.absolute and is_inexact(self._dtype) and name in spec.outputs
+            scale = 1 if halves else unit * regime.scales[2 if is_output else min(position, 1)]
+            params[names.scale] = spec.parameters[names.scale].accept(names.scale, scale)
+            share = shared if regime.zero_points == "equal" else self._random.random()
+            params[names.zero_point] = _zero_point(regime.zero_points, dtype, share, position)
+        return params | ({"rounding": ROUNDINGS[regime.rounding]} if spec.out_quantization else {})
+
+
+def _zero_point(style: str, dtype: DType, share: float, position: int) -> int:
+    low, high = integer_range(dtype)
+    if dtype == SYMMETRIC:
+        return 0
+    if style == "ends":
+        return (high, low)[(position + (share < 0.5)) % 2]
+    return low + int(share * 256) if style == "any" else low + 97 + 2 * int(share * 32)

@@ -1,0 +1,65 @@
+"""The rows of an elementwise op whose real value is quantised, or rounded by the spec's own formula."""
+
+import numpy as np
+
+from conformance.oracle import screen
+from conformance.oracle.evaluate import evaluate, is_screenable
+from conformance.oracle.rounding import SINGLE_ULP, Quantizer, banded_rows, binary_scales
+from conformance.oracle.table import Inputs, Table
+from conformance.oracle.vocabulary import expand, limits_of
+from conformance.spec.dtypes import FLOAT64, Array
+from conformance.spec.formula import Node
+
+_NOISE = 2.0**-40
+"""A residual below this many ULP is the width of the enclosure."""
+
+
+class RoundedTable(Table):
+    def _reference_rows(self, text: str, output: int, inputs: Inputs, exact: bool) -> Array:
+        spec, dtype, bound = self._spec, self._dtypes[output], self._rules.bound
+        in_steps = f"({{}}) / {spec.out_quantization.scale}" if spec.out_quantization else "{}"
+        value, error = _real_values(self.formula(in_steps.format(text)), inputs, exact)
+        size = np.zeros(1)
+        if scale := self._error_scale(output):
+            size = np.abs(_real_values(self.formula(in_steps.format(scale)), inputs)[0])
+        if spec.out_quantization:
+            quantizer = Quantizer(spec, self._params, dtype)
+            is_exact = (error == 0) & self._is_exact(quantizer.fits_float32(value))
+            return quantizer.rows(value, error + bound * SINGLE_ULP * size, bound, is_exact)
+        is_exact = (error == 0) & self._is_exact(value.astype(np.float32) == value)
+        reach = np.where(is_exact, 0, error + bound * SINGLE_ULP * (size if scale else np.abs(value)))
+        rounding = expand(spec.rounded[output], FLOAT64, ("value",), {**limits_of(dtype), **self._params})
+        return banded_rows(value, reach, lambda own: _real_values(rounding, {"value": own}, True)[0], dtype)
+
+    def _stated_rows(self, text: str, output: int, inputs: Inputs) -> Array:
+        return self._reference_rows(text, output, inputs, False)
+
+    def _is_exact(self, fits_float32: Array) -> Array:
+        params = {**self._params, "binary_scales": binary_scales(self._spec, self._params)}
+        condition = expand(self._spec.exact_when or "false", FLOAT64, ("fits_float32",), params)
+        return _real_values(condition, {"fits_float32": fits_float32})[0] != 0
+
+
+def _real_values(formula: Node, inputs: Inputs, exact: bool = False) -> tuple[Array, Array]:
+    """The values in float64, and how far each may be from the true one.
+
+    With `exact`, each is on the same side of every multiple of a half as the true one.
+    """
+    size = len(next(iter(inputs.values())))
+    value, error, doubted = np.zeros(size), np.zeros(size), np.ones(size, bool)
+    if is_screenable(formula):
+        enclosure = screen.enclose(formula, {name: array.astype(np.float64) for name, array in inputs.items()})
+        low, high, doubted = (np.broadcast_to(column, size) for column in enclosure)
+        value = low
+        if enclosure.low is not enclosure.high:
+            value, error = np.where(low < high, low / 2 + high / 2, low), np.where(low < high, high - low, 0)
+            if exact:
+                doubted = doubted | ((low < high) & (np.ceil(2 * low) <= 2 * high) & (np.abs(value) < 2.0**50))
+    if doubted.any():
+        rows = evaluate(formula, {name: array[doubted] for name, array in inputs.items()}, FLOAT64, exact=True)
+        nearest, residual = np.where(np.isinf(rows["limit"]), np.nan, rows["wanted"]), rows["residual"][:, 0]
+        is_off = (np.abs(residual) > _NOISE) & (2 * nearest == np.rint(2 * nearest)) & np.isfinite(nearest)
+        value = value.copy()
+        value[doubted] = np.where(is_off, np.nextafter(nearest, np.copysign(np.inf, residual)), nearest)
+        error[doubted] = rows["unit"] * (residual != 0)
+    return value, error

@@ -1,0 +1,68 @@
+"""Integers that are made from real values: exact, but for one step where the value is near a rounding boundary."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from conformance.oracle.expected import exact_rows
+from conformance.spec.dtypes import Array, DType, integer_range
+from conformance.spec.families import Params
+from conformance.spec.model import Spec
+
+SINGLE_ULP = 2.0**-23
+"""A bound on such a value counts float32's ULP, relative to its size."""
+_FOLDED_OFFSETS = 2.0**-10
+"""In steps: room for a kernel that multiplies the zero points out, and so adds terms that cancel."""
+_FAR = 1e60
+
+
+def banded_rows(value: Array, reach: Any, to_integer: Callable[[Array], Array], dtype: DType) -> Array:
+    """Rows that accept the integer of any number within `reach` of the value.
+
+    A reach of half a step would allow any rounding, so such an element is judged only if it saturates.
+    """
+    reach = np.where(np.abs(value) < _FAR, np.fmin(reach, _FAR), 0)
+    value = np.clip(value, -_FAR, _FAR)
+    low, centre, high = (to_integer(own) for own in (value - reach, value, value + reach))
+    rows = exact_rows(_wrapped(centre, dtype))
+    rows["others"][:, 0], rows["others"][:, 1] = _wrapped(low, dtype), _wrapped(high, dtype)
+    rows["limit"][np.isnan(centre) | ((reach >= 0.5) & (low != high))] = np.inf
+    return rows
+
+
+def _wrapped(whole: Array, dtype: DType) -> Array:
+    return np.where(np.abs(whole) < 2.0**63, whole, 0).astype(np.int64).astype(dtype)
+
+
+def binary_scales(spec: Spec, params: Params) -> bool:
+    """Whether multiplying by each float parameter is exact."""
+    numbers = [params[name] for name, param in spec.parameters.items() if param.type in ("float", "scale")]
+    return all(abs(math.frexp(number)[0]) in (0, 0.5) for number in numbers)
+
+
+class Quantizer:
+    """Of one call's result. Values are in steps, which is to say divided by the output's scale."""
+
+    def __init__(self, spec: Spec, params: Params, dtype: DType) -> None:
+        assert spec.out_quantization is not None
+        self.scale, self._zero_point = (params[name] for name in spec.out_quantization)
+        self._rule, self._dtype = params["rounding"], dtype
+        self._added_first = np.float64(self._zero_point if self._rule == "even_after_offset" else 0)
+
+    def fits_float32(self, steps: Array) -> Array:
+        shifted = (steps + self._added_first).astype(np.float32)
+        return (steps.astype(np.float32) == steps) & (shifted - self._added_first == steps)
+
+    def rows(self, steps: Array, reach: Any, bound: float, exact: Any = False) -> Array:
+        """`reach` is the error that comes before the last `bound` ULP."""
+        reach = reach + bound * SINGLE_ULP * (np.abs(steps) + abs(self._zero_point)) + _FOLDED_OFFSETS
+        return banded_rows(steps, np.where(exact, 0, reach), self._to_integer, self._dtype)
+
+    def _to_integer(self, steps: Array) -> Array:
+        nearest = np.rint(steps)
+        if (ties := np.flatnonzero(np.abs(steps - nearest) == 0.5)).size:
+            below = steps[ties] - 0.5
+            nearest[ties] = below + (below >= 0 if self._rule == "away" else (below + self._added_first) % 2)
+        return np.clip(nearest + self._zero_point, *integer_range(self._dtype))

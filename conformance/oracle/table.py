@@ -1,0 +1,134 @@
+"""The rows of an elementwise op: the spec's formula, then its edge cases."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from conformance.oracle.evaluate import constant, evaluate
+from conformance.oracle.expected import NO_EDGE, parts_of, ulp_of
+from conformance.oracle.memo import Memo, joined
+from conformance.oracle.vocabulary import expand
+from conformance.spec import fields
+from conformance.spec.dtypes import BOOL, FLOAT32, Array, DType, bits_of, float_format, is_inexact, real_dtype
+from conformance.spec.families import Params
+from conformance.spec.formula import Node, substitute
+from conformance.spec.model import EdgeCase
+from conformance.spec.overrides import Rules
+
+Inputs = Mapping[str, Array]
+_CHUNK = 1 << 14
+_SIGN_PARTS = {"real": [0], "imag": [-1], "both": [0, -1]}
+
+
+class Table:
+    """Of one op in one dtype, with one choice of parameters."""
+
+    def __init__(self, rules: Rules, params: Params, dtypes: tuple[DType, ...]) -> None:
+        self._rules, self._spec, self._params, self._dtypes = rules, rules.spec, params, dtypes
+        self._names = tuple(operand.name for operand in rules.spec.inputs)
+        self._formulas: dict[str, Node] = {}
+        self._edges = [(i, edge) for i, edge in enumerate(rules.spec.edge_cases) if edge_applies(rules, edge, params)]
+        self.memo = Memo(lambda arrays: self.compute(arrays, False))
+
+    def compute(self, arrays: list[Array], exact: bool) -> list[Array]:
+        starts = range(0, max(len(arrays[0]), 1), _CHUNK)
+        chunks = [self._chunk([array[start : start + _CHUNK] for array in arrays], exact) for start in starts]
+        return [joined(pieces) for pieces in zip(*chunks, strict=True)]
+
+    def formula(self, text: str) -> Node:
+        """In which a quantised input's name stands for its real value."""
+        if text not in self._formulas:
+            spec, dtype = self._spec, self._rules.dtype
+            dtype = FLOAT32 if (spec.quantized or spec.rounded) and not is_inexact(dtype) else dtype
+            reals = {
+                name: expand(f"({name} - {own.zero_point}) * {own.scale}", dtype, self._names, self._params)
+                for name, own in spec.quantization.items()
+                if name in self._names
+            }
+            node = expand(text, dtype, self._names, self._params)
+            self._formulas[text] = substitute(node, reals) if reals else node
+        return self._formulas[text]
+
+    def _chunk(self, arrays: list[Array], exact: bool) -> list[Array]:
+        spec, inputs = self._spec, dict(zip(self._names, arrays, strict=True))
+        matches = [(index, edge, self._matching(edge, inputs)) for index, edge in self._edges]
+        matches.sort(key=lambda match: not match[1].at)
+        outputs = []
+        for output, text in enumerate(fields.pick(spec.reference, self._rules.dtype) or ()):
+            rows = self._reference_rows(text, output, inputs, exact)
+            for index, edge, matched in matches:
+                if spec.outputs[output] in (edge.outputs or spec.outputs) and matched.any():
+                    positions = np.flatnonzero(matched & (rows["edge"] == NO_EDGE))
+                    picked = {own: array[positions] for own, array in inputs.items()}
+                    rows[positions] = self._apply(edge, output, rows[positions], picked)
+                    rows["edge"][positions] = index
+            outputs.append(rows)
+        return outputs
+
+    def _error_scale(self, output: int) -> str | None:
+        texts = fields.pick(self._spec.error_scale, self._rules.dtype)
+        return texts[output % len(texts)] if texts else None
+
+    def _reference_rows(self, text: str, output: int, inputs: Inputs, exact: bool) -> Array:
+        dtype = self._dtypes[output]
+        rows = evaluate(self.formula(text), inputs, dtype, exact=exact)
+        if is_inexact(dtype):
+            rows["limit"] = np.maximum(rows["limit"], self._rules.bound)
+            if scale := self._error_scale(output):
+                _scale_error(rows, evaluate(self.formula(scale), inputs, real_dtype(dtype), exact=exact))
+        return rows
+
+    def _stated_rows(self, text: str, output: int, inputs: Inputs) -> Array:
+        return evaluate(self.formula(text), inputs, self._dtypes[output])
+
+    def _matching(self, edge: EdgeCase, inputs: Inputs) -> Array:
+        if edge.when:
+            return evaluate(self.formula(edge.when), inputs, BOOL)["wanted"]
+        matched = np.ones(len(next(iter(inputs.values()))), bool)
+        for text, array in zip(edge.at, inputs.values(), strict=True):
+            if (value := constant(text, array.dtype)) is None:
+                return ~np.ones_like(matched)
+            for part, wanted in zip(parts_of(array).T, parts_of(np.array([value]))[0], strict=True):
+                matched &= part != part if wanted != wanted else bits_of(part) == bits_of(np.array(wanted))
+        return matched
+
+    def _apply(self, edge: EdgeCase, output: int, rows: Array, inputs: Inputs) -> Array:
+        if edge.undefined:
+            rows["limit"] = np.inf
+        elif edge.any_sign:
+            rows["signed"][:, _SIGN_PARTS[edge.any_sign]] = False
+        elif edge.bound:
+            rows["limit"] = np.where(np.isinf(rows["limit"]), np.inf, self._rules.adjust(edge.bound))
+        else:
+            place = (edge.outputs or self._spec.outputs).index(self._spec.outputs[output])
+            rows, *rest = (self._stated_rows(own[place], output, inputs) for own in edge.one_of or (edge.gives,))
+            _allow(rows, rest)
+        return rows
+
+
+def edge_applies(rules: Rules, edge: EdgeCase, params: Params) -> bool:
+    wanted = {name: rules.spec.parameters[name].read(name, value) for name, value in edge.params.items()}
+    return rules.dtype in fields.expand(edge.dtypes) and all(params[name] == wanted[name] for name in wanted)
+
+
+def _allow(rows: Array, alternatives: list[Array]) -> None:
+    """An alternative with two results of its own leaves no room for them, and the element is not judged."""
+    for slot, other in enumerate(alternatives):
+        rows["others"][:, -1 - slot] = other["wanted"]
+        if not is_inexact(other["wanted"].dtype):
+            rows["limit"][(other["others"] != other["wanted"][:, None]).any(axis=1)] = np.inf
+
+
+def _scale_error(rows: Array, scaled: Array) -> None:
+    part, scale = scaled["wanted"].dtype, scaled["wanted"].astype(np.float64)
+    # A scale past the largest float still has a size: the residual says how far past it is.
+    beyond = np.where(np.isinf(scale), np.abs(scaled["residual"][:, 0]), 0) * float_format(part).roundoff
+    unit = np.fmin(ulp_of(scale, part) * np.exp2(np.floor(np.log2(1 + beyond))), float_format(part).max)
+    usable = np.isfinite(scale) | ~scaled["pinned"][:, 0]
+    unit = np.where(usable, np.maximum(unit, rows["unit"]), rows["unit"])
+    rows["residual"] *= (rows["unit"] / unit)[:, None]
+    # A zero that terms cancel to is neither exact nor of a known sign.
+    cancelled = (parts_of(rows["wanted"]) == 0) & (scale != 0)[:, None]
+    rows["pinned"] &= ~cancelled
+    rows["signed"] &= ~cancelled
+    rows["unit"] = unit

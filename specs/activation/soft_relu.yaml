@@ -1,0 +1,16 @@
+format: 1
+name: soft_relu
+summary: log(1 + exp(x)), without overflow.
+aliases: [softplus]
+inputs:
+  - {name: x, domain: [-30, 30]}
+dtypes: [float]
+reference: maximum(x, 0) + log1p(exp(-abs(x)))
+bound: {half: 4, float: 8}
+bound_source: OpenCL's 3 for exp, doubled for a result high in its binade, and its 2 for log1p.
+points: [log(MAX), log(TINY), log(LEAST), log(EPS), 12, 20]
+edge_cases:
+  - {at: nan, gives: nan}
+  - {at: inf, gives: inf}
+  - {at: -inf, gives: 0}
+  - {when: "true", any_sign: real}

@@ -1,0 +1,19 @@
+format: 1
+name: gradient_magnitude
+summary: The length of the gradient (gx, gy).
+aliases: [magnitude]
+inputs:
+  - {name: gx, domain: [-1020, 1020]}
+  - {name: gy, domain: [-1020, 1020]}
+params:
+  norm: {type: choice, default: l2, choices: [l2, l1]}
+dtypes: [int16, int32]
+notes: A magnitude is rounded to nearest and saturates. Its squares never wrap.
+reference: abs(gx) + abs(gy) if norm == 'l1' else hypot(gx, gy)
+rounded: minimum(round(value), MAX)
+bound: 7
+bound_source: OpenCL's 3 for sqrt, and the roundings around it. The scale keeps a large result within one step.
+error_scale: 0 if norm == 'l1' else minimum(hypot(gx, gy), 2**17)
+examples:
+  - {inputs: [[3, 1, MIN], [-4, 1, MIN]], gives: [5, 1, MAX], dtypes: signed}
+  - {inputs: [[3, MIN], [-4, 0]], params: {norm: l1}, gives: [7, MAX], dtypes: signed}

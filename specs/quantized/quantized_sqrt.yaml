@@ -1,0 +1,11 @@
+format: 1
+name: quantized_sqrt
+summary: The square root of x, on quantised integers.
+dtypes: [uint8, int8, int16]
+quantized: [x, y]
+reference: sqrt(x)
+bound: 7
+bound_source: Float32 arithmetic on the real values, with OpenCL's 2.5 for the division by the scale and its 3 for sqrt.
+notes: A negative x gives any result.
+examples:
+  - {inputs: [[8, 10, 16]], params: {x_scale: 0.5, x_zero_point: 8, out_scale: 0.25, out_zero_point: 10}, gives: [10, 14, 18], dtypes: uint8}
