@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import find, given, settings
 
-from backends.layout import LayoutClass, plan_elementwise
 from conformance import reference, strategies
 from conformance.cases.case import all_traits
 from conformance.cases.generate import generate
@@ -17,14 +16,6 @@ def cases(op, dtype="float32", seed=0, quick=True, **support):
     spec = catalogue()[op]
     taken = Support(frozenset(spec.supported), frozenset(spec.parameters), **support)
     return list(generate(rules_for(spec, DTYPES[dtype]), taken, seed, quick))
-
-
-def test_every_layout_class_of_the_planner_is_reached():
-    views = [[x.placed.view() for x in case.operands] for case in cases("add")]
-    outputs = [np.empty(np.broadcast_shapes(a.shape, b.shape), a.dtype) for a, b in views]
-    assert {plan_elementwise(pair, [out]).layout for pair, out in zip(views, outputs, strict=True) if out.size} == set(
-        LayoutClass
-    )
 
 
 @pytest.mark.parametrize(

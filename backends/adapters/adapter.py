@@ -44,6 +44,8 @@ class Adapter:
     namespace: ClassVar[str] = ""
     """Where an op that `calls` does not list is found under its own name or an alias."""
     calls: ClassVar[Mapping[str, str]] = {}
+    tie_rules: ClassVar[Mapping[str, str]] = {}
+    """For the quantised ops whose one `rounding` is not the default."""
     compiles_each_shape: ClassVar[bool] = False
     dialect: str | None = None
 
@@ -80,17 +82,20 @@ class Adapter:
     def support(self, spec: Spec) -> Support | None:
         if (source := self._call_source(spec)) is None:
             return None
-        return Support(
-            frozenset(spec.supported), self._keywords(spec, source), compiles_each_shape=self.compiles_each_shape
-        )
+        keywords = self._keywords(spec, source) | ({"rounding"} if spec.name in self.tie_rules else set())
+        return Support(frozenset(spec.supported), keywords, compiles_each_shape=self.compiles_each_shape)
 
     def _kernel_source(self, spec: Spec) -> str:
-        return str(self._call_source(spec))
+        source = str(self._call_source(spec))
+        return f"lambda *arrays, rounding=None, **q: ({source})(*arrays, **q)" if spec.name in self.tie_rules else source
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         function, compute = eval(self._kernel_source(spec), self._glue), self._glue["compute"]
+        rule = self.tie_rules.get(spec.name)
 
         def kernel(*arrays: Any, **params: Any) -> Any:
+            if params.get("rounding", rule) != rule:
+                raise NotImplementedError(f"its only rounding is {rule}")
             try:
                 return compute(function(*arrays, **params))
             except NotImplementedError:

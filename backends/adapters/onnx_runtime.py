@@ -74,8 +74,10 @@ _QUANTIZED = {
     "quantize": "lambda x, scale, zero_point=0, dtype='uint8': node('QuantizeLinear', x, *pair(scale, zero_point, dtype))",
     "dequantize": "lambda x, scale, zero_point=0: node('DequantizeLinear', *quantized(x, scale, zero_point))",
     "requantize": _through_floats(_ONE, "x"),
-    "quantized_add": _quantized_call(_TWO, "node('com.microsoft.QLinearAdd', {flat}, *{out})"),
-    "quantized_multiply": _quantized_call(_TWO, "node('com.microsoft.QLinearMul', {flat}, *{out})"),
+    **{
+        f"quantized_{op}": _quantized_call(_TWO, f"node('com.microsoft.QLinear{operator}', {{flat}}, *{{out}})")
+        for op, operator in {"add": "Add", "multiply": "Mul"}.items()
+    },
     **{
         f"quantized_{op}": _through_floats(_TWO, f"node('{_ELEMENTWISE[op]}', x1, x2)")
         for op in ("subtract", "divide", "maximum", "minimum", "pow", "prelu")
@@ -102,6 +104,7 @@ _QUANTIZED = {
 
 class OnnxRuntime(Adapter):
     name, dialect = "onnxruntime", "onnxruntime"
+    tie_rules: ClassVar[Calls] = dict.fromkeys(("quantized_add", "quantized_multiply"), "even_after_offset")
     calls: ClassVar[Calls] = {
         **each("lambda *arrays: node('{}', *arrays)", _ELEMENTWISE),
         "astype": "lambda x, dtype: node('Cast', x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))",
