@@ -9,6 +9,9 @@ from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
+_FITS_ANY_FLOAT = 65504
+"""Below this, silencing an overflow would cost more than a small kernel."""
+
 
 def as_host_array(operand: Any) -> Array:
     """A NumPy array that kernels can address. Only an unaligned or byte-swapped one is copied."""
@@ -29,23 +32,21 @@ def as_host_array(operand: Any) -> Array:
 
 def scalar_array(value: complex, dtype: DType) -> Array:
     """A Python scalar in an op's dtype. An integer that does not fit raises OverflowError, as in NumPy."""
+    if is_inexact(dtype) and abs(value) < _FITS_ANY_FLOAT:
+        return np.array(value, dtype)
     with np.errstate(over="ignore"):
         return np.array(float(value) if is_inexact(dtype) and isinstance(value, int) else value, dtype)
 
 
-def check_out(spec: Spec, signature: Signature, out: Any, array_type: type) -> tuple[Any, ...]:
-    """`out` as one array for each output. Raises as NumPy would where they cannot take the result."""
-    targets = out if isinstance(out, tuple) else (out,)
+def check_out(spec: Spec, signature: Signature, targets: list[Any], *, given_as_tuple: bool) -> None:
+    """Raises as NumPy would where the arrays of `out` cannot take the result."""
     if len(targets) != len(spec.outputs):
-        problem = ValueError if isinstance(out, tuple) else TypeError
+        problem = ValueError if given_as_tuple else TypeError
         raise problem(f"out must be a tuple of {len(spec.outputs)} for {spec.name}, one array for each output")
     for target, dtype in zip(targets, signature.result_dtypes, strict=True):
-        if not isinstance(target, np.ndarray | array_type):
-            raise TypeError(f"out must be an array, not {type(target).__name__}")
         _check_target(spec, signature.shape, dtype, target)
     if len({target.shape for target in targets}) > 1:
         raise ValueError("the arrays in out must have the same shape")
-    return targets
 
 
 def _check_target(spec: Spec, shape: Shape, dtype: DType, target: Any) -> None:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from backends.calls import Call, Native, Run
 from backends.expressions import layers
 from backends.expressions.folds import FOLDS
 from backends.expressions.maps import Map, expression_for, op_map, scalar_values
 from backends.expressions.stencils import STENCILS, Stencil, stencil_for
 from backends.expressions.values import working_dtype
-from backends.kernel_set import Call, KernelSet, Native, Run
+from backends.kernel_set import KernelSet
 from backends.windows import ConvolutionPlan, WindowPlan, plan_convolution, plan_window
 from conformance.spec.dtypes import DType
 from conformance.spec.families import Params
@@ -82,8 +83,8 @@ class CompiledSet(KernelSet[Native]):
 
     def _batch_norm(self, call: Call[Any]) -> Run:
         (x, mean, var, gamma, beta), dtype, params = call.inputs, call.signature.dtype, call.signature.params
-        shape, trailing = var.shape, (..., *[None] * (x.ndim - 1 - params["axis"] % x.ndim))
-        new_factors: Callable[[], Any] = lambda: self._empty(shape, working_dtype(dtype), None)  # noqa: E731
+        trailing = (..., *[None] * (x.ndim - 1 - params["axis"] % x.ndim))
+        new_factors: Callable[[], Any] = self._allocator(var.shape, working_dtype(dtype))
         first = layers.channel_factor(dtype, (var.dtype, gamma.dtype), self._has_float64)
         compute_factors = self._map(first, params, [var, gamma], [new_factors()])
         operands = [x, mean[trailing], new_factors()[trailing], beta[trailing]]

@@ -1,5 +1,7 @@
 """What the sets that compute on NumPy arrays share."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,10 +37,11 @@ class HostSet(KernelSet[Array]):
     def synchronize(self, result: Any = None) -> None:
         """Host kernels have finished when they return."""
 
-    def _empty(self, shape: Shape, dtype: DType, order: Shape | None) -> Array:
+    def _allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], Array]:
         if order is None:
-            return np.empty(shape, dtype)
-        return np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+            return partial(np.empty, shape, dtype)
+        stored, back = [shape[axis] for axis in order], np.argsort(order).tolist()
+        return lambda: np.empty(stored, dtype).transpose(back)
 
     def _overlap(self, first: Array, second: Array) -> bool:
         return np.may_share_memory(first, second)

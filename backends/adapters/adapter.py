@@ -87,7 +87,9 @@ class Adapter:
 
     def _kernel_source(self, spec: Spec) -> str:
         source = str(self._call_source(spec))
-        return f"lambda *arrays, rounding=None, **q: ({source})(*arrays, **q)" if spec.name in self.tie_rules else source
+        return (
+            f"lambda *arrays, rounding=None, **q: ({source})(*arrays, **q)" if spec.name in self.tie_rules else source
+        )
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         function, compute = eval(self._kernel_source(spec), self._glue), self._glue["compute"]

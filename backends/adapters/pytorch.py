@@ -61,7 +61,7 @@ _QUANTIZED = {
 
 class Torch(Adapter):
     name, namespace, dialect = "torch", "torch", "torch"
-    tie_rules: ClassVar[Calls] = dict.fromkeys(("quantize", "quantized_add"), "even_after_offset")
+    tie_rules: ClassVar[Calls] = {"quantize": "even_after_offset"}
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.to(getattr(torch, np.dtype(dtype).name))",
         "equal": "torch.eq",

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numba
 from numba.core.registry import cpu_target
 
+from backends.calls import Call, Run
 from backends.compiled_set import CompiledSet
 from backends.expressions.layers import ConvolutionSteps
 from backends.expressions.maps import Map
 from backends.expressions.stencils import Stencil
 from backends.host_set import HostSet
-from backends.kernel_set import Call, Run
 from backends.numba_set import convolution, elementwise, folds, stencils
 from backends.numba_set.functions import needs_float64
 from backends.windows import ConvolutionPlan, WindowPlan

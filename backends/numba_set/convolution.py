@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
+from backends.calls import Run
 from backends.expressions.layers import ConvolutionSteps
 from backends.expressions.maps import Map
-from backends.kernel_set import Run
 from backends.numba_set import convolution_loops as loops
 from backends.numba_set import threads
 from backends.numba_set.compiler import driver

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
+from backends.calls import Run
 from backends.expressions.maps import Map
-from backends.kernel_set import Run
 from backends.layout import plan_elementwise
 from backends.numba_set import threads
 from backends.numba_set.compiler import driver

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
+from backends.calls import Call, Run
 from backends.expressions.folds import fold_for
-from backends.kernel_set import Call, Run
 from backends.layout import plan_fold
 from backends.numba_set import fold_loops, threads
 from backends.numba_set.compiler import driver

@@ -11,9 +11,9 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import register_jitable
 
+from backends.calls import Run
 from backends.expressions.stencils import Stencil
 from backends.expressions.values import INT32, constant
-from backends.kernel_set import Run
 from backends.numba_set import threads
 from backends.numba_set.compiler import driver, loop_address
 from backends.numba_set.copy_loops import copy_loop

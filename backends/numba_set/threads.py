@@ -7,7 +7,7 @@ from functools import cache
 
 from numba import config
 
-from backends.kernel_set import Run
+from backends.calls import Run
 
 ELEMENTS_PER_THREAD = 1 << 16
 """Less work than this does not repay waking a thread."""

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy
 
+from backends.calls import Call, Run
 from backends.host_set import HostSet
-from backends.kernel_set import Call, Run
 from backends.numpy_set import helpers
 from backends.numpy_set.calls import ACTIVATIONS, CALLS
 from conformance.spec.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType

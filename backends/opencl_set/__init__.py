@@ -1,18 +1,18 @@
 """The OpenCL set: device-resident arrays, on a GPU where there is one and otherwise on PoCL."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyopencl as cl
 
 from backends.arguments import as_host_array
+from backends.calls import Call, Run
 from backends.compiled_set import CompiledSet
 from backends.expressions.layers import ConvolutionSteps
 from backends.expressions.maps import Map
 from backends.expressions.stencils import Stencil
-from backends.kernel_set import Call, Run
 from backends.layout import extent
 from backends.opencl_set import convolution, elementwise, folds, stencils
 from backends.opencl_set.array import DeviceArray
@@ -63,7 +63,7 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         ).download()
 
     def copy(self, array: DeviceArray) -> DeviceArray:
-        result = self._empty(array.shape, array.dtype, None)
+        result = DeviceArray.empty(self._device, array.shape, array.dtype)
         if array.strides != result.strides or not array.size:
             return self.astype(array, dtype=array.dtype, out=result)
         cl.enqueue_copy(
@@ -88,12 +88,7 @@ class OpenCLSet(CompiledSet[DeviceArray]):
     def synchronize(self, result: Any = None) -> None:
         self._device.queue.finish()
 
-    def _accept(self, operand: Any) -> Any:
-        return super()._accept(self._adopt(operand))
-
     def _adopt(self, operand: Any) -> Any:
-        if isinstance(operand, tuple):
-            return tuple(map(self._adopt, operand))
         if isinstance(operand, DeviceArray) and operand.device is not self._device:
             raise ValueError("the array belongs to another OpenCL set: move it with to_numpy and asarray")
         if "pyopencl.array" in sys.modules and isinstance(operand, sys.modules["pyopencl.array"].Array):
@@ -112,8 +107,8 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         fits = [dtype for dtype in super()._dtypes(spec) if not spec.rounded or dtype.itemsize == 1]
         return [dtype for dtype in fits if real_dtype(dtype) != FLOAT64]
 
-    def _empty(self, shape: Shape, dtype: DType, order: Shape | None) -> DeviceArray:
-        return DeviceArray.empty(self._device, shape, dtype, order)
+    def _allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], DeviceArray]:
+        return DeviceArray.allocator(self._device, shape, dtype, order)
 
     def _overlap(self, first: DeviceArray, second: DeviceArray) -> bool:
         (a, b), (c, d) = (

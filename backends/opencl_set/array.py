@@ -1,5 +1,6 @@
 """Arrays that stay on an OpenCL device."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -23,10 +24,19 @@ class DeviceArray:
         self.shape, self.strides, self.offset = shape, strides, offset
 
     @classmethod
-    def empty(cls, device: Device, shape: Shape, dtype: DType, order: Shape | None = None) -> "DeviceArray":
-        device.check_process()
+    def allocator(cls, device: Device, shape: Shape, dtype: DType, order: Shape | None) -> Callable[[], "DeviceArray"]:
         strides = tuple([stride * dtype.itemsize for stride in dense_strides(shape, order)])
-        return cls(device, device.allocate(max(prod(shape), 1) * dtype.itemsize), shape, strides, 0, dtype)
+        size = max(prod(shape), 1) * dtype.itemsize
+
+        def allocate() -> DeviceArray:
+            device.check_process()
+            return cls(device, device.allocate(size), shape, strides, 0, dtype)
+
+        return allocate
+
+    @classmethod
+    def empty(cls, device: Device, shape: Shape, dtype: DType) -> "DeviceArray":
+        return cls.allocator(device, shape, dtype, None)()
 
     @classmethod
     def upload(cls, device: Device, array: Array) -> "DeviceArray":

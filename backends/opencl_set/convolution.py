@@ -4,8 +4,8 @@ from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
+from backends.calls import Run
 from backends.expressions.layers import ConvolutionSteps
-from backends.kernel_set import Run
 from backends.opencl_set import templates
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device

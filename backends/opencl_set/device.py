@@ -59,10 +59,7 @@ class Device:
         style = os.environ.get("CONFORMANCE_OPENCL_STYLE")
         self.is_cpu = style == "cpu" if style else bool(self.cl.type & cl.device_type.CPU)
         self.group_size = 1 << min(self.cl.max_work_group_size, 256).bit_length() - 1
-        self.largest_group = 1 << min(self.cl.max_work_group_size, 1024).bit_length() - 1
         self.is_nvidia = "cl_nv_device_attribute_query" in self.cl.extensions
-        # OpenCL does not promise that a running work-group goes on while another waits for it. These drivers do.
-        self.groups_may_wait = self.is_nvidia or (style == "gpu" and bool(self.workarounds))
         self.compute_units: int = self.cl.max_compute_units
         exact_division = self.cl.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self._options = ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact_division)

@@ -8,9 +8,9 @@ from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
+from backends.calls import Run
 from backends.expressions.maps import Map
 from backends.expressions.values import working_dtype
-from backends.kernel_set import Run
 from backends.layout import ElementwisePlan, dense_strides, plan_elementwise
 from backends.opencl_set import templates
 from backends.opencl_set.array import DeviceArray

@@ -3,9 +3,9 @@
 from functools import cache
 from typing import Any
 
+from backends.calls import Run
 from backends.expressions.stencils import Stencil
 from backends.expressions.values import Value
-from backends.kernel_set import Run
 from backends.opencl_set import templates
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device

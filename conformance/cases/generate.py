@@ -73,7 +73,7 @@ def _generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterato
     for example in spec.examples:
         if rules.dtype in expand(example.dtypes):
             case = example_case(spec, rules.dtype, example)
-            if fitted := fit(replace(case, params=choices.passable(case.params)), spec, support):
+            if fitted := fit(replace(case, params=choices.passable({**spec.defaults, **case.params})), spec, support):
                 yield fitted
 
 

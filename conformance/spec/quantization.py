@@ -13,7 +13,7 @@ _ROUNDING = Param(
     type="choice",
     default="even",
     choices=ROUNDINGS,
-    note="Ties are broken as in ONNX and PyTorch, in Arm NN, or in Arm Compute Library.",
+    note="Ties are broken as in ONNX, in Arm NN, or in Arm Compute Library.",
 )
 
 

@@ -49,7 +49,7 @@ def bind(spec: Spec, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Seq
     """Split a call's arguments into operands (None for one left out) and parameters."""
     if len(args) == len(spec.inputs):
         return args, keywords
-    required = [name for name, param in spec.parameters.items() if param.required]
+    required = [] if len(spec.quantized) > 1 else [name for name, param in spec.parameters.items() if param.required]
     positional = [*(operand.name for operand in spec.inputs), *required]
     named = dict(zip(positional, args, strict=False))
     if len(args) > len(positional) or named.keys() & keywords.keys():
@@ -82,7 +82,7 @@ def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:
     described: Any = tuple(
         [(type(x), ()) if x is None or type(x) in PYTHON_SCALARS else (x.dtype, x.shape) for x in operands]
     )
-    accepted = tuple([(name, _accept(spec, name, value)) for name, value in params.items()])
+    accepted = tuple(accepted_params(spec, params).items())
     # repr tells -0.0 from 0.0, which compare equal.
     return _resolve(spec, described, accepted, repr(accepted) if accepted else "")
 
@@ -105,10 +105,11 @@ def _apply_rule(rule: str, dtype: DType) -> DType:
     return DTYPES.get(rule, dtype)
 
 
-def _accept(spec: Spec, name: str, value: Any) -> Any:
-    if name not in spec.parameters:
+def accepted_params(spec: Spec, params: Params) -> dict[str, Any]:
+    """In their normal forms."""
+    for name in params.keys() - spec.parameters.keys():
         raise TypeError(f"{spec.name}() got an unexpected keyword argument {name!r}")
-    return spec.parameters[name].accept(name, value)
+    return {name: spec.parameters[name].accept(name, value) for name, value in params.items()}
 
 
 @lru_cache(maxsize=4096)

@@ -1,9 +1,12 @@
 
-// A scan that reads each element once. A team takes the next chunk, publishes its state, and waits for those of the
-// earlier chunks in its block of TEAM - 1, and for that of all the blocks before. Those teams have all started, so the
-// wait ends. The states always combine in the same order, so a result is the same on every run.
+// A scan that reads each element once, for NVIDIA's GPUs. They start work-groups in order and keep them running, so a
+// team may wait for earlier ones; OpenCL itself promises neither.
+//
+// 32 chunks make a block, and 32 blocks a span. One warp gathers the earlier chunks of the team's block, one the
+// earlier blocks of its span, and one all the spans before. The states always combine in the same order, so a result
+// is the same on every run.
 
-#define BLOCK (TEAM - 1)
+#define SPAN (WARP * WARP)
 
 // Each word travels with a flag in one store, so that no fence is needed. The memory starts as zeros.
 INLINE void publish(volatile global ulong *slot, State state) {
@@ -21,25 +24,30 @@ INLINE State await(volatile global ulong *slot) {
     return own.state;
 }
 
-// `chain` has a counter, then a slot for each chunk, then as many for the blocks.
+// `chain` has three levels, each with a slot for every team. A block or a span is in the slot of its last chunk.
 kernel TEAM_SIZE void fold(ARGUMENTS, volatile global ulong *chain, const int unused) {
-    local State shared[2 * TEAM];
-    local uint ticket;
-    if (MEMBER == 0) ticket = atomic_inc((volatile global uint *)chain);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const uindex_t line = ticket / (uindex_t)plan.chunks, chunk = ticket - line * plan.chunks, place = chunk % BLOCK;
-    const uindex_t first = (chunk * TEAM + MEMBER) * ITEMS;
+    local State shared[TEAM / WARP], gathered[3];
+    const uindex_t line = (uindex_t)TASK / plan.chunks, chunk = TASK - line * plan.chunks, first = (chunk * TEAM + MEMBER) * ITEMS;
     const Elements elements = read(x + plan.x_start + offset_of(&plan.across, 0, line), &plan.along, first, plan.length);
-    State total, earlier, own = absorb_items(identity(), elements, first, plan.length, scalars);
+    State total, own = absorb_items(identity(), elements, first, plan.length, scalars);
     own = team_prefix(shared, own, &total, scalars);
 
-    volatile global ulong *slot = chain + 1 + (size_t)ticket * WORDS, *block_slot = slot + get_num_groups(0) * WORDS;
+    const uint level = MEMBER / WARP, in_block = chunk % WARP, in_span = chunk % SPAN;
+    const size_t level_size = get_num_groups(0) * WORDS;
+    volatile global ulong *slot = chain + TASK * WORDS;
     if (MEMBER == 0) publish(slot, total);
-    State awaited = identity();
-    if (MEMBER == 0 && chunk >= BLOCK) awaited = await(block_slot - (place + 1) * WORDS);
-    if (MEMBER > 0 && MEMBER <= place) awaited = await(slot - (place + 1 - MEMBER) * WORDS);
-    team_prefix(shared, awaited, &earlier, scalars);
-    if (MEMBER == 0 && place == BLOCK - 1) publish(block_slot, combine(earlier, total, scalars));
+    if (level < 3) {
+        const uint count = level == 0 ? in_block : level == 1 ? in_span / WARP : chunk >= SPAN;
+        const uint back = level == 0 ? in_block - LANE : level == 1 ? in_span + 1 - (LANE + 1) * WARP : in_span + 1;
+        State state = identity();
+        if (LANE < count) state = await(slot + level * level_size - back * WORDS);
+        state = warp_scan(state, WARP, scalars);
+        if (LANE == WARP - 1) gathered[level] = state;
+        if (MEMBER == WARP - 1 && in_block == WARP - 1) publish(slot + level_size, combine(state, total, scalars));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const State earlier = combine(combine(gathered[2], gathered[1], scalars), gathered[0], scalars);
+    if (MEMBER == 0 && in_span == SPAN - 1) publish(slot + 2 * level_size, combine(earlier, total, scalars));
 
     own = combine(earlier, own, scalars);
     const Results results = scan_items(&own, elements, plan.inclusive, scalars);

@@ -2,8 +2,6 @@
 // A line is cut into chunks, and a team takes each. With several chunks there are two launches: the first leaves
 // each chunk's state, and the second starts from those that it needs. No work-group waits for another.
 
-#define VECTOR_ELEMENT(k) vector##k[plan.vector_starts[k] + (index_t)min(first + item, stop - 1) * plan.vector_steps[k]],
-
 kernel TEAM_SIZE void fold(ARGUMENTS, global State *restrict partials, const int partial) {
     local State shared[2 * TEAM];
     const uindex_t line = (uindex_t)TASK % plan.lines, chunk = (uindex_t)TASK / plan.lines;
@@ -28,8 +26,7 @@ kernel TEAM_SIZE void fold(ARGUMENTS, global State *restrict partials, const int
         const uindex_t first = base + MEMBER * ITEMS;
         const Elements elements = read(x, &plan.along, first, stop);
 #if !SCAN
-        Results results;
-        EACH_ITEM results.items[item] = finish(state, elements.items[item], VECTORS(VECTOR_ELEMENT) scalars);
+        const Results results = finish_items(state, elements, VECTORS(PASS_VECTOR) &plan, first, scalars);
 #elif TEAM == 1
         const Results results = scan_items(&state, elements, plan.inclusive, scalars);
 #else

@@ -68,4 +68,18 @@ INLINE Results scan_items(State *running, const Elements elements, bool inclusiv
     }
     return results;
 }
+#else
+#define PASS_VECTOR(k) vector##k,
+#define VECTOR_ELEMENT(k) vector##k[plan->vector_starts[k] + place * plan->vector_steps[k]],
+
+INLINE Results finish_items(
+    const State state, const Elements elements, VECTORS(VECTOR_ARGUMENT) const Plan *plan, uindex_t first, const Scalars scalars
+) {
+    Results results;
+    EACH_ITEM {
+        const index_t place = min(first + item, (uindex_t)plan->length - 1);
+        results.items[item] = finish(state, elements.items[item], VECTORS(VECTOR_ELEMENT) scalars);
+    }
+    return results;
+}
 #endif
