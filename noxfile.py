@@ -72,6 +72,13 @@ def vectors(session: nox.Session) -> None:
 
 
 @nox.session
+def planted(session: nox.Session) -> None:
+    """A fault in each tuned path of the kernels. Each compiles them anew."""
+    install_project(session)
+    pytest(session, "-m", "planted", "--numprocesses", "auto")
+
+
+@nox.session
 def oclgrind(session: nox.Session) -> None:
     """The OpenCL kernels under Oclgrind (`apt install oclgrind`)."""
     install_project(session)

@@ -58,8 +58,9 @@ FITS = {
     "TAN_SHORT": ("tan(r) / r, in r^2", of_square(lambda r: mp.tan(r) / r), (0, QUARTER_PI**2), 2, 2),
     "ASIN_SHORT": ("asin(x) / x, in x^2", of_square(lambda x: mp.asin(x) / x), (0, 0.25), 5, 0),
     "ATAN_SHORT": ("atan(x) / x, in x^2", of_square(lambda x: mp.atan(x) / x), (0, 1), 9, 0),
-    "TANH_SHORT": ("tanh(x) / x, in x^2", of_square(lambda x: mp.tanh(x) / x), (0, 9.1**2), 4, 5),
-    "ERF_SHORT": ("erf(x) / x, in x^2", of_square(lambda x: mp.erf(x) / x), (0, 16), 6, 6),
+    "TANH_SHORT": ("tanh(x) / x, in x^2", of_square(lambda x: mp.tanh(x) / x), (0, 9.1**2), 4, 4),
+    "HALF_COTH_SHORT": ("r coth(r / 2), in r^2", of_square(lambda r: r * mp.coth(r / 2)), (0, HALF_LN2**2), 2, 0),
+    "ERF_SHORT": ("erf(x) / x, in x^2", of_square(lambda x: mp.erf(x) / x), (0, 3.9375**2), 5, 5),
     "ERFCX_SHORT": ("erfc(x) exp(x^2)", lambda x: mp.erfc(x) * mp.exp(x * x), (0, 10.2), 4, 5),
     "ERFINV": ("erfinv(x) / x, in sqrt(-log(1 - x^2))", erfinv_ratio, (0, 6.05), 9, 8),
 }
@@ -100,17 +101,18 @@ def fit(function, interval, above, below):
     return best
 
 
-def split(value, parts):
+def split(value, parts, bits=53):
     """Floats that add up to `value`, each holding what the one before it left."""
     pieces = []
     for _ in range(parts):
-        pieces.append(float(value - mp.fsum(pieces)))
+        pieces.append(float(mp.fadd(value, -mp.fsum(pieces), prec=bits)))
     return tuple(pieces)
 
 
 def main():
     lines = ['"""Written by scripts/fit_coefficients.py. Coefficients go from the constant term up."""', ""]
     lines += [f"LN2_PARTS = {split(mp.log(2), 2)}", f"HALF_PI_PARTS = {split(mp.pi / 2, 3)}"]
+    lines += [f"PI_32_PARTS = {split(mp.pi, 3, 24)}"]
     lines += ["# 2 / pi, times 2^256", f"TWO_OVER_PI = {int(mp.ldexp(2 / mp.pi, 256)):#x}"]
     for name, (what, function, interval, above, below) in FITS.items():
         top, bottom, error = fit(function, interval, above, below)

@@ -1,8 +1,10 @@
 """Scans, reductions, softmax and norms as monoids: states that combine in any grouping, so that a line can be split."""
 
 import math
+import operator
 from abc import ABC, abstractmethod
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, reduce
 from typing import Any
 
 from backends.expressions import real_ops as r
@@ -67,6 +69,11 @@ class Fold(ABC):
         """With an element that comes after all of those in the state."""
         return self.combine(state, self.lift(x, index, scalars), scalars)
 
+    def absorb_several(self, state: State, elements: Sequence[Any], first: Value, scalars: Scalars) -> State:
+        for offset, x in enumerate(elements):
+            state = self.absorb(state, x, first + offset, scalars)
+        return state
+
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
         """The result. Only a softmax or a norm has the element `x`, and uses it."""
         return from_parts(state)
@@ -118,6 +125,12 @@ class Variance(Sum):
         shift = gap * (b[0] / where(count > 1, count, 1))
         return count, a[1] + shift, a[2] + (b[2] + shift * (gap * a[0]))
 
+    def absorb_several(self, state: State, elements: Sequence[Any], first: Value, scalars: Scalars) -> State:
+        pivot, *others = (x.to(self.real) for x in elements)
+        mean = pivot + reduce(operator.add, [x - pivot for x in others], pivot - pivot) * (1 / len(elements))
+        spread = reduce(operator.add, [r.square(x - mean) for x in (pivot, *others)])
+        return self.combine(state, (mean.like(len(elements)), mean, spread), scalars)
+
     def start_run(self, first: Value) -> State:
         pivot = first.to(self.real)
         return pivot, pivot.like(0), pivot.like(0)
@@ -139,7 +152,7 @@ class LayerNorm(Variance):
     real_scalars, vectors = ("count", "epsilon"), ("gamma", "beta")
 
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
-        factor, mean = 1 / r.sqrt(state[2] / scalars["count"] + scalars["epsilon"]), state[1].to(self.element)
+        factor, mean = 1 / r.sqrt(state[2] * (1 / scalars["count"]) + scalars["epsilon"]), state[1].to(self.element)
         rest = ((mean.to(self.real) - state[1]) * factor).to(self.element)
         return fma(fma(x - mean, factor.to(self.element), rest), scalars["gamma"], scalars["beta"])
 
@@ -229,8 +242,17 @@ class LogSumExp(Fold):
         high, low = where(b[0] > a[0], (b, a), (a, b))
         gap = where(a[0] == b[0], 0, low[0] - high[0])
         # An empty side adds nothing, even where a beta of zero would make NaN of its infinite gap.
-        share = where(low[1] == 0, 0, low[1] * r.exp(self._exponent(gap, scalars)))
+        share = where(low[1] == 0, 0, low[1] * r.decay(self._exponent(gap, scalars)))
         return high[0], high[1] + share
+
+    def absorb_several(self, state: State, elements: Sequence[Any], first: Value, scalars: Scalars) -> State:
+        if len(elements) == 1:
+            return self.absorb(state, elements[0], first, scalars)
+        oriented = [self._oriented(x, scalars) for x in elements]
+        peak = reduce(lambda high, x: where(x > high, x, high), oriented)
+        gaps = [where(x == peak, 0, x - peak) for x in oriented]
+        total = reduce(operator.add, [r.decay(self._exponent(gap, scalars)) for gap in gaps])
+        return self.combine(state, (peak, total), scalars)
 
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
         return state[0] + r.log(state[1])
@@ -246,7 +268,7 @@ class Softmax(LogSumExp):
         return gap * abs(scalars["beta"])
 
     def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
-        return r.exp(self._exponent(self._oriented(x, scalars) - state[0], scalars)) * (1 / state[1])
+        return r.decay(self._exponent(self._oriented(x, scalars) - state[0], scalars)) * (1 / state[1])
 
 
 class LogSoftmax(Softmax):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from backends.expressions import coefficients
-from backends.expressions.values import Value, apply, fma, polynomial, primitive, where
+from backends.expressions.values import Value, apply, fma, polynomial, primitive, replaceable, where
 from conformance.spec.dtypes import BOOL
 
 add, subtract, multiply, divide = operator.add, operator.sub, operator.mul, operator.truediv
@@ -49,6 +49,7 @@ def reciprocal(x: Value) -> Value:
     return 1 / x
 
 
+@replaceable
 def rsqrt(x: Value) -> Value:
     return 1 / sqrt(x)
 
@@ -158,9 +159,16 @@ def pow(x1: Value, x2: Value) -> Value:
     return where((x2 < 0) & (abs(x1) != 1), 0, result) if x1.is_signed else result
 
 
+@replaceable
 def sigmoid(x: Value) -> Value:
     small = exp(-abs(x))
     return where(x < 0, small, 1) / (1 + small)
+
+
+@replaceable
+def decay(x: Value) -> Value:
+    """exp of a gap below a fold's greatest element, where 4 ULP are enough."""
+    return exp(x)
 
 
 def logaddexp(x1: Value, x2: Value) -> Value:
@@ -172,7 +180,7 @@ def erfinv(x: Value) -> Value:
     size = abs(x)
     depth = sqrt(-log((1 - size) * (1 + size)))
     root = size * polynomial(depth, coefficients.ERFINV[0]) / polynomial(depth, coefficients.ERFINV[1])
-    if not x.trace.spare_precision:
+    if not (x.trace.spare_precision or x.trace.half_precision):
         excess = where(size < 0.5, erf(root) - size, (1 - size) - erfc(root))
         step = excess * (math.sqrt(math.pi) / 2) * exp(root * root)
         root = root - step / fma(root, step, 1)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import reduce, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,10 @@ class Trace(ABC):
     """Values are float64 but results are float32, so that functions need only be right to 1e-9."""
     half_precision = False
     """Values are float32 but results are of a half type, so that functions need only be right to 1e-5."""
+
+    def own_version(self, name: str, dtype: DType) -> Callable[..., "Value"] | None:
+        """A faster way to a `replaceable` function."""
+        return None
 
     @abstractmethod
     def constant(self, number: Any, dtype: DType) -> "Value": ...
@@ -150,6 +154,11 @@ def apply(name: str, *arguments: Any) -> Value:
 
 def primitive(name: str) -> Callable[..., Value]:
     return lambda *arguments: apply(name, *arguments)
+
+
+def replaceable(general: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """For a function that is written with the primitives, but that a set may have a version of."""
+    return wraps(general)(lambda x: (x.trace.own_version(general.__name__, x.dtype) or general)(x))
 
 
 fma = primitive("fma")

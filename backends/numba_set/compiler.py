@@ -11,11 +11,13 @@ import numba
 from llvmlite import ir
 from numba.core import types
 from numba.core.caching import FunctionCache
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 ARGUMENT_COUNT = 10
 """Every loop is a C function of this many int64s, so that one driver can call any of them."""
 Emitter = Callable[[ir.IRBuilder, list[ir.Value]], None]
+helper = register_jitable(error_model="numpy", _nrt=False)
+"""For the functions that drivers call. They allocate nothing, and counting references costs a short line's work."""
 
 _emitters: dict[str, Emitter] = {}
 _loops: dict[str, Any] = {}
@@ -56,12 +58,12 @@ def loop_address(name: str, emitter: Emitter) -> int:
 
 
 @cache
-def driver(function: Callable[..., None]) -> Callable[..., None]:
+def driver(function: Callable[..., None], *, allocates: bool = False) -> Callable[..., None]:
     """A function of a plan and some integers. It releases the GIL."""
     # The name picks the cache file, which must change with the helpers that other files hold.
     function.__qualname__ += f"_{_source_digest()}"
     signature = types.void(types.int64[::1], *[types.int64] * (function.__code__.co_argcount - 1))
-    options = {"nogil": True, "error_model": "numpy"}
+    options = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
     compiled = _cached(function, lambda cache: numba.njit(signature, cache=cache, **options)(function))
     return compiled.overloads[signature.args].entry_point
 

@@ -9,14 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from backends.calls import Run
 from backends.expressions.layers import ConvolutionSteps
 from backends.expressions.maps import Map
 from backends.numba_set import convolution_loops as loops
 from backends.numba_set import threads
-from backends.numba_set.compiler import driver
+from backends.numba_set.compiler import driver, helper
 from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
 from backends.numba_set.map_loops import WIDEST, map_loop
@@ -26,6 +25,7 @@ from conformance.spec.families import Params
 
 _TILE_PIXELS, _MOST_FILTERS, _MOST_TERMS = 256, 264, 288
 """With these, the sums and the planes stay in the second-level cache, and a few filters' weights in the first."""
+_FAR_APART = 1024
 _PRODUCTS_PER_ELEMENT = 32
 """As much work as one element of an elementwise op."""
 
@@ -33,13 +33,13 @@ _PRODUCTS_PER_ELEMENT = 32
 (
     _LOOP, _CHANNELS, _FILTERS, _HEIGHT, _WIDTH, _OUT_HEIGHT, _OUT_WIDTH, _TAP_ROWS, _TAP_COLUMNS, _STRIDE_DOWN,
     _STRIDE_ACROSS, _TOP, _LEFT, _CHANNEL_BLOCK, _FILTER_BLOCK, _TILE_ROWS, _TILE_COLUMNS, _PITCH, _PLANE, _SUMS_PITCH,
-    _PADDING, _PLANES_AT, _WEIGHTS_AT, _BIAS_AT, _RAW_AT, _SCRATCH, _RECORDS,
-) = range(27)  # fmt: skip
+    _PADDING, _STAGES_WEIGHTS, _PLANES_AT, _WEIGHTS_AT, _BIAS_AT, _RAW_AT, _SCRATCH, _RECORDS,
+) = range(28)  # fmt: skip
 _COPY, _SIZE, _CONVERT, _SCALARS, _OUTER, _CHANNEL, _ROW, _STEP, _RECORD = range(9)
 _X, _WEIGHT, _BIAS, _OUT, _TABLE = range(_RECORDS, _RECORDS + 5 * _RECORD, _RECORD)
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _convert(plan: Any, own: int, count: int, source: int, target: int) -> None:
     addresses = stack_bytes(16)
     poke(addresses, source)
@@ -47,7 +47,7 @@ def _convert(plan: Any, own: int, count: int, source: int, target: int) -> None:
     call(plan[own + _CONVERT], (count, addresses, address_of(plan, plan[own + _SCALARS])))
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _copy_planes(copy: int, shape: Any, target: Any, source: Any, by_rows: bool) -> None:
     """Each side is an address and three strides. `by_rows` suits an array whose channels are innermost."""
     for index in range(shape[1] if by_rows else shape[0]):
@@ -56,7 +56,7 @@ def _copy_planes(copy: int, shape: Any, target: Any, source: Any, by_rows: bool)
         call(copy, (shape[inner - 1], shape[2], to, target[inner], target[3], origin, source[inner], source[3]))
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _stage_pixels(plan: Any, scratch: int, x: int, channels: int, top: int, left: int, rows: int) -> None:
     """`top` and `left` are those of the tile among the results."""
     size, down, across, pitch = plan[_X + _SIZE], plan[_STRIDE_DOWN], plan[_STRIDE_ACROSS], plan[_PITCH]
@@ -84,12 +84,13 @@ def _stage_pixels(plan: Any, scratch: int, x: int, channels: int, top: int, left
         _convert(plan, np.int64(_X), channels * count, staged, scratch + plan[_PLANES_AT])
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _stage_weights(plan: Any, scratch: int, weight: int, filters: int, channels: int) -> int:
-    """Weights that need no conversion are read where they lie. Any others go in the order filter, tap, channel."""
-    if not plan[_WEIGHT + _CONVERT]:
+    """Weights are read where they lie, or else staged in the order filter, tap, channel."""
+    if not plan[_STAGES_WEIGHTS]:
         return weight
-    size, taps, raw = plan[_WEIGHT + _SIZE], plan[_TAP_ROWS] * plan[_TAP_COLUMNS], scratch + plan[_RAW_AT]
+    size, taps = plan[_WEIGHT + _SIZE], plan[_TAP_ROWS] * plan[_TAP_COLUMNS]
+    raw = scratch + plan[_RAW_AT if plan[_WEIGHT + _CONVERT] else _WEIGHTS_AT]
     block = plan[_CHANNEL_BLOCK] * size
     for tap in range(taps):
         source = (
@@ -97,11 +98,12 @@ def _stage_weights(plan: Any, scratch: int, weight: int, filters: int, channels:
         )
         strides = (plan[_WEIGHT + _OUTER], plan[_WEIGHT + _CHANNEL])
         call(plan[_WEIGHT + _COPY], (filters, channels, raw + tap * block, taps * block, size, source, *strides))
-    _convert(plan, np.int64(_WEIGHT), filters * taps * plan[_CHANNEL_BLOCK], raw, scratch + plan[_WEIGHTS_AT])
+    if plan[_WEIGHT + _CONVERT]:
+        _convert(plan, np.int64(_WEIGHT), filters * taps * plan[_CHANNEL_BLOCK], raw, scratch + plan[_WEIGHTS_AT])
     return scratch + plan[_WEIGHTS_AT]
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _store(plan: Any, scratch: int, out: int, shape: Any) -> None:
     results, size = scratch, plan[_OUT + _SIZE]
     if plan[_OUT + _CONVERT]:
@@ -171,22 +173,34 @@ def prepare(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPlan) -
     tile_rows, pitch = _even_part(height, _TILE_PIXELS // tile_columns), tile_columns + (tap_columns - 1) // across
     plane, sums_pitch = _odd_lines((tile_rows + (tap_rows - 1) // down) * pitch), _odd_lines(tile_rows * pitch)
     planes = min(down, tap_rows) * phase_columns * plane
-    converts = steps.weight.inputs != steps.weight.outputs
+    # Taps that lie far apart would evict each other from the cache.
+    stages_weights = steps.weight.inputs != steps.weight.outputs or (
+        taps > 1 and abs(layout.weight[3]) * size >= _FAR_APART
+    )
     counts = [
         filter_block * sums_pitch,
         channel_block * planes,
-        filter_block * taps * channel_block * converts,
+        filter_block * taps * channel_block * stages_weights,
         filter_block,
     ]
     regions = np.cumsum([_odd_lines(count) * size for count in (*counts, max(counts))]).tolist()
 
     numbers = [loops.convolution_loop(steps.accumulator, taps), layout.channels, layout.filters, *geometry.image]
     numbers += [height, width, *geometry.taps, *geometry.stride, *geometry.before, channel_block, filter_block]
-    numbers += [tile_rows, tile_columns, pitch, plane, sums_pitch, scalars.get("x_zero_point", 0), *regions]
+    numbers += [
+        tile_rows,
+        tile_columns,
+        pitch,
+        plane,
+        sums_pitch,
+        scalars.get("x_zero_point", 0),
+        stages_weights,
+        *regions,
+    ]
     works = {_X: steps.x, _WEIGHT: steps.weight, _BIAS: steps.bias, _OUT: steps.finish}
     for (own, work), strides in zip(works.items(), (layout.x, layout.weight, (layout.bias,), layout.out), strict=True):
         numbers += _record(work, strides, (work.outputs if own == _OUT else work.inputs)[0].itemsize)
-    weight = (taps * channel_block, 1, tap_columns * channel_block, channel_block) if converts else layout.weight
+    weight = (taps * channel_block, 1, tap_columns * channel_block, channel_block) if stages_weights else layout.weight
     table = [weight[0], weight[1], planes, sums_pitch, 0]
     for i, j in np.ndindex(geometry.taps):
         phase = i % down * phase_columns + j % across
@@ -197,5 +211,5 @@ def prepare(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPlan) -
         numbers[own + _SCALARS] = len(numbers)
         numbers += scalar_words(work.scalars, scalars)
     units = layout.batch * -(-height // tile_rows) * -(-width // tile_columns) * -(-layout.filters // filter_block)
-    run = partial(driver(_run_tiles), np.array(numbers, np.int64))
+    run = partial(driver(_run_tiles, allocates=True), np.array(numbers, np.int64))
     return threads.spread(run, units, layout.products // _PRODUCTS_PER_ELEMENT, 4, 4)

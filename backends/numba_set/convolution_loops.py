@@ -31,7 +31,7 @@ def _emit(dtype: DType, unrolled: int | None, builder: ir.IRBuilder, arguments: 
     table, weights, filters, channels, planes, pixels, sums, bias = arguments[:8]
     filter_stride, channel_stride, plane_stride, sums_stride, tap_count = (word(builder, table, i) for i in range(TAPS))
     (height, width), last = block_shape(dtype), builder.sub(filters, I64(1))
-    lanes = Lanes(builder, width, {})
+    lanes = Lanes(builder, width)
 
     def add_tap(totals: Registers, rows: list[ir.Value], channel: ir.Value, plane: ir.Value, tap: ir.Value) -> None:
         shifts = (

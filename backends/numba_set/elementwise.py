@@ -9,13 +9,12 @@ from math import gcd, prod
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from backends.calls import Run
 from backends.expressions.maps import Map
 from backends.layout import plan_elementwise
 from backends.numba_set import threads
-from backends.numba_set.compiler import driver
+from backends.numba_set.compiler import driver, helper
 from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
 from backends.numba_set.map_loops import map_loop
@@ -39,7 +38,7 @@ _TABLES = 3 * 8 * MOST_OPERANDS
 _COPY, _ITEMSIZE, _OFFSET, _ROW_STRIDE, _COLUMN_STRIDE, _OUTER_STRIDES = range(6)
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _run_tile(plan: Any, starts: int, scratch: int, rows: int, first: int, columns: int, as_before: bool) -> None:
     """Of the columns from `first` on. After `starts` come the loop's addresses, then each buffer's last source."""
     addresses, rank, width, repeated = starts + 8 * MOST_OPERANDS, plan[_OUTER_RANK], plan[_WIDTH], 0

@@ -32,7 +32,7 @@ def word(builder: ir.IRBuilder, table: ir.Value, position: Any, kind: ir.Type = 
 def prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     signature = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [builder.inttoptr(address, POINTER), I32(0), I32(3), I32(1)])
+    builder.call(function, [builder.inttoptr(address, POINTER), I32(0), I32(2), I32(1)])
 
 
 def scalar_words(fields: Fields, values: Mapping[str, Any]) -> list[int]:

@@ -15,19 +15,17 @@ from backends.expressions.folds import Fold, State, Variance
 from backends.expressions.values import INT32, Value, constant, where
 from backends.numba_set.compiler import loop_address
 from backends.numba_set.emitting import Loop, Registers, at, counting, load_scalars, prefetch, word
-from backends.numba_set.functions import FUNCTIONS
+from backends.numba_set.functions import FunctionLanes
 from backends.numba_set.lanes import I64, Lanes, register_bytes
 from conformance.spec.dtypes import FLOAT64, INT64, NAMES, DType, is_inexact
 
 RESET, ABSORB, MERGE, FINISH, JOIN, SCAN_ROWS, SCAN_LINE = range(7)
-SCALARS_AT, EXCLUSIVE_AT, VECTORS_AT = 0, 1, 2
-"""A state block starts with these words: the scalars' address, a flag, and each vector's address and row stride."""
+SCALARS_AT, EXCLUSIVE_AT, PREFETCH_AT, VECTORS_AT = range(4)
+"""A state block starts with these words: the scalars' address, two flags, and each vector's address and row stride."""
 HEADER_BYTES = 64
 LANE_BYTES = 24
 """Room for the largest state."""
-_ROWS_AHEAD = 2048
-"""In bytes of one line. The processor's own prefetching stops at the end of each page."""
-_CACHE_LINE = 64
+_CACHE_LINE, _STREAMS, _WINDOW = 64, 4, 1 << 16
 
 Step = Callable[[State, ir.Value, ir.Value], State]
 
@@ -44,11 +42,24 @@ def fold_loop(fold: Fold, family: str, stored: tuple[DType, ...]) -> Loop:
     dtypes = (*stored, fold.dtype, fold.result, fold.index)
 
     def emit(builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
-        lanes = Lanes(builder, width, FUNCTIONS)
+        lanes = FunctionLanes(builder, width)
         lanes.spare_precision = not is_inexact(fold.dtype)
         _FoldEmitter(lanes, fold, stored, arguments).emit(family)
 
     return Loop(loop_address(" ".join([family, type(fold).__name__, *(NAMES[own] for own in dtypes)]), emit), width)
+
+
+def _prefetch_next_window(builder: ir.IRBuilder, address: ir.Value, length: int) -> None:
+    """While one window of memory is read in order, fetches the next from several places in turn.
+
+    One stream leaves the memory partly idle.
+    """
+    piece = max(length, _CACHE_LINE)
+    turn = builder.udiv(builder.and_(address, I64(_WINDOW - 1)), I64(piece))
+    stream = at(builder, builder.and_(address, I64(-_WINDOW)), builder.urem(turn, I64(_STREAMS)), _WINDOW // _STREAMS)
+    start = at(builder, stream, builder.udiv(turn, I64(_STREAMS)), piece)
+    for offset in range(_WINDOW, _WINDOW + piece, _CACHE_LINE):
+        prefetch(builder, builder.add(start, I64(offset)))
 
 
 class _FoldEmitter:
@@ -63,6 +74,7 @@ class _FoldEmitter:
             (self._x, self._x_pitch),
             *zip(header[VECTORS_AT::2], header[VECTORS_AT + 1 :: 2], strict=True),
         ]
+        self._prefetches = self._builder.icmp_signed("!=", header[PREFETCH_AT], I64(0))
         self._identity = tuple(constant(lanes, number, dtype) for number, dtype in fold.identity)
 
     def emit(self, family: str) -> None:
@@ -103,8 +115,9 @@ class _FoldEmitter:
         builder, (start, pitch), stored = self._builder, self._operands[operand], self._stored[operand]
         length = self._lanes.width * stored.itemsize
         address = at(builder, at(builder, start, row, pitch), vector, length)
-        for ahead in range(_ROWS_AHEAD, _ROWS_AHEAD + length, _CACHE_LINE) if first_read else ():
-            prefetch(builder, builder.add(address, I64(ahead)))
+        if first_read:
+            with builder.if_then(self._prefetches):
+                _prefetch_next_window(builder, address, length)
         x = self._lanes.load(address, stored)
         return x if stored == self._fold.dtype else astype(x, self._fold.dtype)
 
@@ -171,8 +184,13 @@ class _FoldEmitter:
         self._write(self._fold.finish(self._restore(vector), None, self._scalars), I64(0), vector)
 
     def _finish_elements(self, vector: ir.Value) -> None:
-        state = self._restore(vector)
-        with counting(self._builder, self._rows) as row:
+        state, builder = self._restore(vector), self._builder
+        with counting(builder, self._rows) as row:
+            # What follows is most often the next line, whose reads can overlap this one's writes.
+            ahead = at(builder, self._x, builder.add(row, self._rows), self._x_pitch)
+            with builder.if_then(builder.icmp_signed("!=", self._valid, I64(0))):
+                for offset in range(0, self._lanes.width * self._stored[0].itemsize, _CACHE_LINE):
+                    prefetch(builder, builder.add(ahead, I64(offset)))
             along = {name: self._element(row, vector, own) for own, name in enumerate(self._fold.vectors, 1)}
             self._write(self._fold.finish(state, self._element(row, vector), {**self._scalars, **along}), row, vector)
 

@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from backends.calls import Call, Run
 from backends.expressions.folds import fold_for
 from backends.layout import plan_fold
 from backends.numba_set import fold_loops, threads
-from backends.numba_set.compiler import driver
+from backends.numba_set.compiler import driver, helper
 from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
 from backends.numba_set.fold_loops import ABSORB, FINISH, JOIN, MERGE, RESET, SCAN_LINE, SCAN_ROWS, fold_loop
@@ -31,21 +30,22 @@ _STREAMS = 4
 _LONGEST_RUN = 4096
 """Rows in one call, which limits the cancellation in a run of a variance."""
 _SHORT_LINE = 48
+_PAST_THE_CACHE = 1 << 23
 _GATHER, _JOIN, _MERGE, _FINISH = 1, 2, 4, 8
 _REDUCTION, _SCAN, _NORMALISING = range(3)
 
 # A plan is these numbers, with two records for vectors. Then come the sizes, input strides and output strides of
 # the outer axes across and along, and the scalars.
 (
-    _LOOP, _WIDTH, _KIND, _EXCLUSIVE, _SCALARS, _TILE, _LINES, _LENGTH, _RUN, _ACROSS_RANK, _ALONG_RANK,
+    _LOOP, _WIDTH, _KIND, _EXCLUSIVE, _PREFETCH, _SCALARS, _TILE, _LINES, _LENGTH, _RUN, _ACROSS_RANK, _ALONG_RANK,
     _X_COPY, _X_SIZE, _X_OFFSET, _X_ACROSS, _X_ALONG,
     _OUT_COPY, _OUT_SIZE, _OUT_OFFSET, _OUT_ACROSS, _OUT_ALONG, _VECTOR_COUNT, _VECTORS,
-) = range(23)  # fmt: skip
+) = range(24)  # fmt: skip
 _COPY, _SIZE, _STEP, _RECORD = range(4)
 _AXES = _VECTORS + 2 * _RECORD
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _feed_vectors(plan: Any, state: int, vectors: Any, buffers: int, start: int, count: int, lines: int) -> None:
     """Tells the loop where the vectors' elements from `start` on lie. `lines` is 0 if the lanes share a line."""
     width = plan[_WIDTH]
@@ -64,7 +64,7 @@ def _feed_vectors(plan: Any, state: int, vectors: Any, buffers: int, start: int,
         poke(state + 8 * (fold_loops.VECTORS_AT + 2 * position + 1), pitch)
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _sweep(plan: Any, mode: int, state: int, x: int, out: int, vectors: Any, lines: int, start: int, stop: int) -> None:
     """Feeds the elements from `start` to `stop` of some lines to the loop."""
     x_buffer, out_buffer, vector_buffers = stack_bytes(_SCRATCH), stack_bytes(_SCRATCH), stack_bytes(_SCRATCH)
@@ -126,6 +126,7 @@ def _run_stages(
     x, out = data_of(a) + plan[_X_OFFSET], data_of((b, c, d)[plan[_VECTOR_COUNT]]) + plan[_OUT_OFFSET]
     poke(state + 8 * fold_loops.SCALARS_AT, address_of(plan, plan[_SCALARS]))
     poke(state + 8 * fold_loops.EXCLUSIVE_AT, plan[_EXCLUSIVE])
+    poke(state + 8 * fold_loops.PREFETCH_AT, plan[_PREFETCH])
     for tile in range(first, last):
         outer, line = tile // tiles, tile % tiles * plan[_TILE]
         lines = min(plan[_TILE], plan[_LINES] - line)
@@ -161,7 +162,9 @@ def _plan(call: Call[Array]) -> tuple[Array, int]:
     side_by_side = lines >= 4 and (closer or along.shape[-1] < _SHORT_LINE)
     tile = (_MOST_LINES if closer else 128) if side_by_side else 1
     kind = {"reduction": _REDUCTION, "scan": _SCAN}.get(spec.family, _NORMALISING)
-    numbers = [loop.address, loop.width, kind, not signature.params.get("inclusive", True), 0, tile, lines, along.size]
+    in_order = tile == 1 and along.strides[0] == (1,) and (x.flags.c_contiguous or x.flags.f_contiguous)
+    flags = (not signature.params.get("inclusive", True), in_order and x.nbytes >= _PAST_THE_CACHE)
+    numbers = [loop.address, loop.width, kind, *flags, 0, tile, lines, along.size]
     numbers += [along.shape[-1], len(across.shape) - 1, len(along.shape) - 1]
     for operand, size in enumerate((x.itemsize, out.itemsize)):
         steps = (layout.offsets[operand], across.strides[operand][-1], along.strides[operand][-1])

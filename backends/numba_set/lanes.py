@@ -3,7 +3,7 @@
 Explicit vectors always vectorise, keep float32 from widening unasked, and allow shuffles and rare paths.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -49,9 +49,12 @@ def _element_type(dtype: DType) -> ir.Type:
 
 
 class Lanes(Trace):
-    def __init__(self, builder: ir.IRBuilder, width: int, functions: Mapping[str, Callable[..., Value]]) -> None:
-        """`functions` has the primitives that are not instructions."""
-        self.builder, self.width, self._functions = builder, width, functions
+    def __init__(self, builder: ir.IRBuilder, width: int) -> None:
+        self.builder, self.width = builder, width
+
+    def function(self, name: str, arguments: Sequence[Value]) -> Value:
+        """A primitive that is not an instruction."""
+        return self.lane_by_lane(name, *arguments)
 
     def vector_type(self, dtype: DType) -> ir.VectorType:
         return ir.VectorType(_element_type(dtype), self.width)
@@ -80,7 +83,7 @@ class Lanes(Trace):
         elif name == "integer_power":
             return self._integer_power(*arguments)
         else:
-            return self._functions[name](*arguments)
+            return self.function(name, arguments)
         return Value(self, code, dtype)
 
     def convert(self, value: Value, dtype: DType) -> Value:

@@ -8,8 +8,8 @@ from backends.expressions.maps import Map
 from backends.expressions.values import working_dtype
 from backends.numba_set.compiler import loop_address
 from backends.numba_set.emitting import Loop, at, counting, load_scalars, word
-from backends.numba_set.functions import FUNCTIONS
-from backends.numba_set.lanes import I64, Lanes, register_bytes
+from backends.numba_set.functions import FunctionLanes
+from backends.numba_set.lanes import I64, register_bytes
 from conformance.spec.dtypes import FLOAT64, KINDS
 
 WIDEST = 32
@@ -26,7 +26,7 @@ def map_loop(work: Map) -> Loop:
 
     def emit(builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
         count, table, scalar_table, repeated = arguments[:4]
-        lanes = Lanes(builder, width, FUNCTIONS)
+        lanes = FunctionLanes(builder, width)
         lanes.spare_precision = work.spare_precision and FLOAT64 not in work.outputs
         lanes.half_precision = all(KINDS[own] == "float" and own.itemsize == 2 for own in work.outputs)
         scalars = load_scalars(lanes, scalar_table, work.scalars)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-from backends.numba_set.compiler import ARGUMENT_COUNT
+from backends.numba_set.compiler import ARGUMENT_COUNT, helper
 from backends.numba_set.lanes import I64
 
 _DATA_FIELD = object.__basicsize__
@@ -60,18 +60,18 @@ def keep_alive(context: Any, array: Any) -> Any:
     return types.void(array), lambda context, builder, signature, values: context.get_dummy_value()
 
 
-@register_jitable
+@helper
 def data_of(identity: int) -> int:
     """The address of the elements of the array with this `id`. Asking NumPy costs more than a small kernel."""
     return peek(identity + _DATA_FIELD)
 
 
-@register_jitable
+@helper
 def address_of(plan: Any, position: int) -> int:
     return np.int64(plan.ctypes.data) + 8 * position  # type: ignore[return-value]
 
 
-@register_jitable(error_model="numpy")
+@helper
 def offset_of(plan: Any, index: int, sizes: int, strides: int, rank: int) -> int:
     """Of the element at a flat index, for the axes whose sizes and strides start at these places in `plan`."""
     offset = 0

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.extending import register_jitable
 
 from backends.calls import Run
 from backends.expressions.stencils import Stencil
 from backends.expressions.values import INT32, constant
 from backends.numba_set import threads
-from backends.numba_set.compiler import driver, loop_address
+from backends.numba_set.compiler import driver, helper, loop_address
 from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import Registers, at, counting, load_scalars, scalar_words
-from backends.numba_set.functions import FUNCTIONS
-from backends.numba_set.lanes import I64, Lanes, register_bytes
+from backends.numba_set.functions import FunctionLanes
+from backends.numba_set.lanes import I64, register_bytes
 from backends.numba_set.memory import address_of, call, data_of, keep_alive, offset_of, stack_bytes
 from backends.windows import WindowPlan
 from conformance.spec.dtypes import NAMES
@@ -45,7 +44,7 @@ def _stencil_loop(stencil: Stencil) -> int:
 
     def emit(builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
         count, tile, pitch, rows, columns, weights, out, scalar_table = arguments[:8]
-        lanes = Lanes(builder, (4 if real == INT32 else 2) * min(register_bytes(), 32) // real.itemsize, FUNCTIONS)
+        lanes = FunctionLanes(builder, (4 if real == INT32 else 2) * min(register_bytes(), 32) // real.itemsize)
         scalars = load_scalars(lanes, scalar_table, stencil.scalars)
 
         def element(index: ir.Value, row: ir.Value, column: ir.Value) -> Any:
@@ -66,7 +65,7 @@ def _stencil_loop(stencil: Stencil) -> int:
     return loop_address(" ".join([type(stencil).__name__, *(NAMES[own] for own in (*stencil.stored, result))]), emit)
 
 
-@register_jitable(error_model="numpy")
+@helper
 def _stage(plan: Any, tile: int, x: int, top: int, left: int, rows: int, columns: int) -> None:
     """Copies the part of the image from (top, left) on, which may reach past it, in nine blocks."""
     size = plan[_X_SIZE]
@@ -139,5 +138,9 @@ def prepare(stencil: Stencil, scalars: Params, layout: WindowPlan) -> Run:
     plan = np.array(numbers + scalar_words(stencil.scalars, scalars), np.int64)
     tiles = outer.size * -(-rows // tile_rows) * -(-columns // tile_columns)
     return threads.spread(
-        partial(driver(_run_tiles), plan), tiles, outer.size * rows * columns, len(stencil.stored) + 1, 3
+        partial(driver(_run_tiles, allocates=True), plan),
+        tiles,
+        outer.size * rows * columns,
+        len(stencil.stored) + 1,
+        3,
     )

@@ -12,13 +12,12 @@ from backends.opencl_set.device import Device
 from backends.windows import ConvolutionPlan
 from conformance.spec.families import Params
 
-_PIXELS_EACH = 8
+_FILTERS_EACH, _PIXELS_EACH = 4, 8
 
 
 class _Form(NamedTuple):
     side: int
     """A work-group has its square of work-items."""
-    filters_each: int
     taps: int
     """The side of a square window, or 0 for any window."""
     channels_last: bool
@@ -32,7 +31,7 @@ def _fields(steps: ConvolutionSteps) -> Any:
 @cache
 def _kernel(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
     text = templates.preamble(
-        device, form.wide_index, _fields(steps), SIDE=form.side, FILTERS_EACH=form.filters_each,
+        device, form.wide_index, _fields(steps), SIDE=form.side, FILTERS_EACH=_FILTERS_EACH,
         PIXELS_EACH=_PIXELS_EACH, TAPS=form.taps, CHANNELS_LAST=form.channels_last,
     )  # fmt: skip
     operands = {"Element": steps.x, "Weight": steps.weight, "Bias": steps.bias}
@@ -46,24 +45,22 @@ def _kernel(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
     return device.kernel(text + templates.template("convolution"), "convolution")
 
 
-def _form(device: Device, plan: ConvolutionPlan, pixels: int, sum_size: int) -> _Form:
+def _form(device: Device, plan: ConvolutionPlan, pixels: int) -> _Form:
     side = 1 << (min(device.group_size, 64 if device.is_cpu else 256).bit_length() - 1) // 2
     wide = plan.wide_index or plan.channels * prod(plan.geometry.taps) >= 2**30 or pixels >= 2**30
     if device.is_cpu:
-        return _Form(side, 4, 0, False, wide)
-    large_tiles = -(-pixels // (side * _PIXELS_EACH)) * (plan.filters // (side * 8))
+        return _Form(side, 0, False, wide)
     taps = {(1, 1): 1, (3, 3): 3}.get(plan.geometry.taps, 0)  # type: ignore[arg-type]
-    filters_each = 8 if large_tiles >= 2 * device.compute_units and sum_size == 4 else 4
-    return _Form(side, filters_each, taps, abs(plan.x[1]) < abs(plan.x[3]), wide)
+    return _Form(side, taps, abs(plan.x[1]) < abs(plan.x[3]), wide)
 
 
 def prepare(device: Device, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
     geometry, pixels = plan.geometry, plan.batch * prod(plan.geometry.result)
-    form = _form(device, plan, pixels, steps.accumulator.itemsize)
+    form = _form(device, plan, pixels)
     numbers = [pixels, plan.channels, plan.filters, *geometry.image, *geometry.result, *geometry.taps]
     numbers += [*geometry.stride, *geometry.before, *plan.x, *plan.weight, plan.bias, *plan.out]
     arguments = (templates.packed_indices(numbers, form.wide_index), templates.packed_scalars(_fields(steps), scalars))
-    groups = -(-pixels // (form.side * _PIXELS_EACH)) * -(-plan.filters // (form.side * form.filters_each))
+    groups = -(-pixels // (form.side * _PIXELS_EACH)) * -(-plan.filters // (form.side * _FILTERS_EACH))
     kernel = _kernel(device, steps, form)
 
     def run(*arrays: DeviceArray) -> None:

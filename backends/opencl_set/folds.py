@@ -17,74 +17,77 @@ from conformance.spec.dtypes import DType
 
 _STATE_BYTES = 24
 _USUAL_RANK = 8
-_ITEMS, _CHAINED_ITEMS, _HELD_ITEMS, _HELD_TURNS = 8, 16, 4, 8
+_ITEMS = 8
 _HELD_TEAMS = (32, 128, 512)
-_PARTIAL, _FINAL = np.int32(1), np.int32(0)
+_MANY_LINES = 8192
+"""Enough work between two chunks of a line to hide the wait for the first."""
+_PARTIAL, _FINAL = 1, 0
 
 
-class _Division(NamedTuple):
+class _Form(NamedTuple):
     file: str
     team: int
     """The work-items that share a chunk."""
     items: int
     """The neighbouring elements that each takes at a time."""
-    chunk_length: int
+    turns: int = 1
+    """How many times it takes them, in a kernel that holds them in registers."""
+
+    @property
+    def held(self) -> int:
+        return self.team * self.items * self.turns
+
+    @property
+    def chained(self) -> bool:
+        return self.file.startswith("chained")
 
 
 @cache
 def _kernel(
-    device: Device,
-    family: str,
-    fold: Fold,
-    stored: tuple[DType, ...],
-    form: tuple[str, int, int],
-    rank: int,
-    wide: bool,
+    device: Device, family: str, fold: Fold, stored: tuple[DType, ...], form: _Form, rank: int, wide: bool
 ) -> Any:
-    file, team, items = form
+    items = form.items
     text = templates.preamble(
-        device, wide, fold.scalars, TEAM=team, ITEMS=items, TURNS=_HELD_TURNS, MAX_RANK=rank,
-        SCAN=family == "scan", REDUCTION=family == "reduction", SHUFFLES=device.is_nvidia and team >= 32,
+        device, wide, fold.scalars, TEAM=form.team, ITEMS=items, TURNS=form.turns, MAX_RANK=rank,
+        SCAN=family == "scan", REDUCTION=family == "reduction", SHUFFLES=device.is_nvidia and form.team >= 32,
         ELEMENT_ALIGNMENT=min(items * stored[0].itemsize, 16), RESULT_ALIGNMENT=min(items * fold.result.itemsize, 16),
         VECTOR_COUNT=len(fold.vectors), **{"VECTORS(F)": " ".join(f"F({i})" for i in range(len(fold.vectors)))},
     )  # fmt: skip
-    text += monoid_source(device, fold, stored)
-    return device.kernel(text + "".join(map(templates.template, ("lines", "teams", file))), "fold")
+    files = ("lines", "teams", *["chain"] * form.chained, form.file)
+    return device.kernel(
+        text + monoid_source(device, fold, stored, items) + "".join(map(templates.template, files)), "fold"
+    )
 
 
-def _divide(device: Device, family: str, plan: AxisPlan) -> _Division:
+def _divide(device: Device, family: str, plan: AxisPlan) -> tuple[_Form, int]:
+    """The kernel, and the length of a chunk."""
     lines, length, units, team = plan.across.size, plan.along.size, device.compute_units, device.group_size
 
-    def in_chunks(team: int, items: int, wanted: int, most: int, shortest: int) -> _Division:
+    def in_chunks(team: int, items: int, wanted: int, most: int, shortest: int) -> tuple[_Form, int]:
         """Enough chunks to fill the device, and no more."""
         chunks = min(-(-wanted // lines), most)
-        return _Division("fold", team, items, max(-(-length // (chunks * shortest)), 1) * shortest)
+        return _Form("fold", team, items), max(-(-length // (chunks * shortest)), 1) * shortest
 
     if device.is_cpu:
         return in_chunks(1, 1, 2 * units, 64, 1 << 15)
     side_by_side = plan.across.shape[-1] >= 32 and abs(plan.across.strides[0][-1]) < abs(plan.along.strides[0][-1])
+    if device.is_nvidia and family == "scan":
+        form = _Form("chained_lines", 1, _ITEMS, 6) if side_by_side else _Form("chained_scan", team, _ITEMS, 4)
+        if length > form.held and (lines >= _MANY_LINES if side_by_side else lines < 16 * units):
+            return form, form.held
     if side_by_side or length <= 64:
         return in_chunks(1, _ITEMS, 4096 * units, 256, 64)
-    if family not in ("scan", "reduction") and device.is_nvidia and lines >= 2:
-        for size in _HELD_TEAMS:
-            if length <= size * _HELD_ITEMS * _HELD_TURNS:
-                return _Division("held_line", size, _HELD_ITEMS, length)
-    if family == "scan" and device.is_nvidia and lines < 16 * units and length > team * _CHAINED_ITEMS:
-        return _Division("chained_scan", team, _CHAINED_ITEMS, team * _CHAINED_ITEMS)
+    if device.is_nvidia and family not in ("scan", "reduction") and lines > 1:
+        for form in (_Form("held_line", size, 4, 8) for size in _HELD_TEAMS):
+            if length <= form.held:
+                return form, length
     return in_chunks(team, _ITEMS, 16 * units, 4096, 2 * team * _ITEMS)
 
 
 def _indices(call: Call[DeviceArray], plan: AxisPlan, chunks: int, chunk_length: int, rank: int) -> list[int]:
     """The part of the kernel's plan after its starts."""
-    steps = [*(element_strides(vector)[0] for vector in call.inputs[1:]), 0, 0][:2]
-    numbers = [
-        plan.across.size,
-        plan.along.size,
-        chunks,
-        chunk_length,
-        call.signature.params.get("inclusive", 0),
-        *steps,
-    ]
+    inclusive, steps = call.signature.params.get("inclusive", 0), [element_strides(own)[0] for own in call.inputs[1:]]
+    numbers = [plan.across.size, plan.along.size, chunks, chunk_length, inclusive, *[*steps, 0, 0][:2]]
     for axes in (plan.across, plan.along):
         numbers.append(len(axes.shape))
         for values in (axes.shape, *axes.strides):
@@ -92,38 +95,41 @@ def _indices(call: Call[DeviceArray], plan: AxisPlan, chunks: int, chunk_length:
     return numbers
 
 
+def _launches(family: str, form: _Form, fold: Fold, lines: int, chunks: int) -> tuple[list[tuple[int, int]], int]:
+    """The last argument and the number of tasks of each launch, and the bytes of state that they share."""
+    if form.chained:
+        # Every word of a state is paired with a flag. Long spans pay only where there would be many short ones.
+        slot_bytes = sum(2 * max(dtype.itemsize, 4) for _, dtype in fold.identity)
+        return [(1024 if chunks > 256 else 64, lines * chunks)], lines * chunks * slot_bytes * (
+            3 if form.team > 1 else 1
+        )
+    final = (_FINAL, lines * (1 if family == "reduction" else chunks))
+    return ([(_PARTIAL, lines * chunks), final], lines * chunks * _STATE_BYTES) if chunks > 1 else ([final], 0)
+
+
 def prepare(device: Device, call: Call[DeviceArray]) -> Run:
     spec, signature, (x, *vectors) = call.spec, call.signature, call.inputs
     plan = plan_fold(spec, x, call.outputs[0], signature.params)
-    lines, length, (file, team, items, chunk_length) = (
-        plan.across.size,
-        plan.along.size,
-        _divide(device, spec.family, plan),
-    )
-    chunks, rank = max(-(-length // chunk_length), 1), max(len(plan.across.shape), len(plan.along.shape))
-    rank, chained = 1 if rank == 1 and not device.is_cpu else max(rank, _USUAL_RANK), file == "chained_scan"
+    form, chunk_length = _divide(device, spec.family, plan)
+    chunks, rank = max(-(-plan.along.size // chunk_length), 1), max(len(plan.across.shape), len(plan.along.shape))
+    rank = 1 if rank == 1 and not device.is_cpu else max(rank, _USUAL_RANK)
     wide = plan.wide_index or chunks * chunk_length >= 2**31 or any(is_wide(v.shape, [v.strides]) for v in vectors)
     # A CPU's work-item adds a long chunk in order, which float64 makes harmless. A GPU's chunks are short.
     widen = device.has_float64 and (device.is_cpu or bool(spec.quantized))
     fold = fold_for(spec.name, signature.dtype, signature.result_dtype, widen=widen, wide_index=wide)
-    kernel = _kernel(
-        device, spec.family, fold, tuple(own.dtype for own in call.inputs), (file, team, items), rank, wide
-    )
+    kernel = _kernel(device, spec.family, fold, tuple(own.dtype for own in call.inputs), form, rank, wide)
     indices = templates.packed_indices(_indices(call, plan, chunks, chunk_length, rank), wide)
-    scalars = templates.packed_scalars(fold.scalars, fold.scalar_values(signature.params, length))
+    scalars = templates.packed_scalars(fold.scalars, fold.scalar_values(signature.params, plan.along.size))
     offsets = (plan.offsets[0], *[0] * len(vectors), plan.offsets[1])
-    group = team if team > 1 else 1 if device.is_cpu else device.group_size
-    stages = [(_PARTIAL, lines * chunks)] * (chunks > 1 and not chained)
-    stages += [(_FINAL, lines * (1 if spec.family == "reduction" else chunks))]
-    # A chain has three states for each chunk, whose every word is paired with a flag.
-    chain_bytes = 3 * sum(2 * max(dtype.itemsize, 4) for _, dtype in fold.identity)
-    scratch_bytes = lines * chunks * (chain_bytes if chained else _STATE_BYTES)
+    group = form.team if form.team > 1 else 1 if device.is_cpu else device.group_size
+    launches, state_bytes = _launches(spec.family, form, fold, plan.across.size, chunks)
 
     def run(*arrays: DeviceArray) -> None:
-        starts, states = templates.starts_of(arrays, offsets), device.allocate(scratch_bytes) if chunks > 1 else None
-        if chained:
-            cl.enqueue_fill_buffer(device.queue, states, np.int64(0), 0, scratch_bytes)
-        for stage, tasks in stages:
-            device.launch(kernel, arrays, starts, (indices, scalars, states, stage), -(-tasks * team // group), group)
+        starts, states = templates.starts_of(arrays, offsets), device.allocate(state_bytes) if state_bytes else None
+        if form.chained:
+            cl.enqueue_fill_buffer(device.queue, states, np.int64(0), 0, state_bytes)
+        for last, tasks in launches:
+            arguments = (indices, scalars, states, np.int32(last))
+            device.launch(kernel, arrays, starts, arguments, -(-tasks * form.team // group), group)
 
     return run

@@ -11,7 +11,7 @@ from backends.opencl_set.templates import typedefs
 from conformance.spec.dtypes import DType
 
 
-def monoid_source(device: Device, fold: Fold, stored: tuple[DType, ...]) -> str:
+def monoid_source(device: Device, fold: Fold, stored: tuple[DType, ...], items: int) -> str:
     """`stored` has the dtype of x, then of each vector."""
     fields = " ".join(f"{type_name(dtype)} s{i};" for i, (_, dtype) in enumerate(fold.identity))
     vectors = {f"Vector{i}": dtype for i, dtype in enumerate(stored[1:])}
@@ -32,6 +32,15 @@ def monoid_source(device: Device, fold: Fold, stored: tuple[DType, ...]) -> str:
     text += giving_state(
         "absorb(State a, Element x, index_t index, Scalars scalars)",
         lambda s: fold.absorb(state(s, "a"), element(s), s.given("index", fold.index), s.scalars(fold.scalars)),
+    )
+    text += giving_state(
+        "absorb_several(State a, const Element *x, index_t index, Scalars scalars)",
+        lambda s: fold.absorb_several(
+            state(s, "a"),
+            [element(s, f"x[{i}]") for i in range(items)],
+            s.given("index", fold.index),
+            s.scalars(fold.scalars),
+        ),
     )
     text += giving_state(
         "combine(State a, State b, Scalars scalars)",

@@ -109,6 +109,9 @@ class Source(Trace):
             return self._workarounds[name](*arguments)
         return self.builtin({"negative": "-", "abs": "fabs"}.get(name, name), *arguments)
 
+    def own_version(self, name: str, dtype: DType) -> Any:
+        return self._workarounds.get(name) if dtype == FLOAT32 else None
+
     def builtin(self, name: str, *arguments: Value) -> Value:
         return self.define(f"{name}({', '.join(x.code for x in arguments)})", arguments[0].dtype)
 

@@ -1,11 +1,13 @@
-"""Replacements for the builtins that a driver gets wrong."""
+"""Replacements for the builtins that a driver gets wrong, or that are too slow for a fold."""
 
 import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from backends.expressions.real_ops import copysign
-from backends.expressions.values import Value, where
+from backends.expressions.values import Value, fma, where
 from backends.opencl_set.source import Source
 from conformance.spec.dtypes import FLOAT64
 
@@ -41,6 +43,14 @@ def _growing(name: str) -> Builtin:
     return function
 
 
+def _decay(x: Value) -> Value:
+    """NVIDIA's native_exp2 is within 2 ULP. The second factor makes up for the rounding of its argument."""
+    x, ln2 = where(x < -200, -200, x), float(np.float32(math.log(2)))
+    power = x * math.log2(math.e)
+    lost = fma(power, ln2 - math.log(2), fma(power, -ln2, x))
+    return _trace(x).builtin("native_exp2", power) * (lost + 1)
+
+
 _POCL: dict[str, Any] = {
     **{name: _growing(name) for name in ("exp", "sinh", "cosh")},
     **{name: _circular(name) for name in ("sin", "cos", "tan")},
@@ -49,4 +59,4 @@ _POCL: dict[str, Any] = {
 
 
 def workarounds_for(platform: str) -> dict[str, Builtin]:
-    return _POCL if platform == "Portable Computing Language" else {}
+    return {"Portable Computing Language": _POCL, "NVIDIA CUDA": {"decay": _decay}}.get(platform, {})

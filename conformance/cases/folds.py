@@ -50,6 +50,8 @@ class FoldCases:
         longest = 2**20 + 19 if common else 2**17 + 19
         yield self._along((longest,), self._everything, "exact" if summed else "spike", variant=0 if not summed else 3)
         yield self._along((65536 + 3,), 0, "nan" if is_inexact(self._dtype) else "ties", variant=3)
+        if common and self._spec.family == "scan":
+            yield self._along((51, 8200), 0, "exact" if summed else "plain")
         if not self._quick:
             yield self._along((65536 + 1,), 0, "balanced" if summed else "ties", Layout(steps=(-2,)))
         if self._fold in ("all", "any", "mean"):
@@ -88,6 +90,7 @@ class FoldCases:
         yield self._along((261, 257), 0, "mixed")
         if not self._quick:
             yield self._along((131, 503), 1, "mixed")
+            yield self._along((3, 2100), 0, "mixed")
             yield self._along((33001, 2), 0, "exact", Layout(pad=1))
         for layout in _MATRIX_VIEWS[:3]:
             yield self._along((13, 21), self._everything, "plain", layout)

@@ -1,7 +1,7 @@
 """exp and its relatives: x = n ln 2 + r, with a polynomial in r."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -40,17 +40,21 @@ def _scaled(mantissa: Value, bits: Value) -> Value:
 
 
 def _exp(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:
-    form = x.format
     r, bits = _reduced(x, ln2)
-    mantissa = polynomial(r, (1, 1, *tail))
+    return _power(x, polynomial(r, (1, 1, *tail)), bits, math.log)
+
+
+def _power(x: Value, mantissa: Value, bits: Value, inverse: Callable[[float], float]) -> Value:
+    """The mantissa times 2 to the integer in `bits`. `inverse` gives the x that has a result."""
+    form = x.format
 
     def near_the_ends() -> Value:
         # Two factors, so that a subnormal result is rounded once and an overflow happens last.
         exponent = bits - x.like(1.5 * 2.0 ** (form.precision - 1)).bits
         result = mantissa * power_of_two(exponent >> 1, x.dtype) * power_of_two(exponent - (exponent >> 1), x.dtype)
-        return where(x < math.log(form.least) - 2, 0, where(x > math.log(form.max) + 2, math.inf, result))
+        return where(x < inverse(form.least) - 2, 0, where(x > inverse(form.max) + 2, math.inf, result))
 
-    return rarely(~(abs(x) < -math.log(form.tiny) - 1), _scaled(mantissa, bits), near_the_ends)
+    return rarely(~(abs(x) < -inverse(form.tiny) - 1), _scaled(mantissa, bits), near_the_ends)
 
 
 def exp_32(x: Value) -> Value:
@@ -63,6 +67,27 @@ def exp_64(x: Value) -> Value:
 
 def exp_short(x: Value) -> Value:
     return _exp(x, (LN2,), c.EXP_SHORT)
+
+
+def exp2_32(x: Value) -> Value:
+    whole, bits = nearest_integer(x, 1)
+    r = x - whole
+    # The linear term is apart, since ln 2 is not a float32.
+    rest = r * polynomial(r, (_LN2_32[1], *(term * LN2**power for power, term in enumerate(c.EXP_32, 2))))
+    return _power(x, fma(r, _LN2_32[0], rest) + 1, bits, math.log2)
+
+
+def sigmoid_short(x: Value) -> Value:
+    """exp(r) is a ratio of polynomials that share their terms, so one division does."""
+    r, bits = _reduced(clamp(x, -700, 700), (LN2,))
+    even = polynomial(r * r, c.HALF_COTH_SHORT)
+    top = _scaled(even + r, bits)
+    return where(x < -700, 0, top / (top + (even - r)))
+
+
+def sigmoid_half(x: Value) -> Value:
+    small = exp_32(-abs(x))
+    return where(x < 0, small, 1) / (1 + small)
 
 
 def exp2_short(x: Value) -> Value:
@@ -84,6 +109,10 @@ def expm1_short(x: Value) -> Value:
     return copysign(_expm1(clamp(x, -700, 700), (LN2,), c.EXP_SHORT), x)
 
 
+def expm1_half(x: Value) -> Value:
+    return rarely(x > 88, copysign(_expm1(clamp(x, -80, 88), _LN2_32, c.EXP_32), x), lambda: exp_32(x))
+
+
 def sinh_short(x: Value) -> Value:
     grown = _expm1(where(abs(x) > 700, 700, abs(x)), (LN2,), c.EXP_SHORT)
     return copysign((grown + grown / (grown + 1)) * 0.5, x)
@@ -101,6 +130,9 @@ def tanh_short(x: Value) -> Value:
     x = clamp(x, -9.1, 9.1)
     square = x * x
     return x * polynomial(square, c.TANH_SHORT[0]) / polynomial(square, c.TANH_SHORT[1])
+
+
+tanh_half = tanh_short
 
 
 def tanh_64(x: Value) -> Value:

@@ -76,6 +76,9 @@ def log1p_short(x: Value) -> Value:
     return copysign(_everywhere(x + 1, lambda k, f: _short_core(k, where(k == 0, x, f))), x)
 
 
+log2_half, log10_half, log1p_half = log2_short, log10_short, log1p_short
+
+
 def asinh_short(x: Value) -> Value:
     size = abs(x)
     return copysign(where(size < 2.0**-16, size, log_short(size + sqrt(fma(x, x, 1)))), x)

@@ -1,4 +1,4 @@
-"""The error functions, hypot and fmod."""
+"""The error functions, rsqrt, hypot and fmod."""
 
 import math
 
@@ -7,12 +7,39 @@ from backends.expressions.real_ops import copysign, isfinite, isinf, sqrt, trunc
 from backends.expressions.values import Value, fma, polynomial, where
 from backends.numba_set.functions.exponential import clamp, exp_short
 from backends.numba_set.lanes import lane_by_lane, rarely
+from conformance.spec.dtypes import FLOAT32, FLOAT64
+
+_ERF_IS_ONE = 3.9375
+"""In float32."""
+
+
+def _erf_within(x: Value) -> Value:
+    square = x * x
+    return x * polynomial(square, c.ERF_SHORT[0]) / polynomial(square, c.ERF_SHORT[1])
 
 
 def erf_short(x: Value) -> Value:
-    x = clamp(x, -4, 4)
-    square = x * x
-    return x * polynomial(square, c.ERF_SHORT[0]) / polynomial(square, c.ERF_SHORT[1])
+    return _erf_within(clamp(x, -_ERF_IS_ONE, _ERF_IS_ONE))
+
+
+def erf_32(x: Value) -> Value:
+    """The limits cost half as much before the lanes are widened."""
+    return _erf_within(clamp(x, -_ERF_IS_ONE, _ERF_IS_ONE).to(FLOAT64)).to(FLOAT32)
+
+
+erf_half = erf_short
+
+
+def rsqrt_32(x: Value) -> Value:
+    """Fused products give what the root and the quotient lost. They underflow where x is tiny."""
+    root = sqrt(x)
+    y = 1 / root
+    corrected = fma(y, fma(fma(-root, root, x) * y, y * -0.5, fma(-root, y, 1)), y)
+    return rarely(~((x > 2.0**-80) & (x < math.inf)), corrected, lambda: (1 / sqrt(x.to(FLOAT64))).to(FLOAT32))
+
+
+def rsqrt_half(x: Value) -> Value:
+    return 1 / sqrt(x)
 
 
 def erfc_short(x: Value) -> Value:

@@ -22,7 +22,7 @@ def _less_quarter_turns(x: Value, quarters: Value, parts: int) -> Value:
 
 def _flipped(x: Value, odd: Value) -> Value:
     """Negated where the lowest bit of `odd` is set."""
-    return (x.bits ^ (odd << 63)).view(x.dtype)
+    return (x.bits ^ (odd << (8 * x.dtype.itemsize - 1))).view(x.dtype)
 
 
 def _unless_huge(name: str, x: Value, result: Value) -> Value:
@@ -70,6 +70,23 @@ def cos_short(x: Value) -> Value:
     halves, bits = nearest_integer(x + math.pi / 2, 1 / math.pi)
     r = _less_quarter_turns(x, fma(halves, 2, -1), 2)
     return _unless_far("cos", x, _flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
+
+
+def _rough_sine(name: str, x: Value, quarters_ahead: int) -> Value:
+    halves, bits = nearest_integer(x + quarters_ahead * math.pi / 2 if quarters_ahead else x, 1 / math.pi)
+    r, halves = x, halves - quarters_ahead / 2
+    for part in c.PI_32_PARTS:
+        r = fma(halves, -part, r)
+    near = where(x == 0, 1 if quarters_ahead else x, _flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
+    return rarely(abs(x) > 2.0**16, near, lambda: {"sin": sin_short, "cos": cos_short}[name](x.to(FLOAT64)).to(FLOAT32))
+
+
+def sin_half(x: Value) -> Value:
+    return _rough_sine("sin", x, 0)
+
+
+def cos_half(x: Value) -> Value:
+    return _rough_sine("cos", x, 1)
 
 
 def tan_short(x: Value) -> Value:
@@ -135,3 +152,6 @@ def atan2_short(y: Value, x: Value) -> Value:
     angle = _first_quadrant(steep, small / large)
     angle = copysign(where(signbit(x), math.pi - angle, angle), y)
     return rarely(isnan(angle), angle, lambda: lane_by_lane("atan2", y, x))
+
+
+asin_half, acos_half, atan_half, atan2_half = asin_short, acos_short, atan_short, atan2_short

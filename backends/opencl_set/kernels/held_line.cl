@@ -8,7 +8,10 @@ kernel TEAM_SIZE void fold(ARGUMENTS, global State *unused_states, const int unu
     x += plan.x_start + offset_of(&plan.across, 0, TASK);
     out += plan.out_start + offset_of(&plan.across, 1, TASK);
     Elements held[TURNS];
-    EACH_TURN held[turn] = read(x, &plan.along, first, plan.length);
+    // So that the loads are all under way before the first is needed.
+    if (is_plain(x, out, &plan.along) && plan.length % ITEMS == 0)
+        EACH_TURN held[turn] = *(global const Elements *)(x + min(first, (uindex_t)plan.length - ITEMS));
+    else EACH_TURN held[turn] = read(x, &plan.along, first, plan.length);
     State state = identity();
     EACH_TURN state = absorb_items(state, held[turn], first, plan.length, scalars);
     team_prefix(shared, state, &state, scalars);

@@ -1,5 +1,5 @@
 // Reading and writing the lines of a fold. The generated part before this defines Element, Result, State and Scalars,
-// with identity(), absorb(), combine() and finish(), and the list VECTORS of the operands that lie along a line.
+// with identity(), absorb(), absorb_several(), combine() and finish(), and the list VECTORS of the operands that lie along a line.
 
 #define EACH_ITEM UNROLL for (int item = 0; item < ITEMS; item++)
 #define VECTOR_ARGUMENT(k) global const Vector##k *restrict vector##k,
@@ -54,8 +54,15 @@ INLINE void write(global Result *out, const Axes *along, uindex_t first, uindex_
 }
 
 INLINE State absorb_items(State state, const Elements elements, uindex_t first, uindex_t stop, const Scalars scalars) {
+    if (first + ITEMS <= stop) return absorb_several(state, elements.items, first, scalars);
     EACH_ITEM if (first + item < stop) state = absorb(state, elements.items[item], first + item, scalars);
     return state;
+}
+
+// Whether every whole run of ITEMS is an aligned vector in both arrays.
+INLINE bool is_plain(global const Element *x, global Result *out, const Axes *along) {
+    const bool dense = along->rank == 1 && along->strides[0][0] == 1 && along->strides[1][0] == 1;
+    return dense && (size_t)x % ELEMENT_ALIGNMENT == 0 && (size_t)out % RESULT_ALIGNMENT == 0;
 }
 
 #if SCAN

@@ -1,0 +1,20 @@
+
+// Passing states between work-groups, for scans that read each element once. NVIDIA's GPUs start work-groups in order
+// and keep them running, so one may wait for earlier ones; OpenCL itself promises neither. The states always combine
+// in the same order, so a result is the same on every run.
+
+// Each word travels with a flag in one store, so that no fence is needed. The memory starts as zeros.
+INLINE void publish(volatile global ulong *slot, State state) {
+    const Words own = {state};
+    EACH_WORD slot[word] = upsample(1u, own.words[word]);
+}
+
+INLINE State await(volatile global ulong *slot) {
+    Words own;
+    EACH_WORD {
+        ulong flagged;
+        do flagged = slot[word]; while (!flagged);
+        own.words[word] = flagged;
+    }
+    return own.state;
+}

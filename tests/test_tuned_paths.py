@@ -1,0 +1,90 @@
+"""The generated cases reach every tuned path: a fault that is planted in each makes the check fail."""
+
+import shutil
+
+import pytest
+
+NUMBA, OPENCL, KERNELS = "numba_set/", "opencl_set/", "opencl_set/kernels/"
+CONVOLUTION, CHAINED = NUMBA + "convolution.py", KERNELS + "chained_scan.cl"
+
+# The op, the file, its text, and the faulty text.
+ON_THE_CPU = {
+    "threads": ("exp", NUMBA + "threads.py", "submit(work, *own)", "submit(work, own[0], own[1] + 1, own[2])"),
+    "threads on one line": ("sum", NUMBA + "folds.py", "for block in blocks[1:]:", "for block in blocks[2:]:"),
+    "transposing squares": ("add", NUMBA + "copy_loops.py", "zip(lines, pointers(", "zip(lines[::-1], pointers("),
+    "a repeated operand": ("add", NUMBA + "elementwise.py", "(1, width, buffer,", "(1, width - 1, buffer,"),
+    "a kept buffer": ("add", NUMBA + "elementwise.py", "as_before and peek(source) == address", "as_before"),
+    "a row's tail": ("exp", NUMBA + "elementwise.py", "+ first * step", "+ 0 * step"),
+    "many lines side by side": (
+        "cumsum",
+        NUMBA + "folds.py",
+        "x + line * plan[_X_ACROSS]",
+        "x + line % 2048 * plan[_X_ACROSS]",
+    ),
+    "a scan within a vector": ("cumsum", NUMBA + "fold_loops.py", "[width - 1] * width", "[width - 2] * width"),
+    "a variance's run": ("var", "expressions/folds.py", "return count, run[0] + shift", "return count, run[0]"),
+    "1×1": ("conv2d", NUMBA + "convolution_loops.py", "range(unrolled or 0)", "range(unrolled == 9 and 9)"),
+    "3×3": ("conv2d", NUMBA + "convolution_loops.py", "range(unrolled or 0)", "range(min(unrolled or 0, 8))"),
+    "any window": ("conv2d", NUMBA + "convolution_loops.py", "(builder, tap_count)", "(builder, I64(1))"),
+    "blocks of channels": ("conv2d", CONVOLUTION, "0 if channel else", "0 if False else"),
+    "blocks of filters": ("conv2d", CONVOLUTION, "+ first_filter * plan[_WEIGHT + _OUTER]", ""),
+    "tiles across": ("conv2d", CONVOLUTION, "left * across + phase", "phase"),
+    "tiles down": ("conv2d", CONVOLUTION, "top * down + phase", "phase"),
+    "staged weights": ("conv2d", CONVOLUTION, "raw + tap * block", "raw"),
+    "a filter's tiles down": ("convolve_rectangle", NUMBA + "stencils.py", "out + top * plan[_OUT_ROW]", "out"),
+    "a filter's tiles across": ("convolve_rectangle", NUMBA + "stencils.py", "+ left * plan[_OUT_STEP]", ""),
+    "two launches": ("cumsum", KERNELS + "fold.cl", "(SCAN ? chunk : plan.chunks)", "0"),
+    "a run of vectors": ("add", KERNELS + "elementwise.cl", "at[k] += WIDTH * STEP(k)", "at[k] += 0"),
+}
+ON_THE_GPU = {
+    "aligned": ("add", KERNELS + "elementwise.cl", "vector##k *)(array##k + at[k]);", "vector##k *)(array##k);"),
+    "packed": ("add", KERNELS + "elementwise.cl", "flat + lane, 0, at); APART", "flat, 0, at); APART"),
+    "tiled": ("add", KERNELS + "elementwise.cl", "= tile##k[fast][slow]", "= tile##k[slow][fast]"),
+    "shuffles": ("sum", KERNELS + "teams.cl", "TEAM / WARP - 1);", "TEAM / WARP - 2);"),
+    "two launches": ("sum", KERNELS + "fold.cl", "chunk : plan.chunks)", "chunk : 1)"),
+    "several at once": ("softmax", "expressions/folds.py", "(peak, total)", "(peak, total * 2)"),
+    **{
+        f"a line held by {team}": (
+            "softmax",
+            KERNELS + "held_line.cl",
+            "EACH_TURN state =",
+            f"EACH_TURN if (TEAM != {team} || turn) state =",
+        )
+        for team in (32, 128, 512)
+    },
+    **{
+        f"level {level} of a chain": ("cumsum", CHAINED, "if (LANE < count)", f"if (LANE < count && level != {level})")
+        for level in range(3)
+    },
+    "chained lines": ("cumsum", KERNELS + "chained_lines.cl", "running = chunk ?", "running = 0 ?"),
+    **{
+        f"convolution with {path}": ("conv2d", KERNELS + "convolution.cl", "+ biases[i],", f"+ biases[i] + ({path}),")
+        for path in ("TAPS == 0", "TAPS == 1", "TAPS == 3", "CHANNELS_LAST", "first_filter > 0", "first_pixel > 0")
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("op", "file", "right", "wrong"), [*ON_THE_CPU.values(), *ON_THE_GPU.values()], ids=[*ON_THE_CPU, *ON_THE_GPU]
+)
+def test_the_place_of_each_fault_exists(root, op, file, right, wrong):
+    assert (root / "backends" / file).read_text().count(right) == 1
+
+
+@pytest.mark.parametrize(
+    ("op", "file", "right", "wrong"),
+    [
+        *(pytest.param(*fault, id=name, marks=pytest.mark.planted) for name, fault in ON_THE_CPU.items()),
+        *(pytest.param(*fault, id=f"gpu: {name}", marks=pytest.mark.gpu) for name, fault in ON_THE_GPU.items()),
+    ],
+)
+def test_a_planted_fault_is_caught(project, root, request, op, file, right, wrong):
+    for folder in ("conformance", "backends", "specs"):
+        shutil.copytree(root / folder, project.folder / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    path = project.folder / "backends" / file
+    path.write_text(path.read_text().replace(right, wrong))
+    backend = "opencl" if file.startswith(OPENCL) or request.node.get_closest_marker("gpu") else "numba"
+    arguments = ("--backend", backend, "--op", op, "--dtype", "uint8" if op == "convolve_rectangle" else "float32")
+    (result,) = project.results("check", *arguments, "--jobs", "1", status=1, NUMBA_NUM_THREADS="2")
+    assert result["status"] == "fail"
+    assert "raised" not in [finding["rule"] for finding in result["findings"]]
