@@ -13,6 +13,8 @@ from backends.opencl_set.device import Device
 from conformance.spec.dtypes import Array, DType
 from conformance.spec.families import Shape
 
+_SMALL_UPLOAD = 1 << 20
+
 
 class DeviceArray:
     """A strided view of a device buffer. Strides and offset count bytes. Slices and transposes are views."""
@@ -43,6 +45,19 @@ class DeviceArray:
         """A view keeps its strides, unless its gaps would more than double the transfer."""
         if not array.size:
             return cls.empty(device, array.shape, array.dtype)
+        if array.flags.c_contiguous and array.nbytes <= _SMALL_UPLOAD and device.is_cpu:
+            # A queued copy would wake one of the driver's threads, which costs more than the copy.
+            device.check_process()
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            buffer = cl.Buffer(device.context, flags, hostbuf=array.reshape(-1).view(np.uint8))
+            return cls(
+                device,
+                buffer,
+                array.shape,
+                tuple([s * array.itemsize for s in dense_strides(array.shape)]),
+                0,
+                array.dtype,
+            )
         if array.flags.c_contiguous:
             whole = cls.empty(device, array.shape, array.dtype)
             cl.enqueue_copy(device.queue, whole.buffer, array.reshape(-1).view(np.uint8))

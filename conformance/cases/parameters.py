@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Set
 from functools import cache
-from itertools import count
+from itertools import count, cycle, islice
 from typing import Any, NamedTuple
 
 from conformance.cases.numbers import Random
@@ -51,6 +51,9 @@ class ParameterChoices:
         self.period = max(len(self._regimes), *map(len, self._candidates.values()), 1)
         """So many choices in a row hold about every value."""
         self._plain, self._turns = self._rounds(), count()
+        if quick and spec.family == "elementwise":
+            # The oracle remembers values only within one choice.
+            self._plain = cycle(list(islice(self._plain, self.period + (not self._regimes))))
 
     def next(self, fixed: Params) -> dict[str, Any]:
         params = self.passable({**next(self._plain), **fixed})

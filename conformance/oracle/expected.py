@@ -1,7 +1,7 @@
 """What the oracle hands the judge: one row for each output element."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -130,6 +130,9 @@ class Oracle(ABC):
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
+
+    def foresee(self, calls: Iterable[tuple[Sequence[Array], Signature]]) -> None:  # noqa: B027 (most have no use for it)
+        """A hint that `expect` will be asked about these."""
 
     @abstractmethod
     def expect(self, inputs: Sequence[Array], signature: Signature, *, exact: bool = False) -> list[Expected]:

@@ -23,10 +23,17 @@ class Memo:
 
     def look_up(self, arrays: list[Array]) -> tuple[list[Array], Array | None]:
         """Rows for each output, and each element's place among them if they are not one to one."""
-        words = [column for array in arrays for column in bits_of(parts_of(array)).T]
-        size = len(words[0])
-        if not size or (size > _SAMPLE and _mostly_distinct(words)):
+        size = len(arrays[0])
+        if not size or (size > _SAMPLE and _mostly_distinct(_words_of(arrays))):
             return self._compute(arrays), None
+        places = self.remember(arrays)
+        if size > len(self._words[0]):
+            return self._rows, places
+        return [rows.take(places) for rows in self._rows], None
+
+    def remember(self, arrays: list[Array]) -> Array:
+        """Each element's place among the rows."""
+        words, size = _words_of(arrays), len(arrays[0])
         hashes, places, missing = _hashed(words), np.zeros(size, np.intp), np.arange(size)
         if self._rows:
             places = self._slots[0].take(_slot(hashes, 0)).astype(np.intp)
@@ -36,9 +43,7 @@ class Memo:
             missing = missing[_differing(self._words, places[missing], [word[missing] for word in words])]
         if len(missing):
             places[missing] = self._add([a[missing] for a in arrays], [w[missing] for w in words], hashes[missing])
-        return (
-            (self._rows, places) if size > len(self._words[0]) else ([rows.take(places) for rows in self._rows], None)
-        )
+        return places
 
     def _add(self, arrays: list[Array], words: list[Array], hashes: Array) -> Array:
         twins = np.empty(1 << _SLOT_BITS, np.intp)
@@ -64,6 +69,10 @@ class Memo:
             self._slots[table][slots[free]] = numbers[free]
         positions[kept] = numbers
         return positions.take(twin)
+
+
+def _words_of(arrays: list[Array]) -> list[Array]:
+    return [column for array in arrays for column in bits_of(parts_of(array)).T]
 
 
 def _mostly_distinct(words: Sequence[Array]) -> bool:

@@ -74,6 +74,7 @@ def _check_group(
     ]
     for batch in _batches(generate(rules, support, settings.seed, settings.quick)):
         shared = [Trial(case, oracle) for case in batch]
+        oracle.foresee((trial.inputs, trial.signature) for trial in shared if trial.signature)
         for examination in examinations.values():
             examination.run(shared)
     for name, examination in examinations.items():

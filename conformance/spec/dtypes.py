@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 import ml_dtypes
@@ -46,6 +46,7 @@ _SPELLINGS = {
 }
 
 
+@lru_cache(maxsize=256)
 def dtypes_named(name: str) -> tuple[DType, ...]:
     """The dtypes that a name stands for: one (`float32`, `f32`) or a group (`integer`)."""
     key = name.strip().lower()

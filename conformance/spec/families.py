@@ -32,7 +32,8 @@ def axes_of(rank: int, axis: int | Shape | None) -> Shape:
 
 
 def _broadcast_shape(shapes: Shapes, params: Params) -> Shape:
-    return np.broadcast_shapes(*shapes.values())
+    distinct = set(shapes.values())
+    return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes.values())
 
 
 def _scanned_shape(shapes: Shapes, params: Params) -> Shape:

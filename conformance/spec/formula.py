@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 40
@@ -32,6 +33,14 @@ class Name:
 class Apply:
     function: str
     arguments: tuple["Node", ...]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Kept, or each look-up of a node would walk its whole tree."""
+        return hash((self.function, self.arguments))
 
 
 Node = Number | Text | Name | Apply

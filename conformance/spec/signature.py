@@ -93,6 +93,7 @@ def result_dtypes(spec: Spec, dtype: DType, params: Params) -> tuple[DType, ...]
     return dtypes * (len(spec.outputs) // len(dtypes))
 
 
+@lru_cache(maxsize=4096)
 def input_dtypes(spec: Spec, dtype: DType) -> tuple[DType, ...]:
     return tuple(_apply_rule(operand.dtype or "same", dtype) for operand in spec.inputs)
 
