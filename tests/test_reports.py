@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 from conformance.errors import UsageError
 from conformance.report.compare import changes
-from conformance.report.formats import as_csv, as_junit, as_markdown
+from conformance.report.csv_file import as_csv
+from conformance.report.junit import as_junit
 from conformance.report.known import load_known
+from conformance.report.markdown import as_markdown
 from conformance.report.page import as_html
 from conformance.report.results import Results, read_stored
 from conformance.spec.catalogue import Catalogue

@@ -39,7 +39,8 @@ _ACTIVATIONS = {
     "leaky_relu": "lambda x, alpha=0.01: node('LeakyRelu', x, alpha=float(alpha))",
     "elu": "lambda x, alpha=1.0: node('Elu', x, alpha=float(alpha))",
     "bounded_relu": "lambda x, upper=6: node('Clip', x, np.array(0, x.dtype), np.array(upper, x.dtype))",
-    "lu_bounded_relu": "lambda x, upper=6, lower=0: node('Clip', x, np.array(lower, x.dtype), np.array(upper, x.dtype))",
+    "lu_bounded_relu": "lambda x, upper=6, lower=0: "
+    "node('Clip', x, *(np.array(own, x.dtype) for own in (lower, upper)))",
 }
 _GAMMA = "given(gamma, 1, x.shape[{0}], x.dtype)"
 _LAYERS = {
@@ -71,7 +72,8 @@ def _through_floats(operands: tuple[str, ...], function: str, more: str = "") ->
 
 _ONE, _TWO = ("x",), ("x1", "x2")
 _QUANTIZED = {
-    "quantize": "lambda x, scale, zero_point=0, dtype='uint8': node('QuantizeLinear', x, *pair(scale, zero_point, dtype))",
+    "quantize": "lambda x, scale, zero_point=0, dtype='uint8': "
+    "node('QuantizeLinear', x, *pair(scale, zero_point, dtype))",
     "dequantize": "lambda x, scale, zero_point=0: node('DequantizeLinear', *quantized(x, scale, zero_point))",
     "requantize": _through_floats(_ONE, "x"),
     **{

@@ -48,7 +48,8 @@ _QUANTIZED = {
     "torch.quantize_per_tensor(x, scale, zero_point, quantized_dtype(dtype)).int_repr()",
     "dequantize": "lambda x, scale, zero_point=0: quantized(x, scale, zero_point).dequantize()",
     **each(
-        f"lambda x1, x2, {quantization('x1', 'x2')}: torch.ops.quantized.{{}}({quantized('x1', 'x2')}, {_OUT}).int_repr()",
+        f"lambda x1, x2, {quantization('x1', 'x2')}: "
+        f"torch.ops.quantized.{{}}({quantized('x1', 'x2')}, {_OUT}).int_repr()",
         {"quantized_add": "add", "quantized_multiply": "mul"},
     ),
     "quantized_softmax": "lambda x, *, x_scale, x_zero_point=0, out_scale=1 / 256, out_zero_point=0, axis=-1: "

@@ -56,7 +56,9 @@ def op_map(spec: Spec, dtype: DType, stored: tuple[DType, ...], results: tuple[D
     scalars = tuple((name, kinds[param.type]) for name, param in spec.parameters.items() if param.type in kinds)
 
     def compute(loaded: Sequence[Any], values: Scalars) -> Sequence[Number]:
-        operands = [x if own == to else astype(x, to) for x, own, to in zip(loaded, stored, dtypes, strict=True)]
+        operands: list[Any] = [
+            x if own == to else astype(x, to) for x, own, to in zip(loaded, stored, dtypes, strict=True)
+        ]
         operands = [x.to(real) if spec.rounded else widened(x, FLOAT64) if wide else x for x in operands]
         keywords: dict[str, Any] = {
             name: Choice(values[name], param.choices) if param.type == "choice" else values.get(name, results[0])

@@ -27,7 +27,7 @@ def pieces_for(elements: int, units: int) -> int:
 
 
 def spread(run: Callable[..., None], units: int, elements: int, operands: int, slots: int) -> Run:
-    """The kernel that calls `run(first unit, last unit, *ids)`. `run` has slots for ids, and any spare ones get zero."""
+    """The kernel that calls `run(first unit, last unit, *ids)`. `run` has slots for ids; spare ones get zero."""
     pieces, unused = pieces_for(elements, units), (0,) * (slots - operands)
     if pieces > 1:
         return lambda *arrays: split(units, pieces, lambda _, *own: run(*own, *map(id, arrays), *unused))

@@ -112,9 +112,9 @@ def local_response_norm(x: Any, size: int = 5, region: str = "cross_map", layout
 def conv2d(x: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, layout: str = "NCHW") -> Any:
     x, weight = (np.moveaxis(own, layout.index("C"), 3) for own in (x, weight))
     (down, across), sides = np.broadcast_to(stride, 2), np.repeat(padding, 4 // np.size(padding))
-    padded = np.pad(x, [(0, 0), sides[:2], sides[2:], (0, 0)])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, weight.shape[1:3], (1, 2))[:, ::down, ::across]  # type: ignore[call-overload]
-    y = sum(np.tensordot(windows[..., i, j], weight[:, i, j], (3, 1)) for i, j in np.ndindex(weight.shape[1:3]))
+    padded = np.pad(x, np.reshape([0, 0, *sides, 0, 0], (4, 2)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, weight.shape[1:3], (1, 2))[:, ::down, ::across]
+    y: Any = sum(np.tensordot(windows[..., i, j], weight[:, i, j], (3, 1)) for i, j in np.ndindex(weight.shape[1:3]))
     return np.moveaxis(y if bias is None else y + bias, 3, layout.index("C"))
 
 

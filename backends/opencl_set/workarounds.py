@@ -1,4 +1,4 @@
-"""Replacements for the builtins that a driver gets wrong, or that are too slow for a fold."""
+"""Replacements for the builtins that a driver gets wrong, or that are too slow."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from backends.expressions.real_ops import copysign
+from backends.expressions.real_ops import copysign, isfinite
 from backends.expressions.values import Value, fma, where
 from backends.opencl_set.source import Source
 from conformance.spec.dtypes import FLOAT64
@@ -43,6 +43,19 @@ def _growing(name: str) -> Builtin:
     return function
 
 
+def _pow(x: Value, y: Value) -> Value:
+    """PoCL's float32 version takes three times as long as a logarithm and an exponential in float64."""
+    source = _trace(x)
+    if x.dtype == FLOAT64 or source.width != 8:
+        return source.builtin("pow", x, y)
+    halves = [
+        f"convert_float4(exp2(convert_double4({y.code}.{h}) * log2(convert_double4({x.code}.{h}))))"
+        for h in ("lo", "hi")
+    ]
+    usual = (x > 0) & isfinite(x) & isfinite(y)
+    return source.define(f"all({usual.code}) ? (float8)({', '.join(halves)}) : pow({x.code}, {y.code})", x.dtype)
+
+
 def _decay(x: Value) -> Value:
     """NVIDIA's native_exp2 is within 2 ULP. The second factor makes up for the rounding of its argument."""
     x, ln2 = where(x < -200, -200, x), float(np.float32(math.log(2)))
@@ -55,6 +68,7 @@ _POCL: dict[str, Any] = {
     **{name: _growing(name) for name in ("exp", "sinh", "cosh")},
     **{name: _circular(name) for name in ("sin", "cos", "tan")},
     "tanh": _tanh,
+    "pow": _pow,
 }
 
 

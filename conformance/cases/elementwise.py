@@ -133,10 +133,8 @@ class ElementwiseCases:
 
         turns = count()
         for position in range(self._arity):
-            for pair in (
-                *_BROADCASTS,
-                *_LARGE_BROADCASTS[: self._quick_large // 2 if self._quick else None][position :: self._arity],
-            ):
+            large = _LARGE_BROADCASTS[: self._quick_large // 2] if self._quick else _LARGE_BROADCASTS
+            for pair in (*_BROADCASTS, *large[position :: self._arity]):
                 yield Recipe(spread(pair, position), "mixed" if next(turns) % 3 else "plain")
             # Libraries have a path of their own for a scalar, and often one for each of a few values.
             scalars = len(numbers.specials(input_dtypes(self._spec, self._dtype)[position]))

@@ -10,7 +10,7 @@ from conformance.cases.layout import PLAIN
 from conformance.cases.numbers import Random
 from conformance.cases.recipe import Recipe
 from conformance.oracle.evaluate import constant
-from conformance.spec.dtypes import BOOL, KINDS, Array, DType, float_format, integer_range, real_dtype
+from conformance.spec.dtypes import BOOL, KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
 from conformance.spec.fields import expand, pick
 from conformance.spec.model import Spec
 from conformance.spec.signature import input_dtypes
@@ -139,46 +139,34 @@ class ElementwiseValues:
         if last.dtype == BOOL:
             return columns
         whole = (random.integers(-40, 41, size) / random.choice([1, 1, 2], size)).astype(np.float32)
-        whole = (
-            whole.astype(last.dtype)
-            if KINDS[last.dtype] in ("float", "complex")
-            else whole.astype(np.int64).astype(last.dtype)
-        )
+        whole = (whole if is_inexact(last.dtype) else whole.astype(np.int64)).astype(last.dtype)
         if len(columns) == 1:
             return [np.where(random.random(size) < 0.3, whole, numbers.near(random, whole))]
         if columns[-2].dtype == last.dtype:
             multiple = last * whole
-            close = [
-                numbers.nudged(
-                    x.view(real_dtype(x.dtype)), random.integers(-2, 3, x.nbytes // real_dtype(x.dtype).itemsize)
-                ).view(x.dtype)
-                for x in (last, -last, multiple)
-            ]
+            parts = [x.view(real_dtype(x.dtype)) for x in (last, -last, multiple)]
+            close = [numbers.nudged(x, random.integers(-2, 3, x.size)).view(last.dtype) for x in parts]
             choices = np.stack([last, -last, multiple, *close, columns[-2], -columns[-2]])
             picked = random.integers(0, len(choices), size)
             columns[-2:] = choices[picked, np.arange(size)], np.where(picked >= 6, whole, last)
         return columns
 
+    def _special_values(self, dtype: DType, points: Array) -> Array:
+        """Of one operand: the fewer, the more operands they are combined with."""
+        arity, is_complex = len(self._dtypes), KINDS[dtype] == "complex"
+        most_specials = {1: 400, 2: 16 if is_complex else 40}.get(arity, int(2000 ** (1 / arity)))
+        if arity == 1 and len(points):
+            points = np.concatenate([numbers.nudged(points, np.array(step)) for step in (0, 1, -1, 2, -2)])
+        if is_complex and len(points):
+            other = self._random.choice([0.0, -0.0, 1.0, float_format(dtype).roundoff], len(points))
+            points = np.concatenate([numbers.join_parts(*pair, dtype) for pair in ((points, other), (other, points))])
+        points = points.astype(dtype)[: {1: 400, 2: 10}.get(arity, 0)]
+        return numbers.unique(np.concatenate([numbers.specials(dtype)[:most_specials], points]))
+
     def _special_tuples(self) -> Columns:
         """Every combination of special values, and the spec's edge cases and points with their neighbours."""
-        arity, lists = len(self._dtypes), []
-        for dtype, points in zip(self._dtypes, self._points, strict=True):
-            special = numbers.specials(dtype)[
-                : {1: 400, 2: 40 if KINDS[dtype] != "complex" else 16}.get(arity, int(2000 ** (1 / arity)))
-            ]
-            if arity == 1 and len(points):
-                points = np.concatenate([numbers.nudged(points, np.array(step)) for step in (0, 1, -1, 2, -2)])
-            if KINDS[dtype] == "complex" and len(points):
-                other = self._random.choice([0.0, -0.0, 1.0, float_format(dtype).roundoff], len(points))
-                points = np.concatenate(
-                    [numbers.join_parts(*pair, dtype) for pair in ((points, other), (other, points))]
-                )
-            lists.append(
-                numbers.unique(
-                    np.concatenate([special, points.astype(dtype)[: 400 if arity == 1 else 10 if arity == 2 else 0]])
-                )
-            )
-        grid = np.indices([len(values) for values in lists]).reshape(arity, -1)
+        lists = list(map(self._special_values, self._dtypes, self._points))
+        grid = np.indices([len(values) for values in lists]).reshape(len(lists), -1)
         edges = [
             [constant(text, dtype) for text, dtype in zip(edge.at, self._dtypes, strict=True)]
             for edge in self._spec.edge_cases

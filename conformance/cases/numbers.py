@@ -42,24 +42,8 @@ def specials(dtype: DType) -> Array:
     if kind != "float":
         low, high = integer_range(dtype)
         half = 1 << (4 * dtype.itemsize)
-        numbers = [
-            0,
-            -1,
-            low,
-            high,
-            1,
-            2,
-            -2,
-            low + 1,
-            high - 1,
-            3,
-            -7,
-            high // 2,
-            high // 2 + 1,
-            half,
-            -half,
-            half - 1,
-        ]
+        numbers = [0, -1, low, high, 1, 2, -2, low + 1, high - 1, 3, -7]
+        numbers += [high // 2, high // 2 + 1, half, -half, half - 1]
         numbers += [2**24 + 1, -(2**24) - 1, 2**31 - 1, 2**31, 2**32 - 1, 2**53 + 1, -(2**53) - 1, 7, 10]
         return unique(np.array([number for number in numbers if low <= number <= high], dtype))
     form = float_format(dtype)

@@ -20,16 +20,8 @@ from conformance.run.settings import Settings
 
 @click.command()
 @click.argument("backends", nargs=2, metavar="A B")
-@options.together(
-    options.op,
-    options.dtype,
-    options.specs,
-    options.quick,
-    options.seed,
-    options.profile,
-    options.timeout,
-    options.jobs,
-)
+@options.together(options.op, options.dtype, options.specs, options.quick)
+@options.together(options.seed, options.profile, options.timeout, options.jobs)
 def diff(backends: tuple[str, str], **given: Any) -> None:
     """Run two backends on the same cases, and show where they differ.
 
@@ -44,11 +36,8 @@ def diff(backends: tuple[str, str], **given: Any) -> None:
     with executor(given["jobs"]) as pool:
         plan = make_plan(pool, backends, given["op"], given["dtype"], settings.spec_folders, settings.quick)
         terminal.print_plan(plan)
-        units = [
-            CheckUnit(Cell(cell.op, cell.dtype, backends), settings)
-            for cell in plan.cells
-            if set(cell.backends) == set(backends)
-        ]
+        shared = [cell for cell in plan.cells if set(cell.backends) == set(backends)]
+        units = [CheckUnit(Cell(cell.op, cell.dtype, backends), settings) for cell in shared]
         found = {}
         with terminal.progress("comparing", len(units)) as advance:
             for unit, difference in each_done(pool, run_diff, units):
@@ -57,18 +46,11 @@ def diff(backends: tuple[str, str], **given: Any) -> None:
     compared = [(unit.cell, own) for unit in units if (own := found.get(unit.cell)) and (own.elements or own.example)]
     if not compared:
         raise UsageError("nothing was compared: the backends share none of these ops and dtypes")
-    rows = [
-        [
-            cell.op,
-            cell.dtype,
-            f"{own.differing:,} of {own.elements:,}",
-            tables.ulp_text(own.max_ulp),
-            " and ".join(own.wrong) or "neither",
-            own.example,
-        ]
-        for cell, own in compared
-        if own.example
-    ]
+    rows = []
+    for cell, own in compared:
+        if own.example:
+            share, wrong = f"{own.differing:,} of {own.elements:,}", " and ".join(own.wrong) or "neither"
+            rows.append([cell.op, cell.dtype, share, tables.ulp_text(own.max_ulp), wrong, own.example])
     if rows:
         terminal.print_table((["op", "dtype", "differing", "max ULP apart", "wrong", "for example"], rows))
     say(f"{len(compared) - len(rows)} of {len(compared)} are identical")
@@ -109,7 +91,7 @@ def merge(shards: tuple[Path, ...], json_file: Path | None) -> None:
     whole = merge_shards(shards)
     if json_file:
         whole.write(json_file)
-    terminal.print_table((tables.sweep_table if whole.run.kind == "sweep" else tables.matrix)(whole.results))
+    terminal.print_table(tables.result_table(whole))
     terminal.print_findings(whole.results)
     say(f"\n{tables.tally(whole.results)}")
     raise SystemExit(terminal.exit_status(whole.results))

@@ -7,8 +7,10 @@ import click
 from conformance.cli import options
 from conformance.cli.terminal import say
 from conformance.errors import UsageError
+from conformance.report.csv_file import as_csv
 from conformance.report.files import check_writable, write_text
-from conformance.report.formats import as_csv, as_junit, as_markdown
+from conformance.report.junit import as_junit
+from conformance.report.markdown import as_markdown
 from conformance.report.page import as_html
 from conformance.report.results import Results
 

@@ -89,7 +89,7 @@ def sweep(**given: Any) -> None:
     run.complete = all(str(unit) in checkpoint.done for unit in units)
     if given["json_file"]:
         Results(run=run, results=results).write(given["json_file"])
-    checkpoint.finish() if run.complete else checkpoint.save()
+    (checkpoint.finish if run.complete else checkpoint.save)()
     print_sweeps(results)
     raise SystemExit(terminal.exit_status(results, run.complete) if units or not everything else 0)
 
@@ -111,7 +111,7 @@ def _units(
         spec, dtype = catalogue(*settings.spec_folders)[cell.op], DTYPES[cell.dtype]
         if spec.family != "elementwise" or spec.quantized or spec.rounded:
             continue
-        # In float32, an op with conditional rules takes the oracle an hour.
+        # Conditional rules need the oracle itself, which is too slow for all of float32 unless it is asked for.
         conditional = any(edge.when and dtype in expand(edge.dtypes) for edge in spec.edge_cases)
         if unary_only and (len(spec.inputs) > 1 or spec.parameters or (conditional and dtype == FLOAT32)):
             continue

@@ -35,7 +35,7 @@ class _Products:
         sides = np.add(geometry.image, geometry.before) + geometry.after
         padded = np.full((len(x), *sides, x.shape[3]), padding, x.dtype)
         padded[:, top : top + height, left : left + width] = x
-        windows = sliding_window_view(padded, geometry.taps, (1, 2))  # type: ignore[call-overload]
+        windows = sliding_window_view(padded, geometry.taps, (1, 2))
         return windows[:, :: geometry.stride[0], :: geometry.stride[1]]
 
     def summed(self, x: Array, weight: Array, padding: Any = 0) -> Any:

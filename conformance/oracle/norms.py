@@ -128,7 +128,7 @@ def _local_response_norm_error(form: FloatFormat, params: Params, x: Array) -> B
     return Bounded(x, np.abs(x) / energy ** params["beta"] * share, escapes)
 
 
-_NORMS: dict[str, dict[str, tuple[Callable[..., Array], Callable[..., Bounded]]]] = {
+_NORMS: dict[str, dict[str, tuple[Any, Any]]] = {
     "norm": {
         "batch_norm": (_batch_norm, _batch_norm_error),
         "layer_norm": (_layer_norm, _layer_norm_error),

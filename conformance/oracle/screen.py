@@ -125,7 +125,7 @@ def _relative_error(function: str, arguments: Sequence[Array], result: Array) ->
     elif function == "divide":
         inexact = _is_long(result) | _is_long(second) | (result * second != first)
     else:
-        return FUNCTION_ERROR
+        return _ROUNDING_ERROR if function == "sqrt" else FUNCTION_ERROR
     return (inexact & np.isfinite(result)) * _ROUNDING_ERROR
 
 

@@ -22,26 +22,18 @@ def changes(old: Results, new: Results) -> list[Change]:
     single = all(len({item.backend for item in run.records}) == 1 for run in (old, new))
 
     def label(item: Result | Timing) -> str:
-        return " ".join(
-            [
-                item.op,
-                item.dtype,
-                *([item.case] if isinstance(item, Timing) else []),
-                *["on", item.backend] * (not single),
-            ]
-        )
+        case = f" {item.case}" if isinstance(item, Timing) else ""
+        return f"{item.op} {item.dtype}{case}" + ("" if single else f" on {item.backend}")
 
     found = []
     before, after = ({label(item): item for item in run.results} for run in (old, new))
     for key in {**before, **after}:
-        if key in before and key in after:
-            found += [Change(key, *change) for change in _result_changes(before[key], after[key])]
+        if key not in after:
+            found.append(Change(key, "only in the old run", False))
+        elif key not in before:
+            found.append(Change(key, f"only in the new run: {after[key].status}", after[key].failed))
         else:
-            found.append(
-                Change(key, f"only in the new run: {after[key].status}", after[key].failed)
-                if key in after
-                else Change(key, "only in the old run", False)
-            )
+            found += [Change(key, *change) for change in _result_changes(before[key], after[key])]
     timed = {label(timing): timing for timing in old.timings}
     for timing in new.timings:
         if label(timing) in timed:
@@ -49,26 +41,24 @@ def changes(old: Results, new: Results) -> list[Change]:
     return found
 
 
+def _kinds_of_failure(result: Result) -> set[tuple[str, str]]:
+    covered = {(own.rule, own.inputs) for finding in result.findings for own in finding.covers}
+    return covered or {(finding.rule, finding.inputs) for finding in result.findings}
+
+
 def _result_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
-    before, after = (
-        {(c.rule, c.inputs) for f in result.findings for c in f.covers} or {(f.rule, f.inputs) for f in result.findings}
-        for result in (old, new)
-    )
+    before, after = _kinds_of_failure(old), _kinds_of_failure(new)
     if old.status != new.status:
-        yield (
-            f"{old.status} → {new.status}",
-            (new.failed and not old.failed and bool(after - before or not after)) or new.status == "unsupported",
-        )
+        newly_fails = new.failed and not old.failed and bool(after - before or not after)
+        yield f"{old.status} → {new.status}", newly_fails or new.status == "unsupported"
     for kinds, verb, worse in ((after - before, "new", True), (before - after, "gone", False)):
         if kinds:
-            yield (f"{verb}: {', '.join(f'{rule} on {inputs} inputs' for rule, inputs in sorted(kinds))}", worse)
+            yield f"{verb}: {', '.join(f'{rule} on {inputs} inputs' for rule, inputs in sorted(kinds))}", worse
     if old.max_ulp is not None and new.max_ulp is not None:
         low, high = sorted((old.max_ulp, new.max_ulp))
         if high > max(low, 0.5) * _ERROR_GROWTH:
-            yield (
-                f"max ULP {ulp_text(old.max_ulp)} → {ulp_text(new.max_ulp)}",
-                new.max_ulp > old.max_ulp and new.status != "pass",
-            )
+            worse = new.max_ulp > old.max_ulp and new.status != "pass"
+            yield f"max ULP {ulp_text(old.max_ulp)} → {ulp_text(new.max_ulp)}", worse
 
 
 def _timing_changes(old: Timing, new: Timing) -> Iterator[tuple[str, bool]]:

@@ -9,7 +9,6 @@ import jinja2
 
 from conformance.report import plots, tables
 from conformance.report.finding_text import describe_finding, grouped_findings
-from conformance.report.formats import run_facts
 from conformance.report.results import Result, Results
 from conformance.spec.dtypes import DTYPES
 
@@ -48,7 +47,7 @@ def as_html(runs: Sequence[Results]) -> str:
     )
     present = {item.dtype for item in records}
     return environment.get_template("page.html").render(
-        runs=[(stored.run.kind, run_facts(stored.run)) for stored in runs],
+        runs=[(stored.run.kind, tables.run_facts(stored.run)) for stored in runs],
         counts=Counter(result.status for result in results),
         tally=tables.tally(results) if results else "",
         backends=list(dict.fromkeys(item.backend for item in records)),

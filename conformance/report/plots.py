@@ -49,6 +49,18 @@ def _error_axis(errors: Sequence[float], start: float, stop: float) -> tuple[Cal
     return lambda error: logarithmic(math.log10(max(error, 0.1))), ticks
 
 
+def _marked(binades: Sequence[tuple[int, int]]) -> list[int]:
+    """The places that get a tick: round exponents for a whole float32 sweep, and otherwise four evenly spaced."""
+    count = len(binades)
+    if 300 < count < 600:
+        return [place for place, (_, exponent) in enumerate(binades) if exponent in (-64, 0, 64)]
+    return sorted({round(eighth * (count - 1) / 8) for eighth in (1, 3, 5, 7)} if count > 8 else range(count))
+
+
+def _binade_label(sign: int, exponent: int) -> str:
+    return ("−" if sign < 0 else "") + (f"2^{exponent}" if exponent else "1")
+
+
 def error_plots(results: Sequence[Result]) -> list[Plot]:
     """The worst error in each binade, from the most negative inputs to the most positive."""
     groups = defaultdict(list)
@@ -67,15 +79,7 @@ def error_plots(results: Sequence[Result]) -> list[Plot]:
         up, y_ticks = _error_axis(
             [bound or 0.5, *(error for _, binades in members for *_, error in binades)], BOTTOM, TOP
         )
-        marked = sorted({round(i * (len(keys) - 1) / 8) for i in (1, 3, 5, 7)} if len(keys) > 8 else range(len(keys)))
-        marked = (
-            [i for i, key in enumerate(keys) if key[1] == 0 or (key[1] % 64 == 0 and abs(key[1]) < 128)]
-            if 300 < len(keys) < 600
-            else marked
-        )
-        x_ticks = [
-            (across(i), "−" * (keys[i][0] < 0) + ("1" if keys[i][1] == 0 else f"2^{keys[i][1]}")) for i in marked
-        ]
+        x_ticks = [(across(i), _binade_label(*keys[i])) for i in _marked(keys)]
         plot = Plot(f"{op}, {dtype}", op, "input, by binade", "max ULP", x_ticks, y_ticks, bound=bound and up(bound))
         places = {key: i for i, key in enumerate(keys)}
         for result, binades in members:
@@ -97,10 +101,8 @@ def tradeoff_plots(timings: Sequence[Timing]) -> list[Plot]:
     for (op, dtype, case), members in groups.items():
         if max(error for *_, error in members) > 0.5:
             fastest = max(max(rate for _, rate, _ in members) * 1.15, 1e-9)
-            across, (up, y_ticks) = (
-                _scale(0, fastest, LEFT, RIGHT),
-                _error_axis([error for *_, error in members], BOTTOM, TOP),
-            )
+            across = _scale(0, fastest, LEFT, RIGHT)
+            up, y_ticks = _error_axis([error for *_, error in members], BOTTOM, TOP)
             step = float(f"{fastest / 4:.0e}")
             x_ticks = [(across(i * step), f"{i * step:g}") for i in range(int(fastest / step) + 1)]
             dots = [

@@ -1,7 +1,7 @@
 """The results file that check, sweep and bench write. docs/formats.md describes it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -14,7 +14,8 @@ from conformance.spec.dtypes import DTYPES
 
 FORMAT = 1
 Status = Literal["pass", "fail", "crash", "timeout", "unsupported", "known"]
-FAILED = ("fail", "crash", "timeout")
+FATAL: tuple[Status, ...] = ("crash", "timeout")
+FAILED = ("fail", *FATAL)
 
 
 class Stored(BaseModel):
@@ -51,6 +52,13 @@ class Finding(Stored):
     case: StoredCase | None = None
     script: str | None = None
     replay: str | None = None
+
+
+def status_of(findings: Sequence[Finding], elements: int) -> Status:
+    """Of a cell with these findings, in which so many elements were judged."""
+    rules = {finding.rule for finding in findings if finding.known is None}
+    without_deaths: Status = "fail" if rules else "known" if findings else "pass" if elements else "unsupported"
+    return next((status for status in FATAL if status in rules), without_deaths)
 
 
 class Sweep(Stored):

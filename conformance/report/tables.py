@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from conformance.report.results import Result, Timing
+from conformance.report.results import Result, Results, Run, Timing
 from conformance.spec.model import EXACT
 
 Table = tuple[list[str], list[list[str]]]
@@ -12,6 +12,15 @@ SEVERITY = ("crash", "timeout", "fail", "known", "pass", "unsupported")
 
 def details_text(details: Mapping[str, str]) -> str:
     return ", ".join(value if key == "device" else f"{key} {value}" for key, value in details.items())
+
+
+def run_facts(run: Run) -> dict[str, str]:
+    facts = {"command": run.command, "seed": str(run.seed), "profile": run.profile}
+    facts["versions"] = details_text(run.versions)
+    facts |= {f"backend {name}": details_text(details) for name, details in run.backends.items()}
+    if run.shard:
+        facts["shard"] = f"{run.shard[0]}/{run.shard[1]}"
+    return facts if run.complete else facts | {"incomplete": "the run did not finish"}
 
 
 def ulp_text(error: float | None) -> str:
@@ -26,6 +35,19 @@ def worst_of(results: Iterable[Result]) -> Result:
     return min(results, key=lambda result: (SEVERITY.index(result.status), -(result.max_ulp or 0)))
 
 
+def result_table(stored: Results) -> Table:
+    return sweep_table(stored.results) if stored.run.kind == "sweep" else matrix(stored.results)
+
+
+def _bound_label(results: Iterable[Result]) -> str:
+    judged = next((result for result in results if result.status != "unsupported"), None)
+    if judged is None:
+        return ""
+    if judged.near_boundaries:
+        return "rounded"
+    return f"{judged.bound or EXACT:g} + order" if judged.any_order else bound_text(judged.bound)
+
+
 def matrix(results: Sequence[Result]) -> Table:
     """Op × backend. Dtypes share a row where they have the same bound and the same status on every backend."""
     backends = list(dict.fromkeys(result.backend for result in results))
@@ -34,21 +56,15 @@ def matrix(results: Sequence[Result]) -> Table:
         cells[result.op, result.dtype][result.backend] = result
     groups: dict[tuple[str, ...], list[dict[str, Result]]] = defaultdict(list)
     for (op, dtype), own in cells.items():
-        bounds = [result.bound for result in own.values() if result.status != "unsupported"]
-        bound = bound_text(bounds[0]) if bounds else ""
-        if bounds and any(result.any_order for result in own.values()):
-            bound = f"{bounds[0]:g} + order"
-        if bounds and any(result.near_boundaries for result in own.values()):
-            bound = "rounded"
+        bound = _bound_label(own.values())
         apart = dtype if bound not in ("exact", "rounded", "") else ""
         groups[op, bound, apart, *(own[name].status if name in own else "" for name in backends)].append(own)
     rows = []
     for (op, bound, *_), members in groups.items():
         dtypes = [next(iter(own.values())).dtype for own in members]
         worst = [worst_of(own[name] for own in members) if name in members[0] else None for name in backends]
-        label = " ".join(dtypes) if len(dtypes) < 3 else f"{len(dtypes)} dtypes"
-        if len(dtypes) >= 3 and any(result and result.failed for result in worst):
-            label = " ".join(dtypes)
+        spelt_out = len(dtypes) < 3 or any(result and result.failed for result in worst)
+        label = " ".join(dtypes) if spelt_out else f"{len(dtypes)} dtypes"
         rows.append([op, label, bound, *map(_cell_text, worst)])
     return ["op", "dtype", "bound", *(f"{name} (max ULP)" for name in backends)], rows
 
@@ -93,20 +109,8 @@ def duration_text(seconds: float) -> str:
 
 
 def timing_table(timings: Sequence[Timing]) -> Table:
-    headers = [
-        "op",
-        "dtype",
-        "case",
-        "backend",
-        "median",
-        "spread",
-        "GB/s",
-        "of copy",
-        "vs best peer",
-        "max ULP",
-        "first call",
-        "transfer",
-    ]
+    headers = ["op", "dtype", "case", "backend", "median", "spread", "GB/s", "of copy", "vs best peer", "max ULP"]
+    headers += ["first call", "transfer"]
     rows = []
     for t in timings:
         measured = [t.note, "", "", "", ""]

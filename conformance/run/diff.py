@@ -10,9 +10,9 @@ from conformance.oracle import oracle_for
 from conformance.oracle.expected import parts_of
 from conformance.protocol import Support
 from conformance.report.numbers import shortest
+from conformance.report.results import FATAL
 from conformance.run.call import Outcome
 from conformance.run.check import CheckUnit
-from conformance.run.examination import FATAL
 from conformance.run.scheduling import worker_for
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import DTYPES, bits_of
@@ -80,16 +80,16 @@ def _compare(trial: Trial, outcomes: list[Outcome], found: Difference) -> bool:
         places = np.flatnonzero(((bits_of(x) != bits_of(y)) & ((x == x) | (y == y))).any(axis=1) & ~expected.undefined)
         found.elements += a.size
         found.differing += len(places)
-        if len(places):
-            gaps = np.abs(x[places].astype(np.float64) - y[places]).max(axis=1) / expected.at(places)["unit"]
-            gaps = np.where(np.isnan(gaps), np.inf, gaps)
-            if gaps.max() > found.max_ulp or not found.example:
-                place, found.max_ulp = places[np.argmax(gaps)], max(found.max_ulp, float(gaps.max()))
-                where = (
-                    [shortest(np.broadcast_to(v, trial.signature.shape).flat[place]) for v in trial.inputs]
-                    if trial.spec.family == "elementwise"
-                    else [f"shape {trial.inputs[0].shape}"]
-                )
-                first, second, wanted = (shortest(values[place]) for values in (a, b, expected.wanted))
-                found.example = f"at {', '.join(where)}: {first} against {second}, wanted {wanted}"
+        gaps = np.abs(x[places].astype(np.float64) - y[places]).max(axis=1) / expected.at(places)["unit"]
+        gaps = np.where(np.isnan(gaps), np.inf, gaps)
+        if len(places) and (gaps.max() > found.max_ulp or not found.example):
+            place, found.max_ulp = places[np.argmax(gaps)], max(found.max_ulp, float(gaps.max()))
+            first, second, wanted = (shortest(values[place]) for values in (a, b, expected.wanted))
+            found.example = f"at {_inputs_at(trial, place)}: {first} against {second}, wanted {wanted}"
     return found.differing > before
+
+
+def _inputs_at(trial: Trial, place: int) -> str:
+    if trial.spec.family != "elementwise":
+        return f"shape {trial.inputs[0].shape}"
+    return ", ".join(shortest(values.flat[place]) for values in np.broadcast_arrays(*trial.inputs))

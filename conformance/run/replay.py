@@ -7,8 +7,7 @@ from conformance.errors import UsageError
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
 from conformance.report.findings import make_finding
-from conformance.report.results import Finding, Result
-from conformance.run.examination import FATAL
+from conformance.report.results import Finding, Result, status_of
 from conformance.run.host import Caller
 from conformance.run.settings import Settings
 from conformance.spec.catalogue import catalogue
@@ -33,7 +32,7 @@ def replay_finding(name: str, caller: Caller, stored: Result, finding: Finding, 
             outcome = caller.call([trial.job], settings.timeout)[0]
             if faults := trial.judge(outcome).faults:
                 result.findings = [make_finding(trial, fault, None) for fault in faults]
-                result.status = outcome.failure if outcome.failure in FATAL else "fail"  # type: ignore[assignment]
+                result.status = status_of(result.findings, 1)
                 break
             result.status = "unsupported" if outcome.failure == "unsupported" else "pass"
     return result

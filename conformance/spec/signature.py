@@ -125,11 +125,11 @@ def _resolve(
     present = [(x, *operand) for x, operand, gone in zip(spec.inputs, operands, absent, strict=True) if not gone]
     dtype = _common_dtype(spec, [kind for x, kind, _ in present if not x.dtype])
     inputs, results = input_dtypes(spec, dtype), result_dtypes(spec, dtype, params)
-    for x, kind, _ in present:
+    for x, kind, _shape in present:
         _check_operand(spec, x, kind, _apply_rule(x.dtype or "same", dtype))
     for name, names in spec.quantization.items():
         check_zero_point(names.zero_point, params, results[0] if name in spec.outputs else dtype)
-    shape = FAMILIES[spec.family].result_shape({x.name: shape for x, _, shape in present}, params)
+    shape = FAMILIES[spec.family].result_shape({x.name: own for x, _, own in present}, params)
     first = operands[0][1]
     undefined = spec.empty == "undefined" and any(first[i] == 0 for i in axes_of(len(first), params["axis"]))
     return Signature(dtype, inputs, results, shape, params, undefined)

@@ -12,9 +12,8 @@ from conformance.oracle.expected import UNIT_IN_DOUBT, parts_of
 from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure
 from conformance.report.numbers import with_bits
-from conformance.report.results import Covered, Finding, Result, Sweep
+from conformance.report.results import Covered, Finding, Result, Sweep, status_of
 from conformance.run.call import Outcome
-from conformance.run.examination import FATAL
 from conformance.spec.dtypes import Array, bits_of, is_inexact
 from conformance.spec.families import Params
 from conformance.spec.overrides import Rules
@@ -95,17 +94,14 @@ class Ledger:
                 )
 
     def result(self, exhaustive: bool) -> Result:
-        rules, spec = [rule for rule, reason in self._findings if reason is None], self._rules.spec
-        status = next(
-            (rule for rule in FATAL if rule in rules), "fail" if rules else "known" if self._findings else "pass"
-        )
-        if status == "pass" and not self.elements:
-            return Result(backend=self._backend, op=spec.name, dtype=self._rules.dtype.name, status="unsupported")
+        spec, status = self._rules.spec, status_of(list(self._findings.values()), self.elements)
+        if status == "unsupported":
+            return Result(backend=self._backend, op=spec.name, dtype=self._rules.dtype.name, status=status)
         return Result(
             backend=self._backend,
             op=spec.name,
             dtype=self._rules.dtype.name,
-            status=status,  # type: ignore[arg-type]
+            status=status,
             max_ulp=self._worst[0],
             bound=self._rules.bound if spec.bound else None,
             cases=1,

@@ -162,9 +162,9 @@ class _Sweeper:
         random = np.random.default_rng([unit.settings.seed, zlib.crc32(f"{unit.op} {unit.dtype}".encode()), unit.start])
         values = ElementwiseValues(spec, self._rules.dtype, random, 2)
         size = _SAMPLES * (8 if is_inexact(self._rules.dtype) and self._rules.dtype.itemsize <= 4 else 1)
-        batches = [values.fresh(name, size) for name in ("plain", *POOLED[:4])] + [values.pool("special")] * (
-            not unit.start
-        )
+        batches = [values.fresh(name, size) for name in ("plain", *POOLED[:4])]
+        if not unit.start:
+            batches.append(values.pool("special"))
         inputs = [np.concatenate(columns) for columns in zip(*batches, strict=True)]
         if unit.interval:
             low, high = np.clip(unit.interval, -8e307, 8e307)
@@ -172,14 +172,10 @@ class _Sweeper:
         leaders, scores = [x[:0] for x in inputs], np.zeros(0)
         for turn in range(_SEARCH_ROUNDS):
             if unit.interval:
-                inputs = [
-                    x[(inputs[0].real >= unit.interval[0]) & (inputs[0].real <= unit.interval[1])] for x in inputs
-                ]
-            if (
-                not len(inputs[0])
-                or len(errors := self._call(inputs)) != len(inputs[0])
-                or not is_inexact(inputs[0].dtype)
-            ):
+                inside = (inputs[0].real >= unit.interval[0]) & (inputs[0].real <= unit.interval[1])
+                inputs = [x[inside] for x in inputs]
+            errors = self._call(inputs) if len(inputs[0]) else np.zeros(1)
+            if len(errors) != len(inputs[0]) or not is_inexact(inputs[0].dtype):
                 return
             best = np.argsort(scores := np.concatenate([scores, errors]), kind="stable")[-_LEADERS:]
             leaders, scores = ([np.concatenate(pair)[best] for pair in zip(leaders, inputs, strict=True)], scores[best])

@@ -63,7 +63,7 @@ kernel void elementwise(ARGUMENTS) {
 #elif !TILED
 
 // With ALIGNED, every row of every operand is either one repeated element or whole aligned vectors.
-#define STEP(k) plan.strides[k][0]
+#define STEP(k) steps[k]
 #define READ(k) \
     if (STEP(k) == 0) value##k.whole = REPEAT##k(array##k[at[k]]); \
     else if (ALIGNED) value##k.whole = *(global const vector##k *)(array##k + at[k]); \
@@ -74,20 +74,25 @@ kernel void elementwise(ARGUMENTS) {
     else if (STEP(k) == 1) STORE##k(value##k.whole, array##k + at[k]); \
     else EACH_LANE array##k[at[k] + lane * STEP(k)] = value##k.lanes[lane];
 
+#define COPY_FOUND for (int k = 0; k < OPERAND_COUNT; k++) at[k] = found[k]
+
 // A work-item takes RUN vectors of consecutive elements. One that crosses the end of a row goes lane by lane.
 kernel void elementwise(ARGUMENTS) {
     OPERANDS(MOVE_TO_START)
-    index_t at[OPERAND_COUNT], left_in_row = 0;
+    // What locate() is shown stays in memory on a CPU, so the loop works on copies.
+    index_t at[OPERAND_COUNT], steps[OPERAND_COUNT], found[OPERAND_COUNT], left_in_row = 0;
+    for (int k = 0; k < OPERAND_COUNT; k++) steps[k] = plan.strides[k][0];
     uindex_t flat = (uindex_t)get_global_id(0) * (RUN * WIDTH);
-    for (int turn = 0; turn < RUN && flat < plan.size; turn++, flat += WIDTH, left_in_row -= WIDTH) {
-        if (left_in_row < WIDTH) left_in_row = plan.sizes[0] - locate(&plan, flat, 0, at);
+    const uindex_t size = plan.size;
+    for (int turn = 0; turn < RUN && flat < size; turn++, flat += WIDTH, left_in_row -= WIDTH) {
+        if (left_in_row < WIDTH) { left_in_row = plan.sizes[0] - locate(&plan, flat, 0, found); COPY_FOUND; }
         else for (int k = 0; k < OPERAND_COUNT; k++) at[k] += WIDTH * STEP(k);
         OPERANDS(DECLARE)
         if (left_in_row >= WIDTH) { INPUTS(READ) }
-        else EACH_LANE { locate(&plan, min(flat + lane, (uindex_t)plan.size - 1), 0, at); INPUTS(READ_LANE) }
+        else EACH_LANE { locate(&plan, min(flat + lane, size - 1), 0, found); COPY_FOUND; INPUTS(READ_LANE) }
         COMPUTE;
         if (left_in_row >= WIDTH) { OUTPUTS(WRITE) }
-        else EACH_LANE if (flat + lane < plan.size) { locate(&plan, flat + lane, 0, at); OUTPUTS(WRITE_LANE) }
+        else EACH_LANE if (flat + lane < size) { locate(&plan, flat + lane, 0, found); COPY_FOUND; OUTPUTS(WRITE_LANE) }
     }
 }
 

@@ -30,7 +30,8 @@ def encode(real: A, q: Any, dtype: Any, rounding: Any = None, store: Callable[[A
     rule = rounding or q.get("rounding", "even")
     if rule == "even_after_offset":
         return store(np.rint(steps + zero_point), dtype)
-    return store({"even": np.rint, "away": away}.get(rule, rule)(steps) + zero_point, dtype)
+    named: Any = {"even": np.rint, "away": away}
+    return store(named.get(rule, rule)(steps) + zero_point, dtype)
 
 
 def sides_of(padding: Any) -> list[int]:
@@ -41,11 +42,11 @@ def convolve(x: A, weight: A, stride: Any, sides: list[int], fill: Any = 0, accu
     """NCHW, a tap at a time."""
     padded = np.pad(x.astype(accumulator), [(0, 0), (0, 0), sides[:2], sides[2:]], constant_values=fill)
     (down, across), taps = np.broadcast_to(stride, 2), weight.shape[2:]
-    windows = np.lib.stride_tricks.sliding_window_view(padded, taps, (2, 3))[:, :, ::down, ::across]  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, taps, (2, 3))[:, :, ::down, ::across]
     terms = (
         np.tensordot(weight[..., i, j].astype(accumulator), windows[..., i, j], (1, 1)) for i, j in np.ndindex(taps)
     )
-    return np.moveaxis(sum(terms), 0, 1)
+    return np.moveaxis(np.asarray(sum(terms)), 0, 1)
 
 
 def per_channel(vector: A, default: float, x: A, axis: int = 1) -> A:

@@ -1,0 +1,45 @@
+"""Stored results as Markdown. Text from a kernel or a spec stays text."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tabulate import tabulate
+
+from conformance.report import tables
+from conformance.report.finding_text import describe_finding, grouped_findings
+from conformance.report.results import Results
+
+
+def as_markdown(runs: Sequence[Results]) -> str:
+    return "\n\n".join(["# Kernel conformance", *(part for stored in runs for part in _parts(stored))]) + "\n"
+
+
+def _parts(stored: Results) -> Iterator[str]:
+    yield f"## {stored.run.kind.title()}: {_plain(', '.join(stored.run.backends))}"
+    yield "\n".join(f"- {_plain(name)}: {_plain(value)}" for name, value in tables.run_facts(stored.run).items())
+    if stored.timings:
+        yield _table(tables.timing_table(stored.timings))
+    if stored.results:
+        yield tables.tally(stored.results) + "."
+        yield _table(tables.result_table(stored))
+    if differences := [f"- {_plain(own.backend)}: {_plain(text)}" for own in stored.results for text in own.dialect]:
+        yield "### Documented differences\n\n" + "\n".join(dict.fromkeys(differences))
+    if groups := grouped_findings(stored.results, known=True):
+        yield "### Findings"
+    for result, finding, others in groups:
+        yield _fenced(describe_finding(result, finding) + (f"\n    also in: {', '.join(others)}" if others else ""))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&#~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
+
+
+def _table(table: tables.Table) -> str:
+    headers, *rows = ([_plain(cell) for cell in row] for row in (table[0], *table[1]))
+    padded = tabulate(rows, headers, "github", disable_numparse=True)
+    return re.sub("-{4,}", "---", re.sub(" {2,}", " ", padded))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text.rstrip()}\n{fence}"
