@@ -19,6 +19,8 @@ def all_pass(project, *arguments, **environment):
         ("divide,sqrt,asin,atanh,tan,cumprod", "complex64"),
         ("pow,divmod,bitwise_right_shift,cummin", "int8,uint64"),
         ("add,less,any,cummax", "bool"),
+        ("conv2d,layer_norm,gelu,quantize", "float16"),
+        ("quantized_conv2d,quantized_multiply,requantize", "int8"),
     ],
 )
 def test_other_dtypes(project, ops, dtypes):
@@ -30,7 +32,7 @@ def test_the_numba_set_is_within_one_ulp(project):
 
 
 def test_the_gpu_kernels(project):
-    arguments = ("--backend", "opencl", "--op", "add,cumsum,argmax,softmax", "--dtype", "float32", "--timeout", "120")
+    arguments = ("-b", "opencl", "--op", "add,cumsum,argmax,softmax,conv2d", "--dtype", "float32", "--timeout", "120")
     assert all_pass(project, *arguments, CONFORMANCE_OPENCL_STYLE="gpu")
 
 

@@ -43,11 +43,8 @@ def test_adding_an_op_takes_what_the_manual_says(project):
     for folder in ("conformance", "backends", "specs"):
         shutil.copytree(ROOT / folder, project.folder / folder, ignore=shutil.ignore_patterns("__pycache__"))
     project.write("specs/unary/cube.yaml", spec)
-    numpy_set, real_ops = (
-        project.folder / "backends/numpy_set.py",
-        project.folder / "backends/expressions/real_ops.py",
-    )
-    numpy_set.write_text(numpy_set.read_text().replace("_CALLS = {\n", "_CALLS = {\n" + for_numpy))
+    calls, real_ops = (project.folder / "backends" / name for name in ("numpy_set/calls.py", "expressions/real_ops.py"))
+    calls.write_text(calls.read_text().replace("CALLS = {\n", "CALLS = {\n" + for_numpy))
     real_ops.write_text(real_ops.read_text() + shared)
     results = project.results(
         "check", "--op", "cube", "--quick", PYTHONPATH=str(project.folder), NUMBA_CACHE_DIR="cache"
@@ -66,3 +63,6 @@ def test_the_public_names():
         ["conformance_tests"],
         ["KernelSet", "load"],
     ]
+    methods = {name for name in vars(backends.KernelSet) if not name.startswith("_")}
+    of_the_protocol = {"describe", "dialect", "kernel", "script", "support"}
+    assert methods == of_the_protocol | {"as_strided", "asarray", "copy", "synchronize", "to_numpy"}

@@ -31,7 +31,7 @@ def values(dtype, *shape):
 
 
 for spec in catalogue():
-    if spec.family == "elementwise" and not spec.params:
+    if spec.family == "elementwise" and len(spec.defaults) == len(spec.parameters):
         dtype = np.float32 if np.dtype("float32") in spec.supported else spec.supported[-1]
         getattr(cl, spec.name)(*(values(x.dtype or dtype, 19) for x in spec.inputs))
 for dtype in ("int8", "float16", "float32", "complex128"):
@@ -45,6 +45,15 @@ for op in ("sum", "argmax", "var", "cumsum", "cummin", "softmax"):
         check(op, values("float32", *shape), axis=axis)
 check("cumsum", values("int8", 33_001)[::-1], reverse=True, inclusive=False)
 check("sum", values("float32", 0, 3), axis=0)
+check("quantized_add", *[values("uint8", 5, 7)] * 2, x1_scale=1, x2_scale=2, out_scale=1)
+for taps, stride in ((1, 1), (3, 1), (2, 2)):
+    for layout, order in (("NCHW", (0, 1, 2, 3)), ("NHWC", (0, 2, 3, 1))):
+        x, weight = (values("float32", *shape).transpose(order).copy() for shape in ((2, 5, 6, 7), (9, 5, taps, taps)))
+        check("conv2d", x, weight, values("float32", 9), stride=stride, padding=taps // 2, layout=layout)
+check("layer_norm", values("float32", 3, 70), values("float32", 70))
+check("batch_norm", values("float32", 2, 3, 5), values("float32", 3), values("float32", 3))
+check("local_response_norm", values("float32", 2, 3, 4, 5), region="in_map_2d")
+check("convolve_rectangle", values("uint8", 4, 19), values("int16", 5, 3), scale=2)
 """
 RACY = """
 import numpy as np, pyopencl as cl

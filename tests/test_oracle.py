@@ -34,7 +34,8 @@ def test_float64_references_are_mpmaths(op):
     "spec", [s for s in catalogue() if s.family == "elementwise" and FLOAT32 in s.supported], ids=lambda s: s.name
 )
 def test_the_float64_screen_agrees_with_mpfr(spec):
-    params = {name: param.candidates[-1 if param.type != "dtype" else 4] for name, param in spec.params.items()}
+    params = {name: param.candidates[-1] for name, param in spec.parameters.items()}
+    params |= {"dtype": FLOAT16} if spec.name == "astype" else {}
     for dtype in {FLOAT16, BFLOAT16, FLOAT32} & set(spec.supported):
         inputs = [
             column[:400] for column in ElementwiseValues(spec, dtype, np.random.default_rng(1), 100).pool("mixed")
@@ -55,7 +56,7 @@ def test_the_float64_screen_agrees_with_mpfr(spec):
 
 @pytest.mark.parametrize("dtype", [FLOAT16, FLOAT32, FLOAT64], ids=str)
 @pytest.mark.parametrize(
-    "spec", [s for s in catalogue() if s.family in ("scan", "reduction", "softmax")], ids=lambda s: s.name
+    "spec", [s for s in catalogue() if s.form == "fold" and not s.quantized], ids=lambda s: s.name
 )
 def test_a_folds_correctly_rounded_result_is_always_accepted(spec, dtype):
     rules = rules_for(spec, dtype)

@@ -14,7 +14,7 @@ from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
 from conformance.oracle.evaluate import constant
 from conformance.report.results import Timing
-from conformance.run.host import Caller
+from conformance.run.host import Caller, Host
 from conformance.run.worker import Died
 from conformance.spec.dtypes import BOOL, KINDS, DType, is_inexact, real_dtype
 from conformance.spec.fields import pick
@@ -81,7 +81,8 @@ class Bench:
     def _prepare(self, spec: Spec, dtype: DType, workload: Workload, timing: Timing) -> bool:
         """Whether there is a call to time. `timing.note` says why a result is not ranked."""
         caller = self._callers[timing.backend]
-        support = caller.support(spec.name)
+        # Asked directly, a worker that holds large inputs would take itself for bloated, and start again.
+        support = caller.apply(Host.support, spec.name, timeout=_TIMEOUT)
         timing.note = "unsupported"
         if support is None or dtype not in support.dtypes:
             return False
