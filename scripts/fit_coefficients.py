@@ -63,6 +63,7 @@ FITS = {
     "ERF_SHORT": ("erf(x) / x, in x^2", of_square(lambda x: mp.erf(x) / x), (0, 3.9375**2), 5, 5),
     "ERFCX_SHORT": ("erfc(x) exp(x^2)", lambda x: mp.erfc(x) * mp.exp(x * x), (0, 10.2), 4, 5),
     "ERFINV": ("erfinv(x) / x, in sqrt(-log(1 - x^2))", erfinv_ratio, (0, 6.05), 9, 8),
+    "ERFINV_CENTRE": ("erfinv(x) / x, in -log(1 - x^2)", of_square(erfinv_ratio), (0, 5.5), 10, 0),
 }
 
 

@@ -1,4 +1,5 @@
 import inspect
+import itertools
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
@@ -82,6 +83,15 @@ def test_promotion(kernels, first, second, dtype):
     got = kernels.add(x, second)
     assert got.dtype == dtype
     assert np.array_equal(got, reference("add", x, second))
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_64_bit_quotients_on_both_sides_of_what_a_float_holds(kernels, dtype):
+    sizes = [(1 << bits) + step for bits in range(48, 55) for step in (-1, 0, 1)]
+    numbers = [1, 3, *sizes, *(-size for size in sizes if dtype == np.int64)]
+    for x1, x2 in itertools.product(numbers, repeat=2):
+        got = kernels.divmod(np.array([x1], dtype), np.array([x2], dtype))
+        assert tuple(own.item() for own in got) == divmod(x1, x2)
 
 
 def test_calls_from_several_threads_do_not_mix(kernels):

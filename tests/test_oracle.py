@@ -55,9 +55,7 @@ def test_the_float64_screen_agrees_with_mpfr(spec):
 
 
 @pytest.mark.parametrize("dtype", [FLOAT16, FLOAT32, FLOAT64], ids=str)
-@pytest.mark.parametrize(
-    "spec", [s for s in catalogue() if s.form == "fold" and not s.quantized], ids=lambda s: s.name
-)
+@pytest.mark.parametrize("spec", [s for s in catalogue() if s.form == "fold" and not s.quantized], ids=lambda s: s.name)
 def test_a_folds_correctly_rounded_result_is_always_accepted(spec, dtype):
     rules = rules_for(spec, dtype)
     (x,) = FoldValues(spec, dtype, np.random.default_rng(2), fold_of(rules)).fill(

@@ -175,7 +175,12 @@ def logaddexp(x1: Value, x2: Value) -> Value:
     return maximum(x1, x2) + log1p(exp(where(x1 == x2, 0, -abs(x1 - x2))))
 
 
+@replaceable
 def erfinv(x: Value) -> Value:
+    return erfinv_anywhere(x)
+
+
+def erfinv_anywhere(x: Value) -> Value:
     """A rational function of sqrt(-log(1 - x^2)), good to 1e-9, and one step of Halley's method if that is short."""
     size = abs(x)
     depth = sqrt(-log((1 - size) * (1 + size)))

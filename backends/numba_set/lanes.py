@@ -14,7 +14,7 @@ from numba.core.registry import cpu_target
 
 from backends.expressions import convert
 from backends.expressions.values import Number, Trace, Value, from_parts, parts_of, where, working_dtype
-from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, KINDS, DType, real_dtype
+from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, KINDS, UINT64, DType, real_dtype
 
 I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
 _UINT8 = np.dtype("uint8")
@@ -191,13 +191,19 @@ class Lanes(Trace):
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), codes)
 
     def _quotient(self, dividend: Value, divisor: Value) -> Value:
+        """There is no SIMD integer division, but a float with bits to spare truncates to the right quotient."""
         dtype = dividend.dtype
-        if dtype.itemsize == 8:
-            divide = self.builder.sdiv if dividend.is_signed else self.builder.udiv
-            return Value(self, divide(dividend.code, divisor.code), dtype)
-        # There is no SIMD integer division, but a float with bits to spare truncates to the right quotient.
-        wide = FLOAT64 if dtype.itemsize == 4 else FLOAT32
-        return (dividend.to(wide) / divisor.to(wide)).to(dtype)
+        if dtype.itemsize < 8:
+            wide = FLOAT64 if dtype.itemsize == 4 else FLOAT32
+            return (dividend.to(wide) / divisor.to(wide)).to(dtype)
+        # AVX2 cannot convert 64-bit integers, but those below 2^50 can ride in the low bits of this float.
+        carrier = self.constant(np.float64(1.5 * 2.0**52), FLOAT64)
+        top, bottom = ((own + carrier.view(dtype)).view(FLOAT64) - carrier for own in (dividend, divisor))
+        usual = (self.apply("trunc", [top / bottom], FLOAT64) + carrier).view(dtype) - carrier.view(dtype)
+        lift = 2**50 * dividend.is_signed
+        large = ((dividend + lift) | (divisor + lift)).view(UINT64) >> 51 != 0
+        divide = self.builder.sdiv if dividend.is_signed else self.builder.udiv
+        return self.rarely(large, usual, lambda: Value(self, divide(dividend.code, divisor.code), dtype))
 
     def _integer_power(self, base: Value, exponent: Value) -> Value:
         builder, unsigned = self.builder, np.dtype(f"u{base.dtype.itemsize}")

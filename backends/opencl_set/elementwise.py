@@ -1,6 +1,6 @@
 """Launches elementwise kernels: one for each op, dtype and class of layout.
 
-A CPU device gets the general kernel alone. Its branches cost nothing there, and each further build would.
+A CPU device gets the general kernel alone, since each further build takes half a second.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ from conformance.spec.families import Params
 
 _TILE = 32
 _CPU_RUN = 512
+_FEW_STATEMENTS = 5
+"""On a CPU so short a formula takes less time than the general loop around it, so it gets a bare loop too."""
 _USUAL_RANK = 8
 
 
@@ -47,9 +49,11 @@ def _kernel(device: Device, work: Map, form: _Form) -> Any:
     width, dtypes, count = form.width, (*work.inputs, *work.outputs), len(work.inputs)
     lists = {"INPUTS": range(count), "OUTPUTS": range(count, len(dtypes)), "APART": form.apart}
     lists["STRAIGHT"] = [k for k in range(count) if k not in form.apart]
+    compute = templates.map_function(device, "compute", work, width)
     text = templates.preamble(
         device, form.wide_index, work.scalars, WIDTH=width, MAX_RANK=form.max_rank, OPERAND_COUNT=len(dtypes),
         RUN=_CPU_RUN if device.is_cpu else 1, TILE=_TILE, GROUP=device.group_size,
+        BARE_LOOP=device.is_cpu and compute.count(";") <= _FEW_STATEMENTS,
         **{style: style == form.style for style in ("ALIGNED", "PACKED", "TILED")},
         **{f"{name}(F)": " ".join(f"F({k})" for k in members) for name, members in lists.items()},
     )  # fmt: skip
@@ -61,8 +65,7 @@ def _kernel(device: Device, work: Map, form: _Form) -> Any:
         store = f"vstore{length}(v, 0, {pointer})" if length > 1 else "*(p) = v"
         text += f"#define LOAD{k}(p) {load}\n#define STORE{k}(v, p) {store}\n"
         text += f"#define REPEAT{k}(x) (vector{k})({', '.join(['x'] * (width if parts > 1 else 1))})\n"
-    text += templates.map_function(device, "compute", work, width)
-    return device.kernel(text + templates.template("elementwise"), "elementwise")
+    return device.kernel(text + compute + templates.template("elementwise"), "elementwise")
 
 
 def _tuned_form(device: Device, plan: ElementwisePlan, work: Map) -> _Form | None:

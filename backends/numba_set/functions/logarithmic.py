@@ -60,6 +60,11 @@ def _short_core(k: Value, f: Value, base: float = math.e) -> Value:
     return fma(k, LN2 * scale, s * polynomial(s * s, [2 * scale * term for term in (1, *c.ATANH_SHORT)]))
 
 
+def log_of_normal(x: Value) -> Value:
+    """As `log_short`, for a positive normal x."""
+    return _short_core(*_split(x))
+
+
 def log_short(x: Value) -> Value:
     return _everywhere(x, _short_core)
 

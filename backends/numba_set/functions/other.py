@@ -3,9 +3,10 @@
 import math
 
 from backends.expressions import coefficients as c
-from backends.expressions.real_ops import copysign, isfinite, isinf, sqrt, trunc
+from backends.expressions.real_ops import copysign, erfinv_anywhere, isfinite, isinf, sqrt, trunc
 from backends.expressions.values import Value, fma, polynomial, where
 from backends.numba_set.functions.exponential import clamp, exp_short
+from backends.numba_set.functions.logarithmic import log_of_normal
 from backends.numba_set.lanes import lane_by_lane, rarely
 from conformance.spec.dtypes import FLOAT32, FLOAT64
 
@@ -46,6 +47,12 @@ def erfc_short(x: Value) -> Value:
     size = where(abs(x) > 10.2, 10.2, abs(x))
     tail = exp_short(-size * size) * polynomial(size, c.ERFCX_SHORT[0]) / polynomial(size, c.ERFCX_SHORT[1])
     return where(x < 0, 2 - tail, where(x > 10.2, 0, tail))
+
+
+def erfinv_short(x: Value) -> Value:
+    """Up to 0.998 it needs no root and no division."""
+    centre = x * polynomial(-log_of_normal(fma(-x, x, 1)), c.ERFINV_CENTRE)
+    return rarely(~(abs(x) < 0.9979), centre, lambda: erfinv_anywhere(x))
 
 
 def hypot_short(x: Value, y: Value) -> Value:

@@ -75,6 +75,11 @@ kernel void elementwise(ARGUMENTS) {
     else EACH_LANE array##k[at[k] + lane * STEP(k)] = value##k.lanes[lane];
 
 #define COPY_FOUND for (int k = 0; k < OPERAND_COUNT; k++) at[k] = found[k]
+#define HAS_NO_GAPS(k) && STEP(k) == 1
+#define UNALIGNED(k) typedef struct __attribute__((packed)) { vector##k whole; } Unaligned##k;
+#define READ_FLAT(k) value##k.whole = ((global const Unaligned##k *)(array##k + own))->whole;
+#define WRITE_FLAT(k) ((global Unaligned##k *)(array##k + own))->whole = value##k.whole;
+OPERANDS(UNALIGNED)
 
 // A work-item takes RUN vectors of consecutive elements. One that crosses the end of a row goes lane by lane.
 kernel void elementwise(ARGUMENTS) {
@@ -84,6 +89,17 @@ kernel void elementwise(ARGUMENTS) {
     for (int k = 0; k < OPERAND_COUNT; k++) steps[k] = plan.strides[k][0];
     uindex_t flat = (uindex_t)get_global_id(0) * (RUN * WIDTH);
     const uindex_t size = plan.size;
+#if BARE_LOOP
+    if (plan.rank == 1 && flat + RUN * WIDTH <= size OPERANDS(HAS_NO_GAPS)) {
+        for (size_t own = flat; own < flat + RUN * WIDTH; own += WIDTH) {
+            OPERANDS(DECLARE)
+            INPUTS(READ_FLAT)
+            COMPUTE;
+            OUTPUTS(WRITE_FLAT)
+        }
+        return;
+    }
+#endif
     for (int turn = 0; turn < RUN && flat < size; turn++, flat += WIDTH, left_in_row -= WIDTH) {
         if (left_in_row < WIDTH) { left_in_row = plan.sizes[0] - locate(&plan, flat, 0, found); COPY_FOUND; }
         else for (int k = 0; k < OPERAND_COUNT; k++) at[k] += WIDTH * STEP(k);
