@@ -30,9 +30,15 @@ class _Form(NamedTuple):
     """Which kernel of the file: GENERAL, ALIGNED, PACKED or TILED."""
     width: int
     max_rank: int
+    """An aligned or packed kernel has just this rank."""
     wide_index: bool
     apart: tuple[int, ...] = ()
     """The inputs that are gathered, or that pass through a tile."""
+
+
+def _group_size(device: Device) -> int:
+    """With 128, each work-item has eight loads of a tile under way."""
+    return 1 if device.is_cpu else min(device.group_size, 128)
 
 
 def _width(device: Device, work: Map) -> int:
@@ -52,7 +58,7 @@ def _kernel(device: Device, work: Map, form: _Form) -> Any:
     compute = templates.map_function(device, "compute", work, width)
     text = templates.preamble(
         device, form.wide_index, work.scalars, WIDTH=width, MAX_RANK=form.max_rank, OPERAND_COUNT=len(dtypes),
-        RUN=_CPU_RUN if device.is_cpu else 1, TILE=_TILE, GROUP=device.group_size,
+        RUN=_CPU_RUN if device.is_cpu else 1, TILE=_TILE, GROUP=_group_size(device),
         BARE_LOOP=device.is_cpu and compute.count(";") <= _FEW_STATEMENTS,
         **{style: style == form.style for style in ("ALIGNED", "PACKED", "TILED")},
         **{f"{name}(F)": " ".join(f"F({k})" for k in members) for name, members in lists.items()},
@@ -78,12 +84,19 @@ def _tuned_form(device: Device, plan: ElementwisePlan, work: Map) -> _Form | Non
         tile_bytes = sum(work.inputs[k].itemsize for k in transposed) * _TILE * (_TILE + 1)
         if 0 < tile_bytes <= device.cl.local_mem_size // 2:
             return _Form("TILED", 1, 3, plan.wide_index, transposed)
-    rank = 1 if len(shape) == 1 else 3
+    rank = len(shape)
     vectors = all(own[-1] == 0 or (own[-1] == 1 and not any(step % width for step in own[:-1])) for own in strides)
-    if vectors and (len(shape) == 1 or shape[-1] % width == 0):
+    if vectors and (rank == 1 or shape[-1] % width == 0):
         return _Form("ALIGNED", width, rank, plan.wide_index)
     gathered = tuple(k for k, own in enumerate(strides) if own != dense_strides(shape))
     return _Form("PACKED", width, rank, plan.wide_index, gathered) if max(gathered, default=0) < count else None
+
+
+def _reciprocal(size: int, bits: int) -> tuple[int, int]:
+    """Granlund and Montgomery's multiplier, as a signed integer, and shift. A division would delay every load."""
+    shift = (size - 1).bit_length()
+    multiplier = (((1 << shift) - size) << bits) // size + 1
+    return multiplier - (multiplier >> bits - 1 << bits), shift
 
 
 def prepare(
@@ -97,9 +110,10 @@ def prepare(
     @cache
     def launch_for(form: _Form) -> tuple[Any, tuple[bytes, bytes], int, int]:
         numbers = [loop.size, len(loop.shape)]
-        for values in (loop.shape, *loop.strides):
+        reciprocals = zip(*(_reciprocal(size, 64 if form.wide_index else 32) for size in loop.shape), strict=True)
+        for values in (loop.shape, *reciprocals, *loop.strides):
             numbers += templates.innermost_first(values, form.max_rank)
-        group = 1 if device.is_cpu else device.group_size
+        group = _group_size(device)
         groups = -(-loop.size // (form.width * (_CPU_RUN if device.is_cpu else group)))
         if form.style == "TILED":
             groups = prod(loop.shape[:-2]) * prod(-(-size // _TILE) for size in loop.shape[-2:])

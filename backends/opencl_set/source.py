@@ -139,7 +139,9 @@ class Source(Trace):
         """A variable of the stored type, in the dtype that it is computed in."""
         part, count = storage(dtype)
         if dtype == FLOAT16:
-            return self.define(f"vload_half{self._suffix}(0, (const half *)&{code})", FLOAT32)
+            halves = self._room_for_halves()
+            self._lines.append(f"{halves}.bits = {code};")
+            return self.define(f"vload_half{self._suffix}(0, (const half *){halves}.bytes)", FLOAT32)
         if count == 2:
             return from_parts([self.define(f"{code}.{half}", part) for half in ("even", "odd")])
         raw = self.given(code, part)
@@ -149,11 +151,21 @@ class Source(Trace):
         """Statements that set a variable of the stored type."""
         parts = [part.to(working_dtype(dtype)) for part in parts_of(number)]
         if dtype == FLOAT16:
-            return [f"vstore_half{self._suffix}_rte({parts[0].code}, 0, (half *)&{target});"]
+            halves = self._room_for_halves()
+            store = f"vstore_half{self._suffix}_rte({parts[0].code}, 0, (half *){halves}.bytes);"
+            return [store, f"{target} = {halves}.bits;"]
         if len(parts) == 2:
             return [f"{target}.{half} = {part.code};" for half, part in zip(("even", "odd"), parts, strict=True)]
         raw = convert.to_bfloat16(parts[0]) if dtype == BFLOAT16 else parts[0].to(storage(dtype)[0])
         return [f"{target} = {raw.code};"]
+
+    def _room_for_halves(self) -> str:
+        """A variable. Through a plain cast, C's aliasing rules would let the compiler reorder its accesses."""
+        name = f"v{len(self._lines)}"
+        self._lines.append(
+            f"union {{ {stored_type(FLOAT16, self.width)} bits; uchar bytes[{2 * self.width}]; }} {name};"
+        )
+        return name
 
     @property
     def _suffix(self) -> str:

@@ -3,10 +3,10 @@
 
 #define OPERANDS(F) INPUTS(F) OUTPUTS(F)
 
-// Axis 0 is the innermost. Strides count elements.
+// Axis 0 is the innermost. Strides count elements. A multiplier and a shift divide by the size.
 typedef struct {
     long starts[OPERAND_COUNT];
-    index_t size, rank, sizes[MAX_RANK], strides[OPERAND_COUNT][MAX_RANK];
+    index_t size, rank, sizes[MAX_RANK], multipliers[MAX_RANK], shifts[MAX_RANK], strides[OPERAND_COUNT][MAX_RANK];
 } Plan;
 
 #define INPUT_ARGUMENT(k) global const element##k *array##k,
@@ -24,12 +24,13 @@ typedef struct {
 // Sets each operand's offset of the element at a flat index over the axes from `first_axis` on.
 // Returns the index along that axis.
 OFTEN_USED index_t locate(const Plan *plan, uindex_t flat, int first_axis, index_t *at) {
+    const index_t rank = ALIGNED || PACKED ? MAX_RANK : plan->rank;
     index_t innermost = 0;
     for (int k = 0; k < OPERAND_COUNT; k++) at[k] = 0;
     UNROLL for (int axis = first_axis; axis < MAX_RANK; axis++) {
-        if (axis >= plan->rank) break;
-        const bool last = axis == MAX_RANK - 1 || axis == plan->rank - 1;
-        const uindex_t outer = last ? 0 : flat / (uindex_t)plan->sizes[axis];
+        if (axis >= rank) break;
+        const bool last = axis == MAX_RANK - 1 || axis == rank - 1;
+        const uindex_t outer = last ? 0 : (mul_hi(flat, (uindex_t)plan->multipliers[axis]) + flat) >> plan->shifts[axis];
         const index_t own = flat - outer * plan->sizes[axis];
         if (axis == first_axis) innermost = own;
         for (int k = 0; k < OPERAND_COUNT; k++) at[k] += own * plan->strides[k][axis];
@@ -114,12 +115,15 @@ kernel void elementwise(ARGUMENTS) {
 
 #else
 
-// The inputs in APART pass through local memory, so that both reads and writes are coalesced.
+// The inputs in APART pass through local memory, so that both reads and writes are coalesced. The others are read
+// before the barrier too, so that all the loads are under way at once.
 #define OFFSET(k, row, column) (at[k] + (top + (row)) * plan.strides[k][1] + (left + (column)) * plan.strides[k][0])
 #define DECLARE_TILE(k) local element##k tile##k[TILE][TILE + 1];
 #define FILL_TILE(k) tile##k[slow][fast] = array##k[OFFSET(k, fast, slow)];
 #define READ_TILE(k) value##k.lanes[0] = tile##k[fast][slow];
-#define READ(k) value##k.lanes[0] = array##k[OFFSET(k, slow, fast)];
+#define DECLARE_HELD(k) element##k held##k[TILE * TILE / GROUP];
+#define HOLD(k) held##k[turn] = array##k[OFFSET(k, slow, fast)];
+#define READ(k) value##k.lanes[0] = held##k[turn];
 #define WRITE(k) array##k[OFFSET(k, slow, fast)] = value##k.lanes[0];
 #define EACH_TURN UNROLL for (int turn = 0, slow = get_local_id(0) / TILE; turn < TILE * TILE / GROUP; turn++, slow += GROUP / TILE)
 
@@ -133,6 +137,8 @@ kernel void elementwise(ARGUMENTS) {
     index_t at[OPERAND_COUNT];
     locate(&plan, tile / across / down, 2, at);
     EACH_TURN if (fast < rows && slow < columns) { APART(FILL_TILE) }
+    STRAIGHT(DECLARE_HELD)
+    EACH_TURN if (slow < rows && fast < columns) { STRAIGHT(HOLD) }
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH_TURN if (slow < rows && fast < columns) {
         OPERANDS(DECLARE)
