@@ -35,6 +35,8 @@ class Support:
     """A new shape costs far more than a call, so cases keep to a few."""
     inputs_left_out: int = 0
     """How many optional inputs, from the last, it has no argument for."""
+    inputs_needed: int = 0
+    """How many inputs, from the first, it must be given even if the op does not need them."""
 
 
 class Backend(Protocol):

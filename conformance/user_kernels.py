@@ -1,7 +1,8 @@
 """A user's own functions as a backend. docs/checking.md gives the contract."""
 
+import inspect
 import symtable
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -64,6 +65,9 @@ class UserKernels:
                 self._names[spec.name] = name
         self.ignored = [name for name in functions if name not in self._names.values()]
         """The public names that are not checked."""
+        self.notes = [
+            note for op, name in self._names.items() for note in _strays(name, functions[name], catalogue[op])
+        ]
         self.dialect = self._declared.dialect
         arrays = self._declared.arrays
         self._arrays: Any = _NumpyArrays() if arrays == "numpy" else load_backend(arrays)
@@ -99,14 +103,15 @@ class UserKernels:
         own = self._limits.get(spec.name, Limits())
         dtypes = self._declared.dtypes if own.dtypes is None else own.dtypes
         layouts = self._declared.layouts if own.layouts is None else own.layouts
-        operands, keywords = arguments_taken(self._functions[self._names[spec.name]], spec)
+        taken = arguments_taken(self.kernel(spec), spec)
         return Support(
             dtypes=frozenset(spec.supported).intersection(expand(("all",) if dtypes is None else dtypes)),
-            params=keywords - {"out"},
-            out="out" in keywords,
+            params=taken.keywords - {"out"},
+            out="out" in taken.keywords,
             layouts=None if layouts is None else frozenset(layouts),
             compiles_each_shape=getattr(type(self._arrays), "compiles_each_shape", False),
-            inputs_left_out=len(spec.inputs) - operands,
+            inputs_left_out=len(spec.inputs) - taken.inputs,
+            inputs_needed=taken.needed,
         )
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
@@ -162,6 +167,18 @@ class _NumpyArrays:
 
     def runner_source(self) -> str:
         return "run = kernel\n"
+
+
+def _strays(name: str, function: Callable[..., Any], spec: Spec) -> Iterator[str]:
+    """A parameter under another name, such as `eps`, is never passed, and the kernel would be blamed for that."""
+    taken = arguments_taken(function, spec)
+    untaken = ", ".join(own for own in spec.parameters if own not in taken.keywords)
+    for stray in taken.strays:
+        problem = f"{name}: the op has no parameter {stray.name!r}" + f" (it has {untaken})" * bool(untaken)
+        if stray.default is stray.empty:
+            raise UsageError(f"{problem}: rename it, or give it a default")
+        if untaken and inspect.isfunction(function):
+            yield f"{problem}, so it is never passed"
 
 
 def _overlaps_itself(shape: Shape, strides: Shape) -> bool:

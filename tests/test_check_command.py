@@ -210,3 +210,19 @@ def test_bench_never_ranks_a_wrong_result(project):
     assert (wrong["note"], wrong["ratio"]) == ("wrong: not ranked", None)
     assert numba["ratio"] == pytest.approx(numpy["seconds"] / numba["seconds"])
     assert numba["max_ulp"] < 1
+
+
+def test_an_optional_input_that_a_kernel_needs_is_always_given(project):
+    project.kernels("""
+        def rms_norm(x, weight, epsilon):
+            x = x.astype(float)
+            return (x / np.sqrt((x * x).mean(-1, keepdims=True) + epsilon) * weight).astype(np.float32)
+        """)
+    assert [result["status"] for result in project.results(*CHECK)] == ["pass"]
+
+
+def test_an_argument_that_the_op_lacks_is_pointed_out(project):
+    project.kernels("def leaky_relu(x, slope=0.01): return np.where(x < 0, x * slope, x)")
+    assert "no parameter 'slope' (it has alpha), so it is never passed" in project.run(*CHECK)
+    project.kernels("def leaky_relu(x, slope): return np.where(x < 0, x * slope, x)")
+    assert "no parameter 'slope' (it has alpha): rename it" in project.run(*CHECK, status=2)

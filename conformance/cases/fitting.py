@@ -15,6 +15,8 @@ def fit(case: Case, spec: Spec, support: Support) -> Case | None:
     """The case without what the kernel does not take, or None if nothing of its point would be left."""
     if len(case.operands) != (count := len(spec.inputs) - support.inputs_left_out):
         case = replace(case, operands=(*case.operands, *[ABSENT] * count)[:count])
+    if any(x.absent for x in case.operands[: support.inputs_needed]):
+        return None
     signature = case.signature(spec)
     if signature is None:
         return case if support.validates else None

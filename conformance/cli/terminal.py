@@ -62,6 +62,8 @@ def print_plan(plan: Plan) -> None:
         say(f"{name}: {details_text(survey.description.details)}")
         if survey.description.ignored:
             say(f"{name}: ignored, since they match no op: {', '.join(survey.description.ignored)}")
+        for note in survey.description.notes:
+            say(f"{name}: {note}")
     say()
 
 

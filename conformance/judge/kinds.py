@@ -63,8 +63,13 @@ def _input_kinds(spec: Spec, inputs: list[Array], signature: Signature, position
         return np.maximum.reduce([kinds_of(np.broadcast_to(x, signature.shape).flat[positions]) for x in inputs])
     x = inputs[0]
     if spec.form == "layer":
-        rarest = max(_rare_kinds(own).max() for own in inputs if own is not None) if is_inexact(x.dtype) else 0
-        return np.full(len(positions), rarest, np.int8)
+        if not is_inexact(x.dtype):
+            return np.zeros(len(positions), np.int8)
+        # A norm's result depends on one line, so a NaN in another says nothing about it.
+        line = signature.params["axis"] if spec.family == "norm" else None
+        others = max((_rare_kinds(own).max() for own in inputs[1:] if own is not None), default=0)
+        rarest = np.maximum(_rare_kinds(x).max(axis=line, keepdims=True), others)
+        return np.broadcast_to(rarest, signature.shape).flat[positions]
     axes, codes = axes_of(x.ndim, signature.params["axis"]), _rare_kinds(x)
     if spec.family == "reduction":
         return as_lines(codes, axes).max(axis=1, initial=0)[positions]

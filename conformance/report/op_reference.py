@@ -72,7 +72,7 @@ def _facts(spec: Spec) -> Iterator[str]:
         yield "- Edge cases:"
     yield from (f"  - {_edge_text(edge)}{_scope(edge)}" for edge in spec.edge_cases)
     for example in spec.examples:
-        arguments = [*map(_written, example.inputs), *(f"{name}={value}" for name, value in example.params.items())]
+        arguments = [*map(_written, example.inputs), *(f"{key}={_written(own)}" for key, own in example.params.items())]
         yield f"  - at {_code(arguments)}: {_code(_written(example.gives))}{_scope(example)}"
 
 

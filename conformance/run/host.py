@@ -23,6 +23,7 @@ class Description:
     """A user's public names that match no op."""
     variants: Mapping[str, str]
     """The other names of the backend, such as `opencl:0.1`, each with its device."""
+    notes: tuple[str, ...]
 
 
 class Caller(Protocol):
@@ -64,9 +65,9 @@ class Host:
         self.kernel = cache(lambda op: backend.kernel(catalogue[op]))
 
     def describe(self) -> Description:
-        ignored = tuple(vars(self.backend).get("ignored", ()))
+        ignored, notes = (tuple(vars(self.backend).get(name, ())) for name in ("ignored", "notes"))
         variants: Mapping[str, str] = getattr(type(self.backend), "variants", dict)()
-        return Description(dict(self.backend.describe()), self.backend.dialect, ignored, variants)
+        return Description(dict(self.backend.describe()), self.backend.dialect, ignored, variants, notes)
 
     def support(self, op: str) -> Support | None:
         return self.backend.support(self.catalogue[op])

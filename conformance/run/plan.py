@@ -88,5 +88,6 @@ def make_plan(
             Cell(spec.name, dtype.name, having) for dtype in chosen_dtypes(spec, dtypes, offered, common_only) if having
         ]
     if not cells:
-        raise UsageError("nothing to run: none of these ops is defined for these dtypes on these backends")
+        hint = f"; {specs[0].name} takes {', '.join(specs[0].dtypes)}" * bool(dtypes)
+        raise UsageError(f"nothing to run: none of these ops is defined for these dtypes on these backends{hint}")
     return Plan(cells, surveys, unavailable)

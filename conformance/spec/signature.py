@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,12 +58,23 @@ def bind(spec: Spec, args: Sequence[Any], keywords: dict[str, Any]) -> tuple[Seq
     return [named.pop(operand.name, None) for operand in spec.inputs], named
 
 
-def arguments_taken(function: Callable[..., Any], spec: Spec) -> tuple[int, frozenset[str]]:
-    """How many of an op's inputs a function takes, and which of its parameters and `out`."""
+class Arguments(NamedTuple):
+    """How a function's signature meets an op's."""
+
+    inputs: int
+    keywords: frozenset[str]
+    """Among the op's parameters and `out`."""
+    needed: int = 0
+    """How many of the inputs have no default."""
+    strays: tuple[inspect.Parameter, ...] = ()
+    """Those that the op does not have."""
+
+
+def arguments_taken(function: Callable[..., Any], spec: Spec) -> Arguments:
     try:
         arguments = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return len(spec.inputs), frozenset(name for name, param in spec.parameters.items() if param.required)
+        return Arguments(len(spec.inputs), frozenset(spec.parameters.keys() - spec.defaults.keys()))
     kinds, keywords = {own.kind for own in arguments}, {*spec.parameters, "out"}
     positional = [own.name for own in arguments if own.kind in (own.POSITIONAL_OR_KEYWORD, own.POSITIONAL_ONLY)]
     count = sum(not operand.optional for operand in spec.inputs)
@@ -73,7 +84,9 @@ def arguments_taken(function: Callable[..., Any], spec: Spec) -> tuple[int, froz
     if inspect.Parameter.VAR_KEYWORD in kinds:
         named |= set(spec.parameters)
     taken = frozenset(named & keywords).difference(positional[:count])
-    return len(spec.inputs) if inspect.Parameter.VAR_POSITIONAL in kinds else count, taken
+    needed = sum(own.default is own.empty for own in arguments if own.name in positional[:count])
+    strays = tuple(own for own in arguments if own.name in named - keywords - {*positional[:count]})
+    return Arguments(len(spec.inputs) if inspect.Parameter.VAR_POSITIONAL in kinds else count, taken, needed, strays)
 
 
 def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:

@@ -1,6 +1,7 @@
 format: 1
 name: bounded_relu
 summary: x limited to the range from zero to upper.
+aliases: [relu6]
 params:
   upper: {default: 6, tries: [1, 0.75, 20]}
 dtypes: [float]
