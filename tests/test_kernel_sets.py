@@ -126,6 +126,12 @@ def test_device_arrays_stay_on_the_device_and_are_shared_with_pyopencl():
     assert np.array_equal(cl.negative(theirs).to_pyopencl().get(), X)
 
 
+def test_a_device_scalar_converts_by_its_value():
+    cl = backends.load("opencl")
+    zeros = cl.asarray(np.zeros(3, np.float32))
+    assert (bool(cl.any(zeros)), float(cl.sum(cl.exp(zeros))), int(cl.argmax(zeros))) == (False, 3.0, 0)
+
+
 def test_kernels_have_signatures_and_docstrings(kernels):
     assert str(inspect.signature(kernels.cummin)) == "(x, *, axis=None, reverse=False, inclusive=True, out=None)"
     assert "minima" in kernels.cummin.__doc__

@@ -117,6 +117,15 @@ class DeviceArray:
             raise ValueError("a device array cannot be read without a copy")
         return self.download().astype(dtype or self.dtype, copy=False)
 
+    def __bool__(self) -> bool:
+        return bool(self.download())
+
+    def __float__(self) -> float:
+        return float(self.download())
+
+    def __int__(self) -> int:
+        return int(self.download())
+
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device.cl.name!r})"
 

@@ -122,7 +122,8 @@ def _apply_rule(rule: str, dtype: DType) -> DType:
 def accepted_params(spec: Spec, params: Params) -> dict[str, Any]:
     """In their normal forms."""
     for name in params.keys() - spec.parameters.keys():
-        raise TypeError(f"{spec.name}() got an unexpected keyword argument {name!r}")
+        known = ", ".join([*spec.parameters, "out"])
+        raise TypeError(f"{spec.name}() got an unexpected keyword argument {name!r}; it takes {known}")
     return {name: spec.parameters[name].accept(name, value) for name, value in params.items()}
 
 
