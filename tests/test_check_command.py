@@ -221,6 +221,13 @@ def test_an_optional_input_that_a_kernel_needs_is_always_given(project):
     assert [result["status"] for result in project.results(*CHECK)] == ["pass"]
 
 
+def test_a_finding_keeps_an_input_that_the_kernel_needs(project):
+    project.kernels("def rms_norm(x, gamma, epsilon): raise RuntimeError('broken')")
+    (finding,) = project.results(*CHECK, status=1)[0]["findings"]
+    assert "gamma = [" in project.output
+    assert finding["depends_on"] == []
+
+
 def test_an_argument_that_the_op_lacks_is_pointed_out(project):
     project.kernels("def leaky_relu(x, slope=0.01): return np.where(x < 0, x * slope, x)")
     assert "no parameter 'slope' (it has alpha), so it is never passed" in project.run(*CHECK)

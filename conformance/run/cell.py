@@ -86,7 +86,7 @@ def _check_group(
         # Only where the generated cases found nothing, so that a seed's results do not depend on the past.
         if verdict and not examination.faulty:
             examination.record(trial, verdict)
-    return {name: examination.result() for name, examination in examinations.items()}
+    return {name: examination.result(support) for name, examination in examinations.items()}
 
 
 def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:

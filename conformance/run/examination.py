@@ -7,6 +7,7 @@ import numpy as np
 
 from conformance.judge.verdict import Trial, Verdict
 from conformance.oracle.expected import Oracle
+from conformance.protocol import Support
 from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure
 from conformance.report.results import FATAL, Finding, Result, status_of
@@ -100,8 +101,8 @@ class Examination:
         verdict = trial.judge(self._caller.call([trial.job], self._timeout)[0])
         return verdict if any(not excuse_for(self.known, trial, fault) for fault in verdict.faults) else None
 
-    def result(self) -> Result:
-        investigation = Investigation(self._caller, self._oracle, self.known, self._timeout, self._slowest)
+    def result(self, support: Support) -> Result:
+        investigation = Investigation(self._caller, support, self._oracle, self.known, self._timeout, self._slowest)
         findings = investigation.findings(self._evidence) or self._large_findings[:1]
         if any(finding.rule in ("out-of-bounds", "input-changed") for finding in findings):
             self._caller.restart()  # Its heap may be corrupt, and the next op must not be blamed.

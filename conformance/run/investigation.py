@@ -10,6 +10,7 @@ from conformance.cases.case import Case
 from conformance.judge.terms import KINDS
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle.expected import Oracle
+from conformance.protocol import Support
 from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure
 from conformance.report.results import FATAL, Covered, Finding
@@ -45,10 +46,17 @@ def excuse_for(known: Sequence[KnownFailure], trial: Trial, fault: Fault) -> Kno
 
 class Investigation:
     def __init__(
-        self, caller: Caller, oracle: Oracle, known: Sequence[KnownFailure], timeout: float, slowest_call: float
+        self,
+        caller: Caller,
+        support: Support,
+        oracle: Oracle,
+        known: Sequence[KnownFailure],
+        timeout: float,
+        slowest_call: float,
     ) -> None:
         self._caller, self._oracle, self._known, self._timeout = caller, oracle, known, timeout
         self._spec, self._elementwise = oracle.rules.spec, oracle.rules.spec.family == "elementwise"
+        self._inputs_needed = support.inputs_needed
         # Waiting out the whole limit at each step of shrinking a hang would take minutes.
         self._patience = min(timeout, max(1.0, 3 * slowest_call))
 
@@ -77,6 +85,8 @@ class Investigation:
         return self._finding(alone, replace(fault, index=(0,)), known=entry.reason)
 
     def _probe(self, key: tuple[str, str] | None, case: Case, timeout: float | None = None) -> Fault | None:
+        if any(x.absent for x in case.operands[: self._inputs_needed]):
+            return None
         trial = Trial(case, self._oracle)
         if trial.signature is None and key != ("no-error", "any"):
             return None
@@ -115,7 +125,9 @@ class Investigation:
         case, small = shrinker.case, shrinker.fault
         if not all(self._probe(fault.key, case) for _ in range(1 if fault.rule in FATAL else 3)):
             return self._finding(trial, fault, intermittent=True)
-        causes = structural_causes(self._spec, case) if shrinker.finished and trial.signature else []
+        causes = (
+            structural_causes(self._spec, case, self._inputs_needed) if shrinker.finished and trial.signature else []
+        )
         causes += value_causes(case, small, partial(self._probe, None))
         detail = fault.detail if fault.rule == "timeout" else small.detail
         return self._finding(Trial(case, self._oracle), replace(small, detail=detail), depends_on=causes)

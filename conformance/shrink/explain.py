@@ -32,12 +32,12 @@ _KINDS = {
 }
 
 
-def structural_causes(spec: Spec, case: Case) -> list[str]:
+def structural_causes(spec: Spec, case: Case, inputs_needed: int) -> list[str]:
     shape, causes = case.operands[0].drawn.shape if spec.form == "layer" else edits.span_of(spec, case).shape, []
-    for declared, operand in zip(spec.inputs, case.operands, strict=False):
+    for position, (declared, operand) in enumerate(zip(spec.inputs, case.operands, strict=False)):
         causes += [_TRAITS[trait].format(declared.name) for trait in sorted(operand.traits)]
         if declared.optional:
-            causes += [] if operand.absent else [f"with {declared.name} given"]
+            causes += [] if operand.absent or position < inputs_needed else [f"with {declared.name} given"]
         elif operand.python:
             causes.append(f"with {declared.name} a Python scalar")
         elif operand.drawn.shape != shape and spec.family == "elementwise":
