@@ -52,7 +52,7 @@ def fold_loop(fold: Fold, family: str, stored: tuple[DType, ...]) -> Loop:
 def _prefetch_next_window(builder: ir.IRBuilder, address: ir.Value, length: int) -> None:
     """While one window of memory is read in order, fetches the next from several places in turn.
 
-    One stream leaves the memory partly idle.
+    One stream leaves the memory of an AVX2 core (Zen 3) partly idle. An AVX-512 core (Zen 4) is faster left alone.
     """
     piece = max(length, _CACHE_LINE)
     turn = builder.udiv(builder.and_(address, I64(_WINDOW - 1)), I64(piece))
@@ -115,7 +115,7 @@ class _FoldEmitter:
         builder, (start, pitch), stored = self._builder, self._operands[operand], self._stored[operand]
         length = self._lanes.width * stored.itemsize
         address = at(builder, at(builder, start, row, pitch), vector, length)
-        if first_read:
+        if first_read and register_bytes() < 64:
             with builder.if_then(self._prefetches):
                 _prefetch_next_window(builder, address, length)
         x = self._lanes.load(address, stored)
