@@ -1,6 +1,7 @@
-"""Writes backends/expressions/coefficients.py. Needs mpmath; run it from the repository's root.
+"""Writes backends/expressions/coefficients.py. Needs mpmath and SciPy; run it from the repository's root.
 
-Each approximation interpolates its function, and the nodes are moved until the relative error is level.
+Each approximation interpolates its function, and the nodes are moved until the relative error is level. Those
+with float32 coefficients and no error to spare are linear programs.
 """
 
 import subprocess
@@ -8,7 +9,9 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 from mpmath import mp, mpf
+from scipy.optimize import linprog
 
 mp.dps = 90
 HALF_LN2, QUARTER_PI = mp.log(2) / 2 + 0.001, mp.pi / 4 + 0.001
@@ -21,10 +24,6 @@ def of_square(function):
 
 def exp_tail(r):
     return (mp.expm1(r) - r) / r**2
-
-
-def log_tail(f):
-    return (mp.log1p(f) - f + f**2 / 2) / f**3
 
 
 def atanh_tail(s):
@@ -49,7 +48,6 @@ FITS = {
     "EXP_32": ("(exp(r) - 1 - r) / r^2", exp_tail, (-HALF_LN2, HALF_LN2), 4, 0),
     "EXP_SHORT": ("(exp(r) - 1 - r) / r^2", exp_tail, (-HALF_LN2, HALF_LN2), 5, 0),
     "EXP_64": ("(exp(r) - 1 - r) / r^2", exp_tail, (-HALF_LN2, HALF_LN2), 10, 0),
-    "LOG_32": ("(log(1 + f) - f + f^2 / 2) / f^3", log_tail, (-0.2930, 0.4143), 7, 0),
     "ATANH_SHORT": ("(atanh(s) - s) / s^3, in s^2", of_square(atanh_tail), (0, ATANH_LIMIT), 3, 0),
     "ATANH_64": ("(atanh(s) - s) / s^3, in s^2", of_square(atanh_tail), (0, ATANH_LIMIT), 6, 0),
     "SIN_SHORT": ("sin(r) / r, in r^2", of_square(mp.sinc), (0, (2 * QUARTER_PI) ** 2), 4, 0),
@@ -64,6 +62,27 @@ FITS = {
     "ERFCX_SHORT": ("erfc(x) exp(x^2)", lambda x: mp.erfc(x) * mp.exp(x * x), (0, 10.2), 4, 5),
     "ERFINV": ("erfinv(x) / x, in sqrt(-log(1 - x^2))", erfinv_ratio, (0, 6.05), 9, 8),
     "ERFINV_CENTRE": ("erfinv(x) / x, in -log(1 - x^2)", of_square(erfinv_ratio), (0, 5.5), 10, 0),
+}
+LOG_RANGE = (-0.2930, 0.4143)
+# name: the function, its interval, its leading coefficients, and the powers whose coefficients are fitted
+FLOAT32_FITS = {
+    "LOG_32": ("log(1 + f)", mp.log1p, LOG_RANGE, (0, 1, -0.5), range(3, 11)),
+    "LOG2_32": (
+        "log2(1 + f)",
+        lambda f: mp.log(1 + f, 2),
+        LOG_RANGE,
+        (0, float(np.float32(1 / mp.log(2)))),
+        range(1, 11),
+    ),
+    "LOG10_32": (
+        "log10(1 + f)",
+        lambda f: mp.log10(1 + f),
+        LOG_RANGE,
+        (0, float(np.float32(1 / mp.log(10)))),
+        range(1, 11),
+    ),
+    "ASIN_32": ("asin(x)", mp.asin, (0.001, 0.5), (0, 1), range(3, 13, 2)),
+    "ATAN_32": ("atan(x)", mp.atan, (0.001, 0.5), (0, 1), range(3, 13, 2)),
 }
 
 
@@ -102,6 +121,23 @@ def fit(function, interval, above, below):
     return best
 
 
+def fit_float32(function, interval, leading, powers):
+    """Coefficients are rounded one by one, and the later ones make up for each rounding."""
+    points = mp.linspace(*interval, 600)
+    x, true = np.array(points, float), np.array([function(point) for point in points], float)
+    # In units of 1e-8, so that the solver's tolerances do not matter.
+    error, terms = (np.polyval(leading[::-1], x) / true - 1) * 1e8, x[:, None] ** powers / true[:, None]
+    coefficients = []
+    while terms.size:
+        start = np.linalg.lstsq(terms, -error)[0]
+        left, limit = error + terms @ start, -np.ones((len(x), 1))
+        cost = [0] * len(start) + [1]
+        step = linprog(cost, np.block([[terms, limit], [-terms, limit]]), np.r_[-left, left], bounds=(None, None)).x
+        coefficients.append(float(np.float32((start[0] + step[0]) * 1e-8)))
+        error, terms = error + terms[:, 0] * coefficients[-1] * 1e8, terms[:, 1:]
+    return tuple(coefficients), np.abs(error).max() * 1e-8
+
+
 def split(value, parts, bits=53):
     """Floats that add up to `value`, each holding what the one before it left."""
     pieces = []
@@ -121,6 +157,10 @@ def main():
         lines.append(
             f"# {what}, on [{float(interval[0]):.4g}, {float(interval[1]):.4g}]: relative error {float(error):.1e}"
         )
+        lines.append(f"{name} = {value}")
+    for name, (what, function, interval, leading, powers) in FLOAT32_FITS.items():
+        value, error = fit_float32(function, interval, leading, powers)
+        lines.append(f"# {what} after its leading terms, from power {powers[0]} on: relative error {error:.1e}")
         lines.append(f"{name} = {value}")
     path = Path("backends/expressions/coefficients.py")
     path.write_text("\n".join(lines) + "\n")

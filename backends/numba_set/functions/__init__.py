@@ -7,13 +7,13 @@ float64 lanes, which serves any other float32 function. Without a `_64`, float64
 from collections.abc import Callable, Sequence
 
 from backends.expressions.values import Value, working_dtype
-from backends.numba_set.functions import exponential, logarithmic, other, trigonometric
+from backends.numba_set.functions import arcs, exponential, hyperbolic, logarithmic, other, trigonometric
 from backends.numba_set.lanes import Lanes
 from conformance.spec.dtypes import FLOAT32, FLOAT64, KINDS, DType
 from conformance.spec.fields import pick
 from conformance.spec.model import EXACT, Spec
 
-_MODULES = (exponential, logarithmic, trigonometric, other)
+_MODULES = (exponential, logarithmic, hyperbolic, trigonometric, arcs, other)
 _ROUNDED_ONCE = ("divide", "reciprocal", "sqrt")
 """Single instructions in float32, though OpenCL's limits allow them more error."""
 _WIDE_QUOTIENT = ("floor_divide", "divmod")

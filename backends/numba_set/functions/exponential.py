@@ -8,10 +8,12 @@ import numpy as np
 from backends.expressions import coefficients as c
 from backends.expressions.real_ops import copysign
 from backends.expressions.values import Value, fma, polynomial, power_of_two, where
+from backends.numba_set.functions.compensated import exact_fma, float32_parts, or_in_float64
 from backends.numba_set.lanes import rarely
 
 LN2 = math.log(2)
 _LN2_32 = (float(np.float32(LN2)), LN2 - float(np.float32(LN2)))
+LN2_SHORT = float32_parts(LN2, 15)
 
 
 def clamp(x: Value, low: float, high: float) -> Value:
@@ -27,20 +29,20 @@ def nearest_integer(x: Value, factor: float) -> tuple[Value, Value]:
     return shifted - magic, shifted.bits
 
 
-def _reduced(x: Value, ln2: Sequence[float]) -> tuple[Value, Value]:
+def reduced(x: Value, ln2: Sequence[float]) -> tuple[Value, Value]:
     whole, bits = nearest_integer(x, 1 / LN2)
     for part in ln2:
         x = fma(whole, -part, x)
     return x, bits
 
 
-def _scaled(mantissa: Value, bits: Value) -> Value:
+def scaled(mantissa: Value, bits: Value) -> Value:
     """For a result in the normal range."""
     return (mantissa.bits + (bits << (mantissa.format.precision - 1))).view(mantissa.dtype)
 
 
 def _exp(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:
-    r, bits = _reduced(x, ln2)
+    r, bits = reduced(x, ln2)
     return _power(x, polynomial(r, (1, 1, *tail)), bits, math.log)
 
 
@@ -54,7 +56,7 @@ def _power(x: Value, mantissa: Value, bits: Value, inverse: Callable[[float], fl
         result = mantissa * power_of_two(exponent >> 1, x.dtype) * power_of_two(exponent - (exponent >> 1), x.dtype)
         return where(x < inverse(form.least) - 2, 0, where(x > inverse(form.max) + 2, math.inf, result))
 
-    return rarely(~(abs(x) < -inverse(form.tiny) - 1), _scaled(mantissa, bits), near_the_ends)
+    return rarely(~(abs(x) < -inverse(form.tiny) - 1), scaled(mantissa, bits), near_the_ends)
 
 
 def exp_32(x: Value) -> Value:
@@ -79,9 +81,9 @@ def exp2_32(x: Value) -> Value:
 
 def sigmoid_short(x: Value) -> Value:
     """exp(r) is a ratio of polynomials that share their terms, so one division does."""
-    r, bits = _reduced(clamp(x, -700, 700), (LN2,))
+    r, bits = reduced(clamp(x, -700, 700), (LN2,))
     even = polynomial(r * r, c.HALF_COTH_SHORT)
-    top = _scaled(even + r, bits)
+    top = scaled(even + r, bits)
     return where(x < -700, 0, top / (top + (even - r)))
 
 
@@ -98,43 +100,31 @@ def exp2_short(x: Value) -> Value:
     return polynomial(x - whole, terms) * power_of_two(bits, x.dtype)
 
 
-def _expm1(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:
+def expm1_within(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:
     """For |x| up to 700."""
-    r, bits = _reduced(x, ln2)
+    r, bits = reduced(x, ln2)
     scale = power_of_two(bits, x.dtype)
     return fma(fma(r * r, polynomial(r, tail), r), scale, scale - 1)
 
 
 def expm1_short(x: Value) -> Value:
-    return copysign(_expm1(clamp(x, -700, 700), (LN2,), c.EXP_SHORT), x)
+    return copysign(expm1_within(clamp(x, -700, 700), (LN2,), c.EXP_SHORT), x)
+
+
+def reduced_32(x: Value) -> tuple[Value, Value, Value]:
+    """An exact r, the rest of r, and n in the low bits of an integer."""
+    whole, bits = nearest_integer(x, 1 / LN2)
+    return fma(whole, -LN2_SHORT[0], x), whole * -LN2_SHORT[1], bits
+
+
+def expm1_32(x: Value) -> Value:
+    exact, rest, bits = reduced_32(x)
+    r, scale = exact + rest, power_of_two(bits, x.dtype)
+    leading, lost = exact_fma(exact, scale, scale - 1)
+    result = leading + fma(fma(r * r, polynomial(r, c.EXP_SHORT), rest), scale, lost)
+    # Past 2^24, the scale less one is not a float32.
+    return or_in_float64((x > -87) & (x < 16.9), copysign(result, x), expm1_short, x)
 
 
 def expm1_half(x: Value) -> Value:
-    return rarely(x > 88, copysign(_expm1(clamp(x, -80, 88), _LN2_32, c.EXP_32), x), lambda: exp_32(x))
-
-
-def sinh_short(x: Value) -> Value:
-    grown = _expm1(where(abs(x) > 700, 700, abs(x)), (LN2,), c.EXP_SHORT)
-    return copysign((grown + grown / (grown + 1)) * 0.5, x)
-
-
-def cosh_short(x: Value) -> Value:
-    r, bits = _reduced(where(abs(x) > 700, 700, abs(x)), (LN2,))
-    # exp(r) and exp(-r) share their even and odd terms, so no division is needed.
-    terms, square = (1, 1, *c.EXP_SHORT), r * r
-    even, odd = polynomial(square, terms[::2]), r * polynomial(square, terms[1::2])
-    return fma(even + odd, power_of_two(bits - 1, x.dtype), (even - odd) * power_of_two(-1 - bits, x.dtype))
-
-
-def tanh_short(x: Value) -> Value:
-    x = clamp(x, -9.1, 9.1)
-    square = x * x
-    return x * polynomial(square, c.TANH_SHORT[0]) / polynomial(square, c.TANH_SHORT[1])
-
-
-tanh_half = tanh_short
-
-
-def tanh_64(x: Value) -> Value:
-    grown = _expm1(where(abs(x) > 20, 20, abs(x)) * 2, c.LN2_PARTS, c.EXP_64)
-    return copysign(grown / (grown + 2), x)
+    return rarely(x > 88, copysign(expm1_within(clamp(x, -80, 88), _LN2_32, c.EXP_32), x), lambda: exp_32(x))

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 
 from backends.expressions import coefficients as c
-from backends.expressions.real_ops import copysign, isfinite, sqrt, trunc
+from backends.expressions.real_ops import copysign, isfinite, trunc
 from backends.expressions.values import Value, fma, polynomial, where
-from backends.numba_set.functions.exponential import LN2, exp2_short
+from backends.numba_set.functions.compensated import exact_fma, exact_sum, float32_parts, or_in_float64
+from backends.numba_set.functions.exponential import LN2, LN2_SHORT, exp2_short, nearest_integer, scaled
 from backends.numba_set.lanes import lane_by_lane, rarely
 from conformance.spec.dtypes import FLOAT32, UINT64
 
@@ -35,12 +36,34 @@ def _everywhere(x: Value, core: Callable[[Value, Value], Value], at_infinity: fl
     return rarely(~((x >= form.tiny) & (x <= form.max)), core(*_split(x)), unusual)
 
 
+def _core_32(k: Value, f: Value, rest: Value) -> Value:
+    return fma(k, LN2_SHORT[0], f + fma(f * f, polynomial(f, (-0.5, *c.LOG_32)), rest))
+
+
 def log_32(x: Value) -> Value:
+    return _everywhere(x, lambda k, f: _core_32(k, f, k * LN2_SHORT[1]))
+
+
+def log_plus(x: Value, small: Value) -> Value:
+    """log(x) + small, for a positive normal float32."""
+    k, f = _split(x)
+    return _core_32(k, f, fma(k, LN2_SHORT[1], small))
+
+
+def log1p_32(x: Value) -> Value:
+    total, lost = exact_sum(1, x)
+    result = where(abs(x) < 2.0**-13, fma(x * -0.5, x, x), log_plus(total, lost / total))
+    return or_in_float64((x > -1) & (x < math.inf), result, log1p_short, x)
+
+
+def log2_32(x: Value) -> Value:
+    return _everywhere(x, lambda k, f: k + fma(f, 1 / LN2, f * polynomial(f, c.LOG2_32)))
+
+
+def log10_32(x: Value) -> Value:
     def core(k: Value, f: Value) -> Value:
-        # The first part of ln 2 has so few bits that its product with k is exact.
-        high = 0.693145751953125
-        small = fma(f * f, polynomial(f, (-0.5, *c.LOG_32)), k * (LN2 - high))
-        return fma(k, high, f + small)
+        of_two = float32_parts(math.log10(2), 15)
+        return fma(k, of_two[0], fma(f, 1 / math.log(10), fma(f, polynomial(f, c.LOG10_32), k * of_two[1])))
 
     return _everywhere(x, core)
 
@@ -84,19 +107,6 @@ def log1p_short(x: Value) -> Value:
 log2_half, log10_half, log1p_half = log2_short, log10_short, log1p_short
 
 
-def asinh_short(x: Value) -> Value:
-    size = abs(x)
-    return copysign(where(size < 2.0**-16, size, log_short(size + sqrt(fma(x, x, 1)))), x)
-
-
-def acosh_short(x: Value) -> Value:
-    return log_short(x + sqrt(where(x < 1, math.nan, fma(x, x, -1))))
-
-
-def atanh_short(x: Value) -> Value:
-    return where(abs(x) < 2.0**-16, x, log_short((1 + x) / (1 - x)) * 0.5)
-
-
 def pow_short(x: Value, y: Value) -> Value:
     size = exp2_short(y * _short_core(*_split(abs(x)), 2))
 
@@ -106,3 +116,26 @@ def pow_short(x: Value, y: Value) -> Value:
         return rarely(~(isfinite(x) & isfinite(y)) | (x == 0), signed, lambda: lane_by_lane("pow", x, y))
 
     return rarely(~((x > 0) & isfinite(x) & isfinite(y)), size, unusual)
+
+
+def _log2_parts(x: Value) -> tuple[Value, Value]:
+    """A leading part and a rest, whose sum is within 2e-9 of log2(x), for a positive normal float32."""
+    k, f = _split(x)
+    s, slope = f / (f + 2), float32_parts(2 / LN2)
+    square, (leading, lost) = s * s, exact_fma(s, s.like(slope[0]), k)
+    lost = fma(fma(-s, f, fma(s, -2, f)), fma(s, -1 / LN2, 1 / LN2), lost)
+    return leading, fma(s, polynomial(square, (slope[1], *(2 / LN2 * term for term in c.ATANH_SHORT))), lost)
+
+
+def pow_32(x: Value, y: Value) -> Value:
+    """The logarithm's error grows with y, so a large y needs float64."""
+    log, log_rest = _log2_parts(x)
+    product = y * log
+    whole, bits = nearest_integer(product, 1)
+    exact, rest = product - whole, fma(y, log_rest, fma(y, log, -product))
+    r, ln2 = exact + rest, float32_parts(LN2)
+    leading, lost = exact_fma(exact, x.like(ln2[0]), x.like(1))
+    curve = polynomial(r, (ln2[1], *(term * LN2**power for power, term in enumerate(c.EXP_SHORT, 2))))
+    result = scaled(leading + fma(r, curve, fma(rest, ln2[0], lost)), bits)
+    ordinary = (x >= x.format.tiny) & (x < math.inf) & (abs(y) <= 8) & (abs(whole) < 126)
+    return or_in_float64(ordinary, result, pow_short, x, y)

@@ -5,7 +5,7 @@ import math
 from functools import cache
 
 from backends.expressions import coefficients as c
-from backends.expressions.real_ops import copysign, isinf, isnan, signbit, sqrt
+from backends.expressions.real_ops import isinf
 from backends.expressions.values import Value, fma, polynomial, where
 from backends.numba_set.functions.exponential import nearest_integer
 from backends.numba_set.lanes import lane_by_lane, look_up, rarely
@@ -116,42 +116,3 @@ def sin_64(x: Value) -> Value:
 
 def cos_64(x: Value) -> Value:
     return _unless_huge("cos", x, _sine(x, 1))
-
-
-def _small_arcsine(x: Value) -> tuple[Value, Value]:
-    """Whether |x| is past a half, and the arcsine of |x| if not, or else of sqrt((1 - |x|) / 2)."""
-    steep = abs(x) > 0.5
-    square = where(steep, fma(abs(x), -0.5, 0.5), x * x)
-    return steep, where(steep, sqrt(square), abs(x)) * polynomial(square, c.ASIN_SHORT)
-
-
-def asin_short(x: Value) -> Value:
-    steep, angle = _small_arcsine(x)
-    return copysign(where(steep, fma(angle, -2, math.pi / 2), angle), x)
-
-
-def acos_short(x: Value) -> Value:
-    steep, angle = _small_arcsine(x)
-    angle = where(steep, angle * 2, math.pi / 2 - angle)
-    return where(x < 0, math.pi - angle, angle)
-
-
-def _first_quadrant(steep: Value, ratio: Value) -> Value:
-    angle = ratio * polynomial(ratio * ratio, c.ATAN_SHORT)
-    return where(steep, math.pi / 2 - angle, angle)
-
-
-def atan_short(x: Value) -> Value:
-    size = abs(x)
-    return copysign(_first_quadrant(size > 1, where(size > 1, 1 / size, size)), x)
-
-
-def atan2_short(y: Value, x: Value) -> Value:
-    steep = abs(y) > abs(x)
-    small, large = where(steep, (abs(x), abs(y)), (abs(y), abs(x)))
-    angle = _first_quadrant(steep, small / large)
-    angle = copysign(where(signbit(x), math.pi - angle, angle), y)
-    return rarely(isnan(angle), angle, lambda: lane_by_lane("atan2", y, x))
-
-
-asin_half, acos_half, atan_half, atan2_half = asin_short, acos_short, atan_short, atan2_short
