@@ -139,6 +139,11 @@ class Variance(Sum):
         gap = x.to(self.real) - run[0]
         return run[0], run[1] + gap, fma(gap, gap, run[2])
 
+    def sums_about(self, state: State, pivot: Value) -> State:
+        """The count, and the sums that a run from this pivot would hold."""
+        gap = state[1] - pivot
+        return state[0], state[0] * gap, fma(state[0] * gap, gap, state[2])
+
     def end_run(self, run: State, count: Value) -> State:
         shift = run[1] * (1 / count)
         spread = fma(-shift, run[1], run[2])

@@ -6,6 +6,7 @@ or pieces of one line that are merged at the end.
 
 from collections.abc import Callable
 from functools import cache, partial
+from operator import add
 from typing import Any
 
 from llvmlite import ir
@@ -19,7 +20,7 @@ from backends.numba_set.functions import FunctionLanes
 from backends.numba_set.lanes import I64, Lanes, register_bytes
 from conformance.spec.dtypes import FLOAT64, INT64, NAMES, DType, is_inexact
 
-RESET, ABSORB, MERGE, FINISH, JOIN, SCAN_ROWS, SCAN_LINE = range(7)
+RESET, ABSORB, MERGE, FINISH, JOIN, SCAN_ROWS, SCAN_LINE, WHOLE_LINE = range(8)
 SCALARS_AT, EXCLUSIVE_AT, PREFETCH_AT, VECTORS_AT = range(4)
 """A state block starts with these words: the scalars' address, two flags, and each vector's address and row stride."""
 HEADER_BYTES = 64
@@ -85,6 +86,8 @@ class _FoldEmitter:
         else:
             finish = self._finish_lines if family == "reduction" else self._finish_elements
             modes |= {ABSORB: self._absorb, MERGE: self._merge, JOIN: self._join, FINISH: finish}
+        if family == "norm":
+            modes[WHOLE_LINE] = self._whole_line
         for mode, body in modes.items():
             chosen = self._builder.icmp_signed("==", self._mode, I64(mode))
             with self._builder.if_then(chosen), counting(self._builder, self._vectors) as vector:
@@ -164,17 +167,32 @@ class _FoldEmitter:
 
         run = self._over_rows(extend, fold.start_run(self._element(I64(0), vector)), vector)
         count = self._lanes.splat(self._builder.sitofp(self._rows, ir.DoubleType()), FLOAT64)
-        self._save(vector, self._combine(self._restore(vector), fold.end_run(run, count)))
+        state = fold.end_run(run, count)
+        with self._builder.if_else(self._builder.icmp_signed("==", self._index, I64(0))) as (first, later):
+            with first:
+                self._save(vector, state)
+            with later:
+                self._save(vector, self._combine(self._restore(vector), state))
 
     def _shuffled(self, first: State, second: State, order: list[int]) -> State:
         return tuple(self._lanes.shuffle(a, b, order) for a, b in zip(first, second, strict=True))
 
     def _merge(self, vector: ir.Value) -> None:
         """Every lane gets the state of the whole line."""
-        width, state = self._lanes.width, self._restore(vector)
+        fold, state = self._fold, self._restore(vector)
+        if isinstance(fold, Variance) and fold.has_runs:
+            # Sums about one lane's mean need no division at each step.
+            pivot = self._lanes.shuffle(state[1], state[1], [0] * self._lanes.width)
+            count, *sums = self._across_lanes(fold.sums_about(state, pivot), lambda a, b: tuple(map(add, a, b)))
+            self._save(vector, fold.end_run((pivot, *sums), count))
+        else:
+            self._save(vector, self._across_lanes(state, self._combine))
+
+    def _across_lanes(self, state: State, combine: Callable[[State, State], State]) -> State:
+        width = self._lanes.width
         for bit in reversed(range(width.bit_length() - 1)):
-            state = self._combine(state, self._shuffled(state, state, [lane ^ (1 << bit) for lane in range(width)]))
-        self._save(vector, self._shuffled(state, state, [0] * width))
+            state = combine(state, self._shuffled(state, state, [lane ^ (1 << bit) for lane in range(width)]))
+        return self._shuffled(state, state, [0] * width)
 
     def _join(self, vector: ir.Value) -> None:
         """With the states of another block, which is passed as `x`."""
@@ -193,6 +211,18 @@ class _FoldEmitter:
                     prefetch(builder, builder.add(ahead, I64(offset)))
             along = {name: self._element(row, vector, own) for own, name in enumerate(self._fold.vectors, 1)}
             self._write(self._fold.finish(state, self._element(row, vector), {**self._scalars, **along}), row, vector)
+
+    def _whole_line(self, line: ir.Value) -> None:
+        """Every stage of a contiguous line of whole vectors. `vectors` counts lines, and the strides are theirs."""
+        builder, width, zero = self._builder, self._lanes.width, I64(0)
+        x = (at(builder, self._x, line, self._x_pitch), I64(width * self._stored[0].itemsize))
+        out = (at(builder, self._out, line, self._out_pitch), I64(width * self._fold.result.itemsize))
+        arguments = [self._mode, self._block, self._rows, I64(1), *x, *out, zero, I64(width)]
+        own = _FoldEmitter(self._lanes, self._fold, self._stored, arguments)
+        own._save(zero, own._identity)
+        own._absorb(zero)
+        own._merge(zero)
+        own._finish_elements(zero)
 
     def _write_scanned(self, before: State, after: State, row: ir.Value, vector: ir.Value) -> None:
         self._write(self._fold.finish(where(self._exclusive, before, after), None, self._scalars), row, vector)

@@ -4,6 +4,7 @@ Where neighbouring lines lie side by side in memory, or are short, each lane tak
 share one line.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,12 @@ import numpy as np
 
 from backends.calls import Call, Run
 from backends.expressions.folds import fold_for
-from backends.layout import plan_fold
+from backends.layout import AxisPlan, plan_fold
 from backends.numba_set import fold_loops, threads
 from backends.numba_set.compiler import driver, helper
 from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
-from backends.numba_set.fold_loops import ABSORB, FINISH, JOIN, MERGE, RESET, SCAN_LINE, SCAN_ROWS, fold_loop
+from backends.numba_set.fold_loops import ABSORB, FINISH, JOIN, MERGE, RESET, SCAN_LINE, SCAN_ROWS, WHOLE_LINE
 from backends.numba_set.memory import address_of, call, data_of, offset_of, poke, stack_bytes
 from conformance.spec.dtypes import Array
 
@@ -37,10 +38,11 @@ _REDUCTION, _SCAN, _NORMALISING = range(3)
 # A plan is these numbers, with two records for vectors. Then come the sizes, input strides and output strides of
 # the outer axes across and along, and the scalars.
 (
-    _LOOP, _WIDTH, _KIND, _EXCLUSIVE, _PREFETCH, _SCALARS, _TILE, _LINES, _LENGTH, _RUN, _ACROSS_RANK, _ALONG_RANK,
+    _LOOP, _WIDTH, _KIND, _EXCLUSIVE, _PREFETCH, _WHOLE_LINES,
+    _SCALARS, _TILE, _LINES, _LENGTH, _RUN, _ACROSS_RANK, _ALONG_RANK,
     _X_COPY, _X_SIZE, _X_OFFSET, _X_ACROSS, _X_ALONG,
     _OUT_COPY, _OUT_SIZE, _OUT_OFFSET, _OUT_ACROSS, _OUT_ALONG, _VECTOR_COUNT, _VECTORS,
-) = range(24)  # fmt: skip
+) = range(25)  # fmt: skip
 _COPY, _SIZE, _STEP, _RECORD = range(4)
 _AXES = _VECTORS + 2 * _RECORD
 
@@ -127,6 +129,11 @@ def _run_stages(
     poke(state + 8 * fold_loops.SCALARS_AT, address_of(plan, plan[_SCALARS]))
     poke(state + 8 * fold_loops.EXCLUSIVE_AT, plan[_EXCLUSIVE])
     poke(state + 8 * fold_loops.PREFETCH_AT, plan[_PREFETCH])
+    if plan[_WHOLE_LINES] and stages == _GATHER | _MERGE | _FINISH:
+        _feed_vectors(plan, state, (b, c), stack_bytes(_SCRATCH), 0, stop, 0)
+        x, out, rows = x + first * plan[_X_ACROSS], out + first * plan[_OUT_ACROSS], stop // plan[_WIDTH]
+        call(loop, (WHOLE_LINE, state, rows, last - first, x, plan[_X_ACROSS], out, plan[_OUT_ACROSS]))
+        return
     for tile in range(first, last):
         outer, line = tile // tiles, tile % tiles * plan[_TILE]
         lines = min(plan[_TILE], plan[_LINES] - line)
@@ -148,13 +155,20 @@ def _run_stages(
             call(plan[_OUT_COPY], (1, lines, out_at, 0, plan[_OUT_ACROSS], results, 0, plan[_OUT_SIZE]))
 
 
+def _needs_no_copies(layout: AxisPlan, vectors: Sequence[Array], width: int) -> bool:
+    """Then one call of the loop can take many lines. A call for each stage costs as much as 500 elements."""
+    along = layout.along
+    contiguous = along.strides == ((1,), (1,)) and all(own.strides[0] in (0, own.itemsize) for own in vectors)
+    return contiguous and len(layout.across.shape) == 1 and along.size in range(width, _LONGEST_RUN * width, width)
+
+
 def _plan(call: Call[Array]) -> tuple[Array, int]:
     """The plan, and the number of its tiles."""
     spec, signature, (x, *vectors), out = call.spec, call.signature, call.inputs, call.outputs[0]
     layout = plan_fold(spec, x, out, signature.params)
     fold = fold_for(spec.name, signature.dtype, signature.result_dtype, widen=True, wide_index=layout.wide_index)
     loop, across, along = (
-        fold_loop(fold, spec.family, tuple(own.dtype for own in call.inputs)),
+        fold_loops.fold_loop(fold, spec.family, tuple(own.dtype for own in call.inputs)),
         layout.across,
         layout.along,
     )
@@ -163,7 +177,8 @@ def _plan(call: Call[Array]) -> tuple[Array, int]:
     tile = (_MOST_LINES if closer else 128) if side_by_side else 1
     kind = {"reduction": _REDUCTION, "scan": _SCAN}.get(spec.family, _NORMALISING)
     in_order = tile == 1 and along.strides[0] == (1,) and (x.flags.c_contiguous or x.flags.f_contiguous)
-    flags = (not signature.params.get("inclusive", True), in_order and x.nbytes >= _PAST_THE_CACHE)
+    whole_lines = spec.family == "norm" and tile == 1 and _needs_no_copies(layout, vectors, loop.width)
+    flags = (not signature.params.get("inclusive", True), in_order and x.nbytes >= _PAST_THE_CACHE, whole_lines)
     numbers = [loop.address, loop.width, kind, *flags, 0, tile, lines, along.size]
     numbers += [along.shape[-1], len(across.shape) - 1, len(along.shape) - 1]
     for operand, size in enumerate((x.itemsize, out.itemsize)):
