@@ -70,6 +70,8 @@ def complaints(project, code, **environment):
         "OCL_ICD_VENDORS": str(project.folder / "vendors"),
         "OCLGRIND_DATA_RACES": "1",
         "OCLGRIND_LOG": str(log),
+        # Inlining a function that returns a struct leaves an LLVM intrinsic that Oclgrind lacks.
+        "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable -Dalways_inline=noinline",
     }
     environment["CONFORMANCE_CACHE_DIR"] = str(project.folder)
     subprocess.run([sys.executable, "-c", code], env=os.environ | environment, check=True)

@@ -224,6 +224,10 @@ def rarely(mask: Value, usual: Value, rare: Callable[[], Value]) -> Value:
     return mask.trace.rarely(mask, usual, rare)
 
 
+def or_in_float64(ordinary: Value, result: Value, wide: Callable[..., Value], *arguments: Value) -> Value:
+    return rarely(~ordinary, result, lambda: wide(*(own.to(FLOAT64) for own in arguments)).to(FLOAT32))
+
+
 def lane_by_lane(name: str, *arguments: Value) -> Value:
     assert isinstance(arguments[0].trace, Lanes)
     return arguments[0].trace.lane_by_lane(name, *arguments)

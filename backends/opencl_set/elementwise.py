@@ -69,6 +69,10 @@ def _kernel(device: Device, work: Map, form: _Form) -> Any:
         pointer, length = f"(global {type_name(part)} *)(p)", width * parts
         load = f"vload{length}(0, {pointer})" if length > 1 else "*(p)"
         store = f"vstore{length}(v, 0, {pointer})" if length > 1 else "*(p) = v"
+        if device.is_cpu:
+            # PoCL 3.0 calls vload and vstore out of line.
+            load = f"((global const Unaligned{k} *)(p))->whole"
+            store = f"((global Unaligned{k} *)(p))->whole = v"
         text += f"#define LOAD{k}(p) {load}\n#define STORE{k}(v, p) {store}\n"
         text += f"#define REPEAT{k}(x) (vector{k})({', '.join(['x'] * (width if parts > 1 else 1))})\n"
     return device.kernel(text + compute + templates.template("elementwise"), "elementwise")

@@ -115,12 +115,16 @@ class Source(Trace):
     def builtin(self, name: str, *arguments: Value) -> Value:
         return self.define(f"{name}({', '.join(x.code for x in arguments)})", arguments[0].dtype)
 
+    def lanes_code(self, name: str, *arguments: Value) -> str:
+        lanes = [f".s{lane:x}" for lane in range(self.width)] if self.width > 1 else [""]
+        calls = [f"{name}({', '.join(x.code + lane for x in arguments)})" for lane in lanes]
+        return f"({self._type(arguments[0].dtype)})({', '.join(calls)})"
+
     def lane_by_lane(self, name: str, *arguments: Value, only_if: Value | None = None) -> Value:
         """The scalar builtin on each lane; with `only_if`, just for a vector in which some lane needs it."""
         if self.width == 1:
             return self.builtin(name, *arguments)
-        calls = [f"{name}({', '.join(f'{x.code}.s{lane:x}' for x in arguments)})" for lane in range(self.width)]
-        code = f"({self._type(arguments[0].dtype)})({', '.join(calls)})"
+        code = self.lanes_code(name, *arguments)
         if only_if is not None:
             code = f"any({only_if.code}) ? {code} : {name}({', '.join(x.code for x in arguments)})"
         return self.define(code, arguments[0].dtype)

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from backends.expressions.real_ops import copysign, isfinite
-from backends.expressions.values import Value, fma, where
+from backends.expressions.coefficients import EXP_32
+from backends.expressions.float32_functions import usual_pow, usual_sine
+from backends.expressions.float_parts import float32_parts, nearest_integer
+from backends.expressions.real_ops import copysign
+from backends.expressions.values import Value, fma, polynomial, power_of_two, where
 from backends.opencl_set.source import Source
-from conformance.spec.dtypes import FLOAT64
+from conformance.spec.dtypes import FLOAT32, FLOAT64
 
 Builtin = Callable[..., Value]
 
@@ -19,14 +22,52 @@ def _trace(x: Value) -> Source:
     return x.trace
 
 
+def _inlined(name: str) -> Builtin:
+    """PoCL 3.0 calls even these out of line, and saves every register to do so. Clang's own become instructions."""
+
+    def function(*arguments: Value) -> Value:
+        source, dtype = _trace(arguments[0]), arguments[0].dtype
+        return source.define(source.lanes_code(f"__builtin_{name}{'f' * (dtype == FLOAT32)}", *arguments), dtype)
+
+    return function
+
+
+def _or_builtin(name: str, usual: tuple[Value, Value], *arguments: Value) -> Value:
+    (ordinary, result), source = usual, _trace(arguments[0])
+    everywhere = {1: "{}", 4: "as_int({}) == -1", 8: "as_long({}) == -1"}.get(source.width, "all({})").format(
+        ordinary.code
+    )
+    rare = source.define(f"{everywhere} ? {result.code} : {source.lanes_code(name, *arguments)}", FLOAT32)
+    return where(ordinary, result, rare)
+
+
 def _circular(name: str) -> Builtin:
-    """PoCL 3.0's vector versions spoil the small lanes of a vector that has a huge one."""
-    return lambda x: _trace(x).lane_by_lane(name, x, only_if=~(abs(x) < 2.0**15))
+    """PoCL 3.0's vector versions spoil the small lanes of a vector that has a huge one, and are slow."""
+
+    def function(x: Value) -> Value:
+        if x.dtype == FLOAT32 and name != "tan":
+            return _or_builtin(name, usual_sine(x, name == "cos"), x)
+        return _trace(x).lane_by_lane(name, x, only_if=~(abs(x) < 2.0**15))
+
+    return function
 
 
 def _tanh(x: Value) -> Value:
-    """PoCL 3.0's never reaches 1."""
-    return where(abs(x) > 20, copysign(x.like(1), x), _trace(x).builtin("tanh", x))
+    """PoCL 3.0's never reaches 1, and is slow."""
+    if x.dtype == FLOAT64:
+        return where(abs(x) > 20, copysign(x.like(1), x), _trace(x).builtin("tanh", x))
+    r = where(abs(x) > 10, 20, abs(x) * 2)
+    whole, bits = nearest_integer(r, 1 / math.log(2))
+    for part in float32_parts(math.log(2)):
+        r = fma(whole, -part, r)
+    scale = power_of_two(bits, FLOAT32)
+    grown = fma(fma(r * r, polynomial(r, EXP_32), r), scale, scale - 1)
+    return copysign(grown / (grown + 2), x)
+
+
+def _pow(x: Value, y: Value) -> Value:
+    """PoCL's float32 version takes ten times as long."""
+    return _or_builtin("pow", usual_pow(x, y), x, y) if x.dtype == FLOAT32 else _trace(x).builtin("pow", x, y)
 
 
 def _growing(name: str) -> Builtin:
@@ -43,19 +84,6 @@ def _growing(name: str) -> Builtin:
     return function
 
 
-def _pow(x: Value, y: Value) -> Value:
-    """PoCL's float32 version takes three times as long as a logarithm and an exponential in float64."""
-    source = _trace(x)
-    if x.dtype == FLOAT64 or source.width != 8:
-        return source.builtin("pow", x, y)
-    halves = [
-        f"convert_float4(exp2(convert_double4({y.code}.{h}) * log2(convert_double4({x.code}.{h}))))"
-        for h in ("lo", "hi")
-    ]
-    usual = (x > 0) & isfinite(x) & isfinite(y)
-    return source.define(f"all({usual.code}) ? (float8)({', '.join(halves)}) : pow({x.code}, {y.code})", x.dtype)
-
-
 def _decay(x: Value) -> Value:
     """NVIDIA's native_exp2 is within 2 ULP. The second factor makes up for the rounding of its argument."""
     x, ln2 = where(x < -200, -200, x), float(np.float32(math.log(2)))
@@ -67,6 +95,7 @@ def _decay(x: Value) -> Value:
 _POCL: dict[str, Any] = {
     **{name: _growing(name) for name in ("exp", "sinh", "cosh")},
     **{name: _circular(name) for name in ("sin", "cos", "tan")},
+    **{"fma": _inlined("fma"), "abs": _inlined("fabs"), "copysign": _inlined("copysign")},
     "tanh": _tanh,
     "pow": _pow,
 }

@@ -47,8 +47,13 @@ def coarse_cases(cases: Iterable[Case], spec: Spec) -> Iterator[Case]:
         yield from islice(cases, 0, None, _LAYER_STEP)
         return
     odd: list[object] = []
+    stepped = False
     for count, case in enumerate(cases):
         shapes = tuple(operand.drawn.shape for operand in case.operands)
+        # One view is kept as it is, which shows whether the backend can hold views.
+        if not stepped and (stepped := any("stepped" in operand.traits for operand in case.operands)):
+            yield case
+            continue
         if spec.family == "elementwise" and len(set(shapes)) == 1 and case.size:
             yield from _in_usual_lengths(case, spec)
             continue

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from backends.expressions import coefficients as c
+from backends.expressions.float_parts import exact_fma, float32_parts, nearest_integer, scaled
 from backends.expressions.real_ops import copysign
 from backends.expressions.values import Value, fma, polynomial, power_of_two, where
-from backends.numba_set.functions.compensated import exact_fma, float32_parts, or_in_float64
-from backends.numba_set.lanes import rarely
+from backends.numba_set.lanes import or_in_float64, rarely
 
 LN2 = math.log(2)
 _LN2_32 = (float(np.float32(LN2)), LN2 - float(np.float32(LN2)))
@@ -22,23 +22,11 @@ def clamp(x: Value, low: float, high: float) -> Value:
     return where(x > high, high, x)
 
 
-def nearest_integer(x: Value, factor: float) -> tuple[Value, Value]:
-    """x * factor rounded, as a float and in the low bits of an integer. Adding 1.5 * 2^(p - 1) rounds it."""
-    magic = 1.5 * 2.0 ** (x.format.precision - 1)
-    shifted = fma(x, factor, magic)
-    return shifted - magic, shifted.bits
-
-
 def reduced(x: Value, ln2: Sequence[float]) -> tuple[Value, Value]:
     whole, bits = nearest_integer(x, 1 / LN2)
     for part in ln2:
         x = fma(whole, -part, x)
     return x, bits
-
-
-def scaled(mantissa: Value, bits: Value) -> Value:
-    """For a result in the normal range."""
-    return (mantissa.bits + (bits << (mantissa.format.precision - 1))).view(mantissa.dtype)
 
 
 def _exp(x: Value, ln2: Sequence[float], tail: Sequence[float]) -> Value:

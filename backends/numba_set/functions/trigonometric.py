@@ -5,10 +5,11 @@ import math
 from functools import cache
 
 from backends.expressions import coefficients as c
+from backends.expressions.float32_functions import usual_sine
+from backends.expressions.float_parts import flipped, nearest_integer
 from backends.expressions.real_ops import isinf
 from backends.expressions.values import Value, fma, polynomial, where
-from backends.numba_set.functions.exponential import nearest_integer
-from backends.numba_set.lanes import lane_by_lane, look_up, rarely
+from backends.numba_set.lanes import lane_by_lane, look_up, or_in_float64, rarely
 from conformance.spec.dtypes import FLOAT32, FLOAT64
 
 _HUGE = 2.0**30
@@ -18,11 +19,6 @@ def _less_quarter_turns(x: Value, quarters: Value, parts: int) -> Value:
     for part in c.HALF_PI_PARTS[:parts]:
         x = fma(quarters, -part, x)
     return x
-
-
-def _flipped(x: Value, odd: Value) -> Value:
-    """Negated where the lowest bit of `odd` is set."""
-    return (x.bits ^ (odd << (8 * x.dtype.itemsize - 1))).view(x.dtype)
 
 
 def _unless_huge(name: str, x: Value, result: Value) -> Value:
@@ -63,30 +59,21 @@ def _unless_far(name: str, x: Value, result: Value) -> Value:
 def sin_short(x: Value) -> Value:
     halves, bits = nearest_integer(x, 1 / math.pi)
     r = fma(halves, -2 * c.HALF_PI_PARTS[1], fma(halves, -2 * c.HALF_PI_PARTS[0], x))
-    return _unless_far("sin", x, _flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
+    return _unless_far("sin", x, flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
 
 
 def cos_short(x: Value) -> Value:
     halves, bits = nearest_integer(x + math.pi / 2, 1 / math.pi)
     r = _less_quarter_turns(x, fma(halves, 2, -1), 2)
-    return _unless_far("cos", x, _flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
-
-
-def _rough_sine(name: str, x: Value, quarters_ahead: int) -> Value:
-    halves, bits = nearest_integer(x + quarters_ahead * math.pi / 2 if quarters_ahead else x, 1 / math.pi)
-    r, halves = x, halves - quarters_ahead / 2
-    for part in c.PI_32_PARTS:
-        r = fma(halves, -part, r)
-    near = where(x == 0, 1 if quarters_ahead else x, _flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
-    return rarely(abs(x) > 2.0**16, near, lambda: {"sin": sin_short, "cos": cos_short}[name](x.to(FLOAT64)).to(FLOAT32))
+    return _unless_far("cos", x, flipped(r * polynomial(r * r, c.SIN_SHORT), bits))
 
 
 def sin_half(x: Value) -> Value:
-    return _rough_sine("sin", x, 0)
+    return or_in_float64(*usual_sine(x, 0), sin_short, x)
 
 
 def cos_half(x: Value) -> Value:
-    return _rough_sine("cos", x, 1)
+    return or_in_float64(*usual_sine(x, 1), cos_short, x)
 
 
 def tan_short(x: Value) -> Value:

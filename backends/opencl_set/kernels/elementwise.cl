@@ -78,8 +78,8 @@ kernel void elementwise(ARGUMENTS) {
 #define COPY_FOUND for (int k = 0; k < OPERAND_COUNT; k++) at[k] = found[k]
 #define HAS_NO_GAPS(k) && STEP(k) == 1
 #define UNALIGNED(k) typedef struct __attribute__((packed)) { vector##k whole; } Unaligned##k;
-#define READ_FLAT(k) value##k.whole = ((global const Unaligned##k *)(array##k + own))->whole;
-#define WRITE_FLAT(k) ((global Unaligned##k *)(array##k + own))->whole = value##k.whole;
+#define READ_FLAT(k) value##k.whole = LOAD##k(array##k + own);
+#define WRITE_FLAT(k) STORE##k(value##k.whole, array##k + own);
 OPERANDS(UNALIGNED)
 
 // A work-item takes RUN vectors of consecutive elements. One that crosses the end of a row goes lane by lane.

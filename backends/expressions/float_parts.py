@@ -1,0 +1,54 @@
+"""Takes floats apart without error, and puts them together again."""
+
+import math
+
+import numpy as np
+
+from backends.expressions.values import Value, fma
+from conformance.spec.dtypes import FLOAT32, UINT64
+
+
+def float32_parts(number: float, bits: int = 24) -> tuple[float, float]:
+    """The leading bits, and the rest. With few enough bits, a product with a small integer is exact."""
+    leading = float((np.float32(number).view(np.int32) & -(1 << 24 - bits)).view(np.float32))
+    return leading, number - leading
+
+
+def exact_sum(larger: Value | float, smaller: Value) -> tuple[Value, Value]:
+    """The rounded sum, and what the rounding lost."""
+    total = larger + smaller
+    return total, (larger - total) + smaller
+
+
+def exact_fma(first: Value, second: Value, larger: Value) -> tuple[Value, Value]:
+    total = fma(first, second, larger)
+    return total, fma(first, second, larger - total)
+
+
+def nearest_integer(x: Value, factor: float) -> tuple[Value, Value]:
+    """x * factor rounded, as a float and in the low bits of an integer. Adding 1.5 * 2^(p - 1) rounds it."""
+    magic = 1.5 * 2.0 ** (x.format.precision - 1)
+    shifted = fma(x, factor, magic)
+    return shifted - magic, shifted.bits
+
+
+def scaled(mantissa: Value, bits: Value) -> Value:
+    """For a result in the normal range."""
+    return (mantissa.bits + (bits << (mantissa.format.precision - 1))).view(mantissa.dtype)
+
+
+def exponent_and_fraction(x: Value) -> tuple[Value, Value]:
+    """k and f in x = 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2), for a positive normal x."""
+    shift, root_half = x.format.precision - 1, x.like(math.sqrt(0.5)).bits
+    offset = x.bits - root_half
+    fraction = ((offset & ((1 << shift) - 1)) + root_half).view(x.dtype) - 1
+    if x.dtype == FLOAT32:
+        return (offset >> shift).to(FLOAT32), fraction
+    # AVX2 can neither shift a signed int64 nor convert one, so the exponent is set into a float's low bits.
+    biased = (offset + (1024 << shift)).view(UINT64) >> shift
+    return (biased | x.like(2.0**52).view(UINT64)).view(x.dtype) - (2.0**52 + 1024), fraction
+
+
+def flipped(x: Value, odd: Value) -> Value:
+    """Negated where the lowest bit of `odd` is set."""
+    return (x.bits ^ (odd << (8 * x.dtype.itemsize - 1))).view(x.dtype)
