@@ -31,6 +31,11 @@ def test_the_numba_set_is_within_one_ulp(project):
     assert all_pass(project, "--backend", "numba", "--profile", "strict", "--op", "elementwise", "--dtype", "float32")
 
 
+def test_whole_lines_which_only_the_full_check_reaches(project):
+    results = project.results("check", "-b", "numba", "--op", "argmax,var,layer_norm", "--dtype", "float16", "-j", "1")
+    assert [result["status"] for result in results] == ["pass"] * 3
+
+
 def test_the_gpu_kernels(project):
     arguments = ("-b", "opencl", "--op", "add,cumsum,argmax,softmax,conv2d", "--dtype", "float32", "--timeout", "120")
     assert all_pass(project, *arguments, CONFORMANCE_OPENCL_STYLE="gpu")

@@ -31,23 +31,27 @@ _CACHE_LINE, _STREAMS, _WINDOW = 64, 4, 1 << 16
 Step = Callable[[State, ir.Value, ir.Value], State]
 
 
+def lane_count(fold: Fold, family: str) -> int:
+    widest = max(fold.element.itemsize, *(own.itemsize for _, own in fold.identity))
+    return 8 if family == "scan" else min(4 * register_bytes() // widest, 32)
+
+
 @cache
-def fold_loop(fold: Fold, family: str, stored: tuple[DType, ...]) -> Loop:
+def fold_loop(fold: Fold, family: str, stored: tuple[DType, ...], whole_lines: bool) -> Loop:
     """`loop(mode, state, rows, vectors, x, its row stride, out, its row stride, index, valid)`.
 
     `index` is that of the first element in its line. `valid` is 0 if lanes are separate lines, and otherwise
-    the number of lanes that hold elements.
+    the number of lanes that hold elements. `whole_lines` adds a mode that takes as long to compile as the rest.
     """
-    widest = max(fold.element.itemsize, *(own.itemsize for _, own in fold.identity))
-    width = 8 if family == "scan" else min(4 * register_bytes() // widest, 32)
-    dtypes = (*stored, fold.dtype, fold.result, fold.index)
+    width, dtypes = lane_count(fold, family), (*stored, fold.dtype, fold.result, fold.index)
 
     def emit(builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
         lanes = FunctionLanes(builder, width)
         lanes.spare_precision = not is_inexact(fold.dtype)
-        _FoldEmitter(lanes, fold, stored, arguments).emit(family)
+        _FoldEmitter(lanes, fold, stored, arguments).emit(family, whole_lines)
 
-    return Loop(loop_address(" ".join([family, type(fold).__name__, *(NAMES[own] for own in dtypes)]), emit), width)
+    name = " ".join([family, type(fold).__name__, *(NAMES[own] for own in dtypes), *["whole"] * whole_lines])
+    return Loop(loop_address(name, emit), width)
 
 
 def _prefetch_next_window(builder: ir.IRBuilder, address: ir.Value, length: int) -> None:
@@ -78,7 +82,7 @@ class _FoldEmitter:
         self._prefetches = self._builder.icmp_signed("!=", header[PREFETCH_AT], I64(0))
         self._identity = tuple(constant(lanes, number, dtype) for number, dtype in fold.identity)
 
-    def emit(self, family: str) -> None:
+    def emit(self, family: str, whole_lines: bool) -> None:
         modes: dict[int, Callable[[ir.Value], None]] = {RESET: lambda vector: self._save(vector, self._identity)}
         if family == "scan":
             modes[SCAN_ROWS] = partial(self._update, self._scan_row)
@@ -86,8 +90,8 @@ class _FoldEmitter:
         else:
             finish = self._finish_lines if family == "reduction" else self._finish_elements
             modes |= {ABSORB: self._absorb, MERGE: self._merge, JOIN: self._join, FINISH: finish}
-        if family == "norm":
-            modes[WHOLE_LINE] = self._whole_line
+        if whole_lines:
+            modes[WHOLE_LINE] = partial(self._whole_line, family)
         for mode, body in modes.items():
             chosen = self._builder.icmp_signed("==", self._mode, I64(mode))
             with self._builder.if_then(chosen), counting(self._builder, self._vectors) as vector:
@@ -212,7 +216,7 @@ class _FoldEmitter:
             along = {name: self._element(row, vector, own) for own, name in enumerate(self._fold.vectors, 1)}
             self._write(self._fold.finish(state, self._element(row, vector), {**self._scalars, **along}), row, vector)
 
-    def _whole_line(self, line: ir.Value) -> None:
+    def _whole_line(self, family: str, line: ir.Value) -> None:
         """Every stage of a contiguous line of whole vectors. `vectors` counts lines, and the strides are theirs."""
         builder, width, zero = self._builder, self._lanes.width, I64(0)
         x = (at(builder, self._x, line, self._x_pitch), I64(width * self._stored[0].itemsize))
@@ -222,7 +226,7 @@ class _FoldEmitter:
         own._save(zero, own._identity)
         own._absorb(zero)
         own._merge(zero)
-        own._finish_elements(zero)
+        (own._finish_lines if family == "reduction" else own._finish_elements)(zero)
 
     def _write_scanned(self, before: State, after: State, row: ir.Value, vector: ir.Value) -> None:
         self._write(self._fold.finish(where(self._exclusive, before, after), None, self._scalars), row, vector)

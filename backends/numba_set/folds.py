@@ -31,6 +31,9 @@ _STREAMS = 4
 _LONGEST_RUN = 4096
 """Rows in one call, which limits the cancellation in a run of a variance."""
 _SHORT_LINE = 48
+_LINES_IN_A_CALL = 64
+_WORTH_ANOTHER_LOOP = 1 << 14
+"""Elements."""
 _PAST_THE_CACHE = 1 << 23
 _GATHER, _JOIN, _MERGE, _FINISH = 1, 2, 4, 8
 _REDUCTION, _SCAN, _NORMALISING = range(3)
@@ -108,6 +111,19 @@ def _sweep(plan: Any, mode: int, state: int, x: int, out: int, vectors: Any, lin
         start += count
 
 
+@helper
+def _run_whole_lines(plan: Any, state: int, x: int, out: int, results: int, first: int, last: int) -> None:
+    rows, x_pitch, out_pitch, size = plan[_LENGTH] // plan[_WIDTH], plan[_X_ACROSS], plan[_OUT_ACROSS], plan[_OUT_SIZE]
+    for line in range(first, last, _LINES_IN_A_CALL):
+        lines, x_at, out_at = min(last - line, _LINES_IN_A_CALL), x + line * x_pitch, out + line * out_pitch
+        if plan[_KIND] == _REDUCTION:
+            # A result is stored as a whole vector, of which the next overwrites all but one lane.
+            call(plan[_LOOP], (WHOLE_LINE, state, rows, lines, x_at, x_pitch, results, size))
+            call(plan[_OUT_COPY], (1, lines, out_at, 0, out_pitch, results, 0, size))
+        else:
+            call(plan[_LOOP], (WHOLE_LINE, state, rows, lines, x_at, x_pitch, out_at, out_pitch))
+
+
 def _run_stages(
     plan: Any,
     stages: int,
@@ -131,8 +147,7 @@ def _run_stages(
     poke(state + 8 * fold_loops.PREFETCH_AT, plan[_PREFETCH])
     if plan[_WHOLE_LINES] and stages == _GATHER | _MERGE | _FINISH:
         _feed_vectors(plan, state, (b, c), stack_bytes(_SCRATCH), 0, stop, 0)
-        x, out, rows = x + first * plan[_X_ACROSS], out + first * plan[_OUT_ACROSS], stop // plan[_WIDTH]
-        call(loop, (WHOLE_LINE, state, rows, last - first, x, plan[_X_ACROSS], out, plan[_OUT_ACROSS]))
+        _run_whole_lines(plan, state, x, out, results, first, last)
         return
     for tile in range(first, last):
         outer, line = tile // tiles, tile % tiles * plan[_TILE]
@@ -155,11 +170,17 @@ def _run_stages(
             call(plan[_OUT_COPY], (1, lines, out_at, 0, plan[_OUT_ACROSS], results, 0, plan[_OUT_SIZE]))
 
 
-def _needs_no_copies(layout: AxisPlan, vectors: Sequence[Array], width: int) -> bool:
-    """Then one call of the loop can take many lines. A call for each stage costs as much as 500 elements."""
-    along = layout.along
-    contiguous = along.strides == ((1,), (1,)) and all(own.strides[0] in (0, own.itemsize) for own in vectors)
-    return contiguous and len(layout.across.shape) == 1 and along.size in range(width, _LONGEST_RUN * width, width)
+def _takes_whole_lines(layout: AxisPlan, vectors: Sequence[Array], kind: int, width: int) -> bool:
+    """Whether one call of the loop can take many lines. A call for each stage costs as much as 500 elements."""
+    across, along = layout.across, layout.along
+    return (
+        kind != _SCAN
+        and along.strides == ((1,), (int(kind != _REDUCTION),))
+        and all(own.strides[0] in (0, own.itemsize) for own in vectors)
+        and along.size in range(width, _LONGEST_RUN * width, width)
+        and across.shape == (across.size,) != (1,)
+        and across.size * along.size >= _WORTH_ANOTHER_LOOP
+    )
 
 
 def _plan(call: Call[Array]) -> tuple[Array, int]:
@@ -167,17 +188,14 @@ def _plan(call: Call[Array]) -> tuple[Array, int]:
     spec, signature, (x, *vectors), out = call.spec, call.signature, call.inputs, call.outputs[0]
     layout = plan_fold(spec, x, out, signature.params)
     fold = fold_for(spec.name, signature.dtype, signature.result_dtype, widen=True, wide_index=layout.wide_index)
-    loop, across, along = (
-        fold_loops.fold_loop(fold, spec.family, tuple(own.dtype for own in call.inputs)),
-        layout.across,
-        layout.along,
-    )
+    across, along = layout.across, layout.along
     lines, closer = across.shape[-1], abs(across.strides[0][-1]) < abs(along.strides[0][-1])
     side_by_side = lines >= 4 and (closer or along.shape[-1] < _SHORT_LINE)
     tile = (_MOST_LINES if closer else 128) if side_by_side else 1
     kind = {"reduction": _REDUCTION, "scan": _SCAN}.get(spec.family, _NORMALISING)
     in_order = tile == 1 and along.strides[0] == (1,) and (x.flags.c_contiguous or x.flags.f_contiguous)
-    whole_lines = spec.family == "norm" and tile == 1 and _needs_no_copies(layout, vectors, loop.width)
+    whole_lines = tile == 1 and _takes_whole_lines(layout, vectors, kind, fold_loops.lane_count(fold, spec.family))
+    loop = fold_loops.fold_loop(fold, spec.family, tuple(own.dtype for own in call.inputs), whole_lines)
     flags = (not signature.params.get("inclusive", True), in_order and x.nbytes >= _PAST_THE_CACHE, whole_lines)
     numbers = [loop.address, loop.width, kind, *flags, 0, tile, lines, along.size]
     numbers += [along.shape[-1], len(across.shape) - 1, len(along.shape) - 1]

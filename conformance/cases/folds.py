@@ -93,7 +93,7 @@ class FoldCases:
             yield self._along((3, 2100), 0, "mixed")
             yield self._along((33001, 2), 0, "exact", Layout(pad=1))
         # Rows of whole vectors, as networks have, often take a path of their own: alone, and split among threads.
-        yield self._along((21, 96), 1, "mixed")
+        yield self._along((21, 96) if self._quick else (131, 128), 1, "mixed")
         if self._dtype.name == "float32" and not self._quick:
             yield self._along((173, 768), 1, "mixed")
         for layout in _MATRIX_VIEWS[:3]:
