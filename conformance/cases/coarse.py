@@ -12,8 +12,8 @@ from conformance.spec.model import Spec
 
 _LENGTHS = (1, 19, 4099, 65551)
 _MATRICES = ((43, 19), (3, 4099))
-_ODD_SHAPES = 4
-"""How many calls of any other form are kept."""
+_ODD_SHAPES = 3
+"""How many calls of any other form are kept, besides one view."""
 _LAYER_STEP = 5
 """Nearly every case of a layer has a shape of its own, so one in so many is kept."""
 
