@@ -1,9 +1,14 @@
-"""`nox` runs the first four sessions. The others need a peer library, a system package or a GPU."""
+"""`nox` runs the first four sessions. The others need a peer library, a system package, a GPU or more time."""
+
+import os
 
 import nox
 
 nox.options.sessions = ["lint", "types", "tests", "conformance"]
 nox.options.default_venv_backend = "none"
+
+# Modules are compiled as they are first imported, which is quicker than pip compiling them all.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # One environment serves every session: the compilers in it take long to install, and share a cache.
 _installed: set[tuple[str, ...]] = set()
@@ -11,7 +16,7 @@ _installed: set[tuple[str, ...]] = set()
 
 def install(session: nox.Session, *requirements: str) -> None:
     if requirements not in _installed:
-        session.run("python", "-m", "pip", "install", "--quiet", "--require-virtualenv", *requirements)
+        session.run("python", "-m", "pip", "install", "--quiet", "--no-compile", "--require-virtualenv", *requirements)
         _installed.add(requirements)
 
 
@@ -47,6 +52,13 @@ def tests(session: nox.Session) -> None:
 def conformance(session: nox.Session) -> None:
     install_project(session)
     session.run("conformance", "check", *(session.posargs or ["--quick"]))
+
+
+@nox.session
+def selftest(session: nox.Session) -> None:
+    """The full check on every planted fault. The tests give most of them the quick one."""
+    install_project(session)
+    session.run("conformance", "selftest", *session.posargs)
 
 
 @nox.session

@@ -24,18 +24,27 @@ SMALLEST = {
     "remainder_trapping_on_overflow": (1, ""),
     "pow_looping_on_a_negative_exponent": (1, ""),
 }
+MISSED_WHEN_QUICK = {
+    "add_with_a_bad_edge_tile",
+    "negative_splitting_a_reversed_view_wrongly",
+    "pow_by_sqrt_for_a_scalar_half",
+    "requantize_copying_when_the_scales_match",
+}
 
 
 def test_there_are_enough_of_each():
     faults = [specimen.fault for specimen in specimens().values()]
     assert faults.count(None) >= 30
     assert len(faults) - faults.count(None) >= 100
-    assert SMALLEST.keys() <= specimens().keys()
+    assert SMALLEST.keys() | MISSED_WHEN_QUICK <= specimens().keys()
 
 
 @pytest.mark.parametrize("name", specimens())
 def test_a_fault_is_caught_and_shrunk_and_a_correct_kernel_passes(name):
-    fault, result = specimens()[name].fault, measure((name, 0, False)).result
+    fault = specimens()[name].fault
+    # Fewer cases are the harder test for a fault, and more cases for a correct kernel.
+    quick = fault is not None and name not in SMALLEST.keys() | MISSED_WHEN_QUICK
+    result = measure((name, 0, quick)).result
     assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), result.findings
     if name in SMALLEST:
         size, cause = SMALLEST[name]

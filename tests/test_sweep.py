@@ -8,7 +8,7 @@ from conformance import reference
 from conformance.sweep.space import Space
 
 EXACT_SQRT = "def sqrt(x): return np.sqrt(x)"
-SWEEP = ("sweep", "--backend", "kernels.py")
+SWEEP = ("sweep", "--backend", "kernels.py", "--jobs", "1")  # each job would compile a screen of its own
 
 
 def test_a_kernel_that_is_wrong_on_one_input_is_caught(project):
@@ -70,7 +70,7 @@ def test_a_killed_sweep_resumes_with_the_same_result(project):
         "import os, time\ndef sqrt(x):\n"
         "  while x[0] < 0 and os.path.exists('hold'): time.sleep(0.1)\n  return np.sqrt(x)"
     )
-    arguments = (*SWEEP, "--range", "-1e-39", "1e-39", "--jobs", "1")
+    arguments = (*SWEEP, "--range", "-1e-39", "1e-39")
     whole = project.results(*arguments)
     hold = project.write("hold", "")
     process = project.start(*arguments)
