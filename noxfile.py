@@ -55,10 +55,11 @@ def conformance(session: nox.Session) -> None:
 
 
 @nox.session
-def selftest(session: nox.Session) -> None:
-    """The full check on every planted fault. The tests give most of them the quick one."""
+def slow(session: nox.Session) -> None:
+    """The costliest variants of the tests, and the full check on every faulty specimen."""
     install_project(session)
-    session.run("conformance", "selftest", *session.posargs)
+    pytest(session, "-m", "slow", "--numprocesses", "auto")
+    session.run("conformance", "selftest")
 
 
 @nox.session

@@ -19,7 +19,8 @@ def all_pass(project, *arguments, **environment):
         ("divide,sqrt,asin,atanh,tan,cumprod", "complex64"),
         ("pow,divmod,bitwise_right_shift,cummin", "int8,uint64"),
         ("add,less,any,cummax", "bool"),
-        ("conv2d,layer_norm,gelu,quantize", "float16"),
+        ("conv2d", "float16"),
+        pytest.param("layer_norm,gelu,quantize", "float16", marks=pytest.mark.slow),
         ("quantized_conv2d,quantized_multiply,requantize", "int8"),
     ],
 )
@@ -36,8 +37,9 @@ def test_whole_lines_which_only_the_full_check_reaches(project):
     assert [result["status"] for result in results] == ["pass"] * 3
 
 
-def test_the_gpu_kernels(project):
-    arguments = ("-b", "opencl", "--op", "add,cumsum,argmax,softmax,conv2d", "--dtype", "float32", "--timeout", "120")
+@pytest.mark.parametrize("ops", ["add,cumsum,argmax", pytest.param("softmax,conv2d", marks=pytest.mark.slow)])
+def test_the_gpu_kernels(project, ops):
+    arguments = ("-b", "opencl", "--op", ops, "--dtype", "float32", "--timeout", "120")
     assert all_pass(project, *arguments, CONFORMANCE_OPENCL_STYLE="gpu")
 
 
@@ -45,7 +47,10 @@ def test_the_64_bit_index_path(project):
     assert all_pass(project, *OWN, "--op", "add,cumsum,argmin", "--dtype", "int32", CONFORMANCE_NARROW_INDEX_LIMIT="4")
 
 
-@pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx,+avx2,+fma,+f16c"), ("generic", "")])
+@pytest.mark.parametrize(
+    ("processor", "features"),
+    [("haswell", "+avx,+avx2,+fma,+f16c"), pytest.param("generic", "", marks=pytest.mark.slow)],
+)
 def test_narrower_processors(project, processor, features):
     target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features, "NUMBA_NUM_THREADS": "3"}
     assert all_pass(project, "--backend", "numba", "--op", "exp,sin,sum", "--dtype", "float16,float32", **target)

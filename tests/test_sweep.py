@@ -21,7 +21,10 @@ def test_a_kernel_that_is_wrong_on_one_input_is_caught(project):
     assert [error > 1 for *_, error in sweep["binades"]] == [False, True, False]
 
 
-@pytest.mark.parametrize(("backend", "op", "low", "high"), [("numpy", "sin", 100, 101), ("opencl", "erfinv", 0.995, 1)])
+@pytest.mark.parametrize(
+    ("backend", "op", "low", "high"),
+    [("numpy", "sin", 100, 101), pytest.param("opencl", "erfinv", 0.995, 1, marks=pytest.mark.slow)],
+)
 def test_the_screens_count_as_mpfr_does(project, backend, op, low, high):
     import backends
 
