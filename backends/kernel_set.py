@@ -8,15 +8,15 @@ from typing import Any, Generic
 
 import numpy as np
 
-from backends.arguments import as_host_array
-from backends.calls import Call, Native, PreparedCall, Run
+from backends.arguments import as_host_array, check_out, scalar_array
+from backends.calls import Call, Native, Run, output_order
 from backends.ops import Ops
 from conformance.protocol import Support
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import PYTHON_SCALARS, Array, DType
-from conformance.spec.families import Shape
+from conformance.spec.families import Params, Shape
 from conformance.spec.model import Spec
-from conformance.spec.signature import accepted_params, bind
+from conformance.spec.signature import accepted_params, bind, resolve
 
 _PLAIN_PARAMS = frozenset((bool, int, float, str, tuple, type, type(None)))
 """Those whose repr says all about them."""
@@ -89,7 +89,7 @@ class KernelSet(Ops, ABC, Generic[Native]):
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         """The function for an op."""
-        prepared: dict[Any, PreparedCall] = {}
+        prepared: dict[Any, _PreparedCall] = {}
         arity, ndarray = len(spec.inputs), np.ndarray
 
         def kernel(*operands: Any, out: Any = None, **params: Any) -> Any:
@@ -106,7 +106,7 @@ class KernelSet(Ops, ABC, Generic[Native]):
             if (call := prepared.get(key)) is None:
                 if len(prepared) >= _MOST_REMEMBERED:
                     prepared.clear()
-                call = prepared[key] = PreparedCall(self, spec, arrays[:arity], params, arrays[arity:], out)
+                call = prepared[key] = _PreparedCall(self, spec, arrays[:arity], params, arrays[arity:], out)
             if out is None:
                 return call.into_new(arrays)
             call.into(arrays[:arity], arrays[arity:])
@@ -140,6 +140,90 @@ class KernelSet(Ops, ABC, Generic[Native]):
         if operand is None or type(operand) in PYTHON_SCALARS or type(operand) is self.array_type:
             return operand
         return np.asarray(operand) if is_target else as_host_array(operand)
+
+
+class _PreparedCall:
+    """A call with its checks and planning done, which cost more than a small kernel.
+
+    It serves every call with the same parameters, dtypes, shapes, strides and flags.
+    """
+
+    def __init__(
+        self, kernels: KernelSet[Any], spec: Spec, operands: list[Any], params: Params, targets: list[Any], out: Any
+    ) -> None:
+        accepted = [as_host_array(x) if type(x) is np.ndarray else x for x in operands]
+        self._kernels, self._spec, self._signature = kernels, spec, resolve(spec, accepted, params)
+        signature, native = self._signature, kernels.array_type
+        if signature.undefined:
+            raise ValueError(f"{spec.name} of a zero-size axis has no result")
+        if signature.dtype not in kernels._offered(spec):
+            raise NotImplementedError(f"{kernels.describe()['device']} has no {spec.name} in {signature.dtype}")
+        if out is not None:
+            check_out(spec, signature, targets, given_as_tuple=isinstance(out, tuple))
+        self._foreign = [k for k, x in enumerate(operands) if x is not None and not self._is_plain(x)]
+        self._downloads = native is not np.ndarray and not any(type(x) is native for x in operands)
+        self._writable = [
+            self._is_plain(y) and y.dtype == dtype for y, dtype in zip(targets, signature.result_dtypes, strict=False)
+        ]
+        shape = targets[0].shape if targets else signature.shape
+        order = output_order(spec, shape, [x for x in accepted if hasattr(x, "strides")])
+        self._allocators = [kernels._allocator(shape, dtype, order) for dtype in signature.result_dtypes]
+        self._is_empty = 0 in shape
+        self._runs: dict[tuple[bool, ...], Run] = {}
+        self._usual_run: Run | None = None
+
+    def into_new(self, operands: list[Any]) -> Any:
+        if self._usual_run:
+            self._usual_run(*operands, output := self._allocators[0]())
+            return output
+        outputs = [allocate() for allocate in self._allocators]
+        self._run((), self._inputs(operands), outputs)
+        if len(outputs) == 1 and not (self._foreign or self._is_empty):
+            self._usual_run = self._runs[()]
+        outputs = list(map(self._kernels.to_numpy, outputs)) if self._downloads else outputs
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def into(self, operands: list[Any], targets: list[Any]) -> None:
+        inputs, outputs = self._inputs(operands), list(targets)
+        direct = tuple([self._writable[k] and not self._spoils(inputs, y) for k, y in enumerate(targets)])
+        if all(direct):
+            self._run(direct, inputs, outputs)
+            return
+        outputs = [
+            y if fits else allocate() for y, fits, allocate in zip(targets, direct, self._allocators, strict=True)
+        ]
+        self._run(direct, inputs, outputs)
+        for output, target in zip(outputs, targets, strict=True):
+            if output is not target and self._is_plain(target):
+                self._kernels.astype(output, dtype=target.dtype, out=target)
+            elif output is not target:
+                np.copyto(target, self._kernels.to_numpy(output), casting="unsafe")
+
+    def _inputs(self, operands: list[Any]) -> list[Any]:
+        for position in self._foreign:
+            operands[position] = self._native(operands[position], self._signature.input_dtypes[position])
+        return operands
+
+    def _native(self, operand: Any, dtype: DType) -> Any:
+        return self._kernels.asarray(scalar_array(operand, dtype) if type(operand) in PYTHON_SCALARS else operand)
+
+    def _run(self, direct: tuple[bool, ...], inputs: list[Any], outputs: list[Any]) -> None:
+        if not self._is_empty:
+            if direct not in self._runs:
+                self._runs[direct] = self._kernels._prepare(Call(self._spec, self._signature, inputs, outputs))
+            self._runs[direct](*inputs, *outputs)
+
+    def _is_plain(self, array: Any) -> bool:
+        """Whether kernels can address it: native, and on the host also aligned and in native byte order."""
+        return type(array) is self._kernels.array_type and self._kernels.asarray(array) is array
+
+    def _spoils(self, inputs: list[Any], target: Any) -> bool:
+        """Whether writing it could change an element before that is read."""
+        for x in inputs:
+            shared = x is not None and self._kernels._overlap(x, target)
+            if shared and not (self._spec.family == "elementwise" and self._kernels._same_view(x, target)):
+                return True
+        return False
 
 
 def _description(operand: Any) -> tuple[Any, ...]:

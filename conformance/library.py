@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from conformance.oracle import oracle_for
-from conformance.oracle.validate import validate
 from conformance.report.finding_text import describe_result
 from conformance.run.cell import check_cell
 from conformance.run.host import Host
@@ -18,6 +17,7 @@ from conformance.spec.dtypes import PYTHON_SCALARS, DType, as_dtype, dtypes_name
 from conformance.spec.overrides import rules_for
 from conformance.spec.signature import bind, resolve
 from conformance.user_kernels import UserKernels
+from conformance.validate import validate
 
 Folder = str | PathLike[str]
 

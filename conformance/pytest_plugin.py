@@ -84,13 +84,13 @@ def _listed(given: Any) -> list[Any]:
 def _checks(
     backend: str, ops: Names, dtypes: Names, known: Paths, specs: Paths, **settings: Any
 ) -> dict[str, Callable[[], None]]:
-    from conformance.oracle.validate import validate
     from conformance.report.known import BUILT_IN, load_known
     from conformance.run.check import CheckUnit
     from conformance.run.plan import make_plan
     from conformance.run.scheduling import InProcess
     from conformance.run.settings import Settings
     from conformance.spec.catalogue import catalogue
+    from conformance.validate import validate
 
     folders = tuple(Path(folder).absolute() for folder in _listed(specs))
     validate(catalogue(*folders))

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from conformance.errors import UsageError
 from conformance.oracle.evaluate import constant, evaluate
-from conformance.oracle.validate import validate, validate_spec
 from conformance.oracle.vocabulary import expand
 from conformance.spec import fields, formula
 from conformance.spec.catalogue import SPECS, Catalogue, catalogue
 from conformance.spec.overrides import rules_for
 from conformance.spec.signature import input_dtypes, result_dtypes
+from conformance.validate import validate, validate_spec
 
 CUBE = "name: cube\nsummary: Würfel\ndtypes: [float32]\nreference: x * x * x\nbound: 2\n"
 

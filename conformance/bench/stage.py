@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conformance.bench.workloads import View, Workload, dense
-from conformance.run.call import Outcome, failed
+from conformance.cases.job import Outcome
+from conformance.run.call import failed
 from conformance.run.host import Host
 from conformance.spec.dtypes import Array
 from conformance.spec.families import Form

@@ -53,7 +53,7 @@ def _words(context: click.Context, parameter: click.Parameter, values: tuple[str
 
 def _spec_folders(context: click.Context, parameter: click.Parameter, folders: tuple[Path, ...]) -> tuple[Path, ...]:
     if folders:
-        from conformance.oracle.validate import validate
+        from conformance.validate import validate
 
         validate(catalogue(*folders))
     return folders

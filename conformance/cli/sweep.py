@@ -12,6 +12,7 @@ from conformance.cli.terminal import say
 from conformance.errors import UsageError
 from conformance.report import tables
 from conformance.report.known import BUILT_IN, load_known
+from conformance.report.merge import merged
 from conformance.report.results import Result, Results
 from conformance.run.plan import Plan, make_plan
 from conformance.run.scheduling import each_done, executor
@@ -21,7 +22,6 @@ from conformance.spec.dtypes import DTYPES, FLOAT32
 from conformance.spec.fields import expand, read_number
 from conformance.sweep.checkpoint import Checkpoint
 from conformance.sweep.space import Interval, Space
-from conformance.sweep.tally import merged
 from conformance.sweep.unit import SweepUnit, run_sweep
 
 

@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 
 from conformance.cases.case import Case, all_traits
+from conformance.cases.job import Job, Outcome, job_for
 from conformance.judge.kinds import kinds_at
 from conformance.judge.terms import KINDS
 from conformance.judge.values import RIGHT, RULES, Comparison, compare, measure
 from conformance.oracle.expected import Expected, Oracle, parts_of
-from conformance.run.call import Job, Outcome, job_for
 from conformance.spec.dtypes import Array, float_format, is_inexact
 
 

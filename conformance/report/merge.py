@@ -1,12 +1,12 @@
-"""Joins the shards of one run."""
+"""Joins the parts of one run. Partial results merge in any order into the same whole."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from conformance.errors import UsageError
-from conformance.report.results import Result, Results
-from conformance.sweep.tally import merged
+from conformance.report.results import Finding, Result, Results, Sweep
+from conformance.report.tables import SEVERITY
 
 
 def merge_shards(paths: Sequence[Path]) -> Results:
@@ -42,3 +42,41 @@ def merge_shards(paths: Sequence[Path]) -> Results:
         for key in details:
             details[key] = "; ".join(sorted({shard.run.backends.get(name, {}).get(key, "") for shard in shards}))
     return Results(run=run, results=run.in_order(map(merged, parts.values())))
+
+
+def _rank(finding: Finding) -> tuple[float, list[str]]:
+    return -finding.error, finding.operands
+
+
+def merged(parts: Iterable[Result]) -> Result:
+    """The results of one backend, op and dtype over different inputs."""
+    parts = list(parts)
+    sweeps = [(part.max_ulp or 0, part.sweep) for part in parts if part.sweep]
+    status = min((part.status for part in parts), key=SEVERITY.index)
+    if not sweeps:
+        return next(part for part in parts if part.status == status)
+    histogram: Counter[float] = Counter()
+    binades: dict[tuple[int, int], float] = {}
+    for _, sweep in sweeps:
+        histogram.update(dict(sweep.histogram))
+        for sign, exponent, error in sweep.binades:
+            binades[sign, exponent] = max(error, binades.get((sign, exponent), 0))
+    max_ulp, worst = min(sweeps, key=lambda pair: (-pair[0], not pair[1].worst_input, pair[1].worst_input))
+    findings = sorted((finding for part in parts for finding in part.findings), key=_rank, reverse=True)
+    counts = ("incorrectly_rounded", "over_bound", "special_mismatches")
+    whole = Sweep(
+        exhaustive=all(sweep.exhaustive for _, sweep in sweeps) and all(part.sweep for part in parts),
+        worst_input=worst.worst_input,
+        histogram=sorted(histogram.items()),
+        binades=[(*key, binades[key]) for key in sorted(binades)],
+        **{name: sum(getattr(sweep, name) for _, sweep in sweeps) for name in counts},
+    )
+    by_rule = {(finding.rule, finding.known or ""): finding for finding in findings}
+    totals = {name: sum(getattr(part, name) for part in parts) for name in ("cases", "elements")}
+    fields = {
+        "status": status,
+        "max_ulp": max_ulp,
+        "sweep": whole,
+        "findings": [by_rule[key] for key in sorted(by_rule)],
+    }
+    return next(part for part in parts if part.sweep).model_copy(update=fields | totals)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from conformance.cases.generate import generate
+from conformance.cases.job import Outcome
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
 from conformance.oracle.expected import parts_of
 from conformance.protocol import Support
 from conformance.report.numbers import shortest
 from conformance.report.results import FATAL
-from conformance.run.call import Outcome
 from conformance.run.check import CheckUnit
 from conformance.run.scheduling import worker_for
 from conformance.spec.catalogue import catalogue

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from conformance.cases.job import Outcome
 from conformance.judge.verdict import Trial, Verdict
 from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
 from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure
 from conformance.report.results import FATAL, Finding, Result, status_of
-from conformance.run.call import Outcome
 from conformance.run.host import Caller
 from conformance.run.investigation import Evidence, Investigation, excuse_for
 from conformance.run.settings import Settings

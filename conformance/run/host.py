@@ -8,9 +8,9 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Protocol
 
+from conformance.cases.job import Job, Outcome
 from conformance.protocol import Backend, Support, backend_names, load_backend
-from conformance.run.call import Job, Outcome, perform
-from conformance.selftest import registry as selftest
+from conformance.run.call import perform
 from conformance.spec.catalogue import Catalogue
 from conformance.user_kernels import UserKernels
 
@@ -47,8 +47,6 @@ class Caller(Protocol):
 
 def open_backend(name: str, catalogue: Catalogue) -> Backend:
     """An installed backend, or else a user's file or module."""
-    if name.startswith(selftest.PREFIX):
-        return selftest.specimens()[name.removeprefix(selftest.PREFIX)].backend(catalogue)
     if name.partition(":")[0].lower() not in backend_names():
         is_path = name.endswith(".py") or len(Path(name).parts) > 1
         top = name.partition(".")[0]

@@ -11,11 +11,11 @@ import psutil
 
 from conformance.cases.case import plain_case
 from conformance.cases.generate import source_for
+from conformance.cases.job import Outcome
 from conformance.cases.recipe import Recipe
 from conformance.judge.verdict import Trial
 from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
-from conformance.run.call import Outcome
 from conformance.run.examination import Examination
 from conformance.run.host import Caller
 from conformance.run.repeated import RepeatedJob, perform_repeated

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conformance.cases.job import Outcome
 from conformance.protocol import Backend
-from conformance.run.call import Outcome, failed
+from conformance.run.call import failed
 from conformance.run.host import Host
 from conformance.spec.dtypes import Array
 from conformance.spec.families import Params

@@ -12,7 +12,7 @@ import pickle
 import signal
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -23,11 +23,11 @@ from typing import IO, Any
 
 import psutil
 
+from conformance.cases.job import Job, Outcome
 from conformance.errors import UsageError
-from conformance.protocol import Support
-from conformance.run.call import Job, Outcome
+from conformance.protocol import Backend, Support
 from conformance.run.host import Description, Host, open_backend
-from conformance.spec.catalogue import catalogue
+from conformance.spec.catalogue import Catalogue, catalogue
 
 START_TIMEOUT = 120
 GARBAGE_THRESHOLD = 50_000
@@ -47,8 +47,14 @@ class Died(Exception):
 
 
 class Worker:
-    def __init__(self, backend: str, spec_folders: tuple[Path, ...] = ()) -> None:
-        self._backend, self._folders = backend, spec_folders
+    def __init__(
+        self,
+        backend: str,
+        spec_folders: tuple[Path, ...] = (),
+        opener: Callable[[str, Catalogue], Backend] = open_backend,
+    ) -> None:
+        """`opener` turns the name into a backend. It runs in the worker's process, so it must be picklable."""
+        self._backend, self._folders, self._opener = backend, spec_folders, opener
         self._process: Any = None
         self._memory_at_start = 0
         self._description: Description | None = None
@@ -117,7 +123,7 @@ class Worker:
             for file in self._files:
                 send_handle(self._pipe, file.fileno(), self._process.pid)
             try:
-                self._exchange((self._backend, self._folders), START_TIMEOUT, math.inf)
+                self._exchange((self._opener, self._backend, self._folders), START_TIMEOUT, math.inf)
             except Died as died:
                 raise UsageError(f"{self._backend} could not be loaded: {died.args[1]}") from None
             self._memory_at_start = self._memory()
@@ -186,9 +192,9 @@ def _serve(pipe: Connection, environment: dict[str, str]) -> None:
     for stream in (1, 2):
         os.dup2(log, stream)
     with suppress(EOFError, ConnectionError):
-        name, folders = pipe.recv()
+        opener, name, folders = pipe.recv()
         try:
-            host = Host(open_backend(name, catalogue(*folders)), catalogue(*folders))
+            host = Host(opener(name, catalogue(*folders)), catalogue(*folders))
         except UsageError as error:
             pipe.send(type(error)(str(error)))
             return

@@ -12,7 +12,7 @@ from conformance.run.cell import check_cell
 from conformance.run.host import Caller, Host
 from conformance.run.settings import Settings
 from conformance.run.worker import Worker
-from conformance.selftest.registry import PREFIX, Specimen, specimens
+from conformance.selftest.registry import Specimen, open_specimen, specimens
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import BOOL, DTYPES, Array, DType, float_format, is_inexact
 from conformance.spec.families import Shape
@@ -38,7 +38,7 @@ def measure(unit: tuple[str, int, bool]) -> Measured:
     """The unit is a specimen's name, a seed, and whether to be quick."""
     name, seed, quick = unit
     specimen, ops = specimens()[name], catalogue()
-    caller: Caller = Worker(PREFIX + name) if specimen.deadly else Host(specimen.backend(ops), ops)
+    caller: Caller = Worker(name, opener=open_specimen) if specimen.deadly else Host(open_specimen(name, ops), ops)
     try:
         (result,) = check_cell(
             {name: caller}, ops[specimen.op], DTYPES[specimen.dtype], Settings(seed, quick, timeout=_TIMEOUT)

@@ -11,8 +11,6 @@ from conformance.spec.catalogue import Catalogue
 from conformance.user_kernels import UserKernels
 
 Kernel = Callable[..., Any]
-PREFIX = "selftest:"
-"""With a specimen's name after it, this names a backend."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +25,6 @@ class Specimen:
     @property
     def deadly(self) -> bool:
         return self.fault in ("crash", "hang")
-
-    def backend(self, catalogue: Catalogue) -> UserKernels:
-        return UserKernels({self.op: self.kernel}, catalogue)
 
 
 _specimens: dict[str, Specimen] = {}
@@ -54,3 +49,8 @@ def specimens() -> dict[str, Specimen]:
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
     return dict(sorted(_specimens.items()))
+
+
+def open_specimen(name: str, catalogue: Catalogue) -> UserKernels:
+    specimen = specimens()[name]
+    return UserKernels({specimen.op: specimen.kernel}, catalogue)

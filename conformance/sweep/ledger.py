@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from conformance.cases.case import plain_case
+from conformance.cases.job import Outcome
 from conformance.judge.values import ACCURACY, RIGHT, VALUE, measure
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle import oracle_for
@@ -13,7 +14,6 @@ from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure
 from conformance.report.numbers import with_bits
 from conformance.report.results import Covered, Finding, Result, Sweep, status_of
-from conformance.run.call import Outcome
 from conformance.spec.dtypes import Array, bits_of, is_inexact
 from conformance.spec.families import Params
 from conformance.spec.overrides import Rules

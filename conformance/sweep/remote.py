@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from conformance.run.call import Outcome, failed
+from conformance.cases.job import Outcome
+from conformance.run.call import failed
 from conformance.run.host import Host
 from conformance.spec.dtypes import FLOAT32, DType
 from conformance.spec.families import Params

@@ -7,9 +7,9 @@ import numpy as np
 
 from conformance.cases import numbers
 from conformance.cases.elementwise_values import POOLED, ElementwiseValues
+from conformance.cases.job import Outcome
 from conformance.oracle.expected import parts_of
 from conformance.report.results import Result
-from conformance.run.call import Outcome
 from conformance.run.host import Caller
 from conformance.run.scheduling import worker_for
 from conformance.run.settings import Settings
