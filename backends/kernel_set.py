@@ -1,7 +1,7 @@
 """The front end that the three sets share. It checks a call whole, so a set only launches kernels."""
 
 import inspect
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Generic
@@ -11,7 +11,7 @@ import numpy as np
 from backends.arguments import as_host_array, check_out, scalar_array
 from backends.calls import Call, Native, Run, output_order
 from backends.ops import Ops
-from conformance.protocol import Support
+from conformance.protocol import Backend, Support
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import PYTHON_SCALARS, Array, DType
 from conformance.spec.families import Params, Shape
@@ -24,10 +24,9 @@ _MOST_REMEMBERED = 256
 """Prepared calls of each op."""
 
 
-class KernelSet(Ops, ABC, Generic[Native]):
+class KernelSet(Ops, Backend, Generic[Native]):
     """Every op of the catalogue as a method, on NumPy arrays or on the set's own arrays."""
 
-    dialect: str | None = None
     array_type: type[Native]
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from conformance.cases.layout import Trait
 from conformance.errors import UsageError, unknown
-from conformance.protocol import Support, load_backend
+from conformance.protocol import Backend, Support, load_backend
 from conformance.spec.catalogue import Catalogue
 from conformance.spec.catalogue import catalogue as built_in_catalogue
 from conformance.spec.dtypes import Array
@@ -45,7 +45,7 @@ class Declaration(Limits):
     """Limits for single ops, in place of the file's."""
 
 
-class UserKernels:
+class UserKernels(Backend):
     """One function for each op, under the op's name or one of its aliases."""
 
     def __init__(
@@ -70,8 +70,8 @@ class UserKernels:
         ]
         self.dialect = self._declared.dialect
         arrays = self._declared.arrays
-        self._arrays: Any = _NumpyArrays() if arrays == "numpy" else load_backend(arrays)
-        self.on_gpu = vars(self._arrays).get("on_gpu", False)
+        self._arrays = _NumpyArrays() if arrays == "numpy" else load_backend(arrays)
+        self.on_gpu, self.script_converts_arrays = self._arrays.on_gpu, self._arrays.script_converts_arrays
         self._location: Location | None = None
 
     @classmethod
@@ -109,7 +109,7 @@ class UserKernels:
             params=taken.keywords - {"out"},
             out="out" in taken.keywords,
             layouts=None if layouts is None else frozenset(layouts),
-            compiles_each_shape=getattr(type(self._arrays), "compiles_each_shape", False),
+            compiles_each_shape=self._arrays.compiles_each_shape,
             inputs_left_out=len(spec.inputs) - taken.inputs,
             inputs_needed=taken.needed,
         )
@@ -131,7 +131,7 @@ class UserKernels:
 
     def script(self, spec: Spec) -> str:
         """Python source that defines `run(*views, **params)` without importing the harness."""
-        if self._location is None or not hasattr(self._arrays, "runner_source"):
+        if self._location is None:
             raise NotImplementedError("these kernels cannot be called from a stand-alone script")
         return (
             "import importlib\nimport sys\n\n"
@@ -141,11 +141,17 @@ class UserKernels:
         )
 
 
-class _NumpyArrays:
+class _NumpyArrays(Backend):
     """Stricter than the NumPy kernel set, which would take a list or None for a result."""
 
     def describe(self) -> Mapping[str, str]:
         return {"device": "cpu", "numpy": np.__version__}
+
+    def support(self, spec: Spec) -> None:
+        """It only holds the arrays of a user's kernels."""
+
+    def kernel(self, spec: Spec) -> Callable[..., Any]:
+        raise NotImplementedError
 
     def asarray(self, array: Array) -> Array:
         return array
@@ -161,9 +167,6 @@ class _NumpyArrays:
         if not isinstance(array, np.ndarray | np.generic):
             raise TypeError(f"expected a NumPy array, not {type(array).__name__}")
         return np.asarray(array)
-
-    def synchronize(self, result: Any) -> None:
-        """A function on NumPy arrays has finished when it returns."""
 
     def runner_source(self) -> str:
         return "run = kernel\n"

@@ -58,11 +58,18 @@ def test_the_public_names():
     from conformance import pytest_plugin, strategies
 
     assert [module.__all__ for module in (conformance, strategies, pytest_plugin, backends)] == [
-        ["assert_conforms", "reference"],
+        ["Backend", "BackendUnavailable", "Support", "assert_conforms", "reference"],
         ["broadcast_arrays", "calls", "shapes", "strided_arrays"],
         ["conformance_tests"],
         ["KernelSet", "load"],
     ]
     methods = {name for name in vars(backends.KernelSet) if not name.startswith("_")}
-    of_the_protocol = {"describe", "dialect", "kernel", "script", "support"}
+    of_the_protocol = {"describe", "kernel", "script", "support"}
     assert methods == of_the_protocol | {"as_strided", "asarray", "copy", "synchronize", "to_numpy"}
+
+
+def test_the_manual_lists_every_member_of_the_protocol():
+    from conformance import Backend
+
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/backends.md").read_text(encoding="utf-8"), re.M)
+    assert sorted(listed) == sorted(name for name in vars(Backend) if not name.startswith("_"))

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from conformance.protocol import BackendUnavailable, Support
+from conformance.protocol import Backend, BackendUnavailable, Support
 from conformance.spec.dtypes import Array
 from conformance.spec.families import Shape
 from conformance.spec.model import Spec
@@ -38,7 +38,7 @@ def run(*views, **params):
 """
 
 
-class Adapter:
+class Adapter(Backend):
     name: ClassVar[str]
     """Of the glue file and of the extra that installs the library."""
     namespace: ClassVar[str] = ""
@@ -46,8 +46,7 @@ class Adapter:
     calls: ClassVar[Mapping[str, str]] = {}
     tie_rules: ClassVar[Mapping[str, str]] = {}
     """For the quantised ops whose one `rounding` is not the default."""
-    compiles_each_shape: ClassVar[bool] = False
-    dialect: str | None = None
+    script_converts_arrays = True
 
     def __init__(self, option: str | None = None) -> None:
         text = (Path(__file__).parent / "glue" / f"{self.name}_glue.py").read_text()

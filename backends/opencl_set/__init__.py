@@ -34,6 +34,7 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         self._device = Device(cl.CommandQueue(cl.Context([chosen])))
         self._has_float64 = self._device.has_float64
         self.on_gpu = not self._device.cl.type & cl.device_type.CPU
+        self.opencl_queue = self.queue
 
     @property
     def queue(self) -> Any:

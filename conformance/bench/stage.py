@@ -115,18 +115,18 @@ def _sample(workload: Workload, form: Form, inputs: list[Array], outputs: list[A
 def stage_copy(host: Host, size: int) -> bool | None:
     """Stages a copy of so many bytes. Says whether it is on a GPU, or None if the backend has no copy."""
     _staged.clear()
-    backend: Any = host.backend
+    backend = host.backend
     try:
         source = backend.asarray(dense((max(size // 4, 1),), np.dtype("float32")).buffer(0))
         _staged["call"] = lambda: backend.copy(source)
         backend.synchronize(_staged["call"]())
-    except (AttributeError, NotImplementedError):
+    except NotImplementedError:
         return None
     return on_gpu(host)
 
 
 def on_gpu(host: Host) -> bool:
-    return bool(vars(host.backend).get("on_gpu"))
+    return bool(host.backend.on_gpu)
 
 
 def burst(host: Host, seconds: float) -> float:

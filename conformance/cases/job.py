@@ -43,6 +43,16 @@ class Outcome:
     seconds: float = 0
 
 
+@dataclass(frozen=True)
+class Runner:
+    """The part of a finding's script that the backend writes."""
+
+    source: str
+    """Python that defines `run`."""
+    converts_arrays: bool
+    """Whether the kernel gets other arrays than `run` does."""
+
+
 def job_for(case: Case, spec: Spec, signature: Signature | None) -> Job:
     outs: list[Placed | int] = []
     if case.out is not None and signature is not None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from conformance.cases.job import Runner
 from conformance.cases.layout import Layout, geometry
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle.expected import NO_EDGE
@@ -21,8 +22,8 @@ _MESSAGES = {
 }
 
 
-def make_finding(trial: Trial, fault: Fault, runner: str | None, **fields: Any) -> Finding:
-    """`runner` is source that defines `run`, for a stand-alone script."""
+def make_finding(trial: Trial, fault: Fault, runner: Runner | None, **fields: Any) -> Finding:
+    """Without a `runner`, the finding has no stand-alone script."""
     case = trial.case
     finding = Finding(
         rule=fault.rule,

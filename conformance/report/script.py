@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conformance.cases.case import Operand
+from conformance.cases.job import Runner
 from conformance.cases.layout import PLAIN, Placed
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle.expected import parts_of
@@ -25,16 +26,16 @@ def strided(values, strides, offset, length):
 '''
 
 
-def script_for(trial: Trial, fault: Fault, runner: str, message: str) -> str | None:
+def script_for(trial: Trial, fault: Fault, runner: Runner, message: str) -> str | None:
     # Another library's `out` is not the NumPy array that the script would inspect.
-    if (trial.case.out is not None or fault.rule == "input-changed") and "def run(*views" in runner:
+    if (trial.case.out is not None or fault.rule == "input-changed") and runner.converts_arrays:
         return None
     call = "\n".join(_call(trial, fault))
-    imports = ["import numpy as np"] * ("import numpy as np" not in runner)
+    imports = ["import numpy as np"] * ("import numpy as np" not in runner.source)
     imports += ["import base64", "import zlib"] * ("zlib." in call) + ["import ml_dtypes"] * ("ml_dtypes." in call)
     title = f"# {trial.spec.name}, {trial.oracle.rules.dtype}: {' '.join(message.split())}"
     helpers = [_STRIDED] * ("strided(" in call)
-    return "\n".join([title, *imports, "", runner, *helpers, call, ""])
+    return "\n".join([title, *imports, "", runner.source, *helpers, call, ""])
 
 
 def _call(trial: Trial, fault: Fault) -> Iterator[str]:

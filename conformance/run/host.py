@@ -8,7 +8,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Protocol
 
-from conformance.cases.job import Job, Outcome
+from conformance.cases.job import Job, Outcome, Runner
 from conformance.protocol import Backend, Support, backend_names, load_backend
 from conformance.run.call import perform
 from conformance.spec.catalogue import Catalogue
@@ -33,8 +33,8 @@ class Caller(Protocol):
 
     def support(self, op: str) -> Support | None: ...
 
-    def script(self, op: str) -> str | None:
-        """Python source that defines `run`, if the backend can write it."""
+    def script(self, op: str) -> Runner | None:
+        """None if the backend cannot write one."""
 
     def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
         """Their outcomes in order, ending early with a crash or a time-out."""
@@ -63,17 +63,18 @@ class Host:
         self.kernel = cache(lambda op: backend.kernel(catalogue[op]))
 
     def describe(self) -> Description:
-        ignored, notes = (tuple(vars(self.backend).get(name, ())) for name in ("ignored", "notes"))
-        variants: Mapping[str, str] = getattr(type(self.backend), "variants", dict)()
-        return Description(dict(self.backend.describe()), self.backend.dialect, ignored, variants, notes)
+        backend = self.backend
+        return Description(
+            dict(backend.describe()), backend.dialect, tuple(backend.ignored), backend.variants(), tuple(backend.notes)
+        )
 
     def support(self, op: str) -> Support | None:
         return self.backend.support(self.catalogue[op])
 
-    def script(self, op: str) -> str | None:
+    def script(self, op: str) -> Runner | None:
         try:
-            return self.backend.script(self.catalogue[op])  # type: ignore[attr-defined]
-        except (AttributeError, NotImplementedError):
+            return Runner(self.backend.script(self.catalogue[op]), self.backend.script_converts_arrays)
+        except NotImplementedError:
             return None
 
     def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:

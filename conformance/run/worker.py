@@ -23,7 +23,7 @@ from typing import IO, Any
 
 import psutil
 
-from conformance.cases.job import Job, Outcome
+from conformance.cases.job import Job, Outcome, Runner
 from conformance.errors import UsageError
 from conformance.protocol import Backend, Support
 from conformance.run.host import Description, Host, open_backend
@@ -69,7 +69,7 @@ class Worker:
             self.restart()
         return self._inquire("support", op)
 
-    def script(self, op: str) -> str | None:
+    def script(self, op: str) -> Runner | None:
         return self._inquire("script", op)
 
     def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:

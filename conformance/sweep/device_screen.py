@@ -10,6 +10,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 
+from conformance.protocol import Backend
 from conformance.sweep import screening
 from conformance.sweep.screening import BLOCK, COUNTERS, MOST_SUSPECTS, Program, Screened
 
@@ -84,9 +85,11 @@ def _kernels(queue: Any, program: Program) -> tuple[Any, Any, Any, int]:
     )
 
 
-def screen_on_device(backend: Any, kernel: Callable[[Any], Any], program: Program, start: int, stop: int) -> Screened:
+def screen_on_device(
+    backend: Backend, kernel: Callable[[Any], Any], program: Program, start: int, stop: int
+) -> Screened:
     """For a unary float32 kernel, on the inputs with these bit patterns."""
-    queue, count = backend.queue, stop - start
+    queue, count = backend.opencl_queue, stop - start
     fill, screen, pool, group = _kernels(queue, program)
     x, blocks = pyopencl.array.empty(queue, count, np.float32, allocator=pool), -(-count // BLOCK)
     fill(queue, (-(-count // group) * group,), (group,), x.data, np.uint32(start), np.uint32(count))

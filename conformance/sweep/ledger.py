@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from conformance.cases.case import plain_case
-from conformance.cases.job import Outcome
+from conformance.cases.job import Outcome, Runner
 from conformance.judge.values import ACCURACY, RIGHT, VALUE, measure
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle import oracle_for
@@ -25,7 +25,7 @@ _MOST_CONFIRMED = 64
 
 class Ledger:
     def __init__(
-        self, backend: str, rules: Rules, params: Params, known: list[KnownFailure], runner: str | None
+        self, backend: str, rules: Rules, params: Params, known: list[KnownFailure], runner: Runner | None
     ) -> None:
         self._backend, self._rules, self._params, self._known, self._runner = (backend, rules, params, known, runner)
         self.oracle = oracle_for(rules)

@@ -2,7 +2,6 @@
 
 from dataclasses import fields
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -22,9 +21,9 @@ def screen_range(
     host: Host, op: str, params: Params, space: Space, result: DType, program: Program, start: int, stop: int
 ) -> Screened | Outcome:
     """An outcome if the kernel failed."""
-    backend: Any = host.backend
+    backend, queue = host.backend, host.backend.opencl_queue
     kernel = partial(host.kernel(op), **params)
-    if (*space.dtypes, result) == (FLOAT32, FLOAT32) and _has_float64_queue(backend):
+    if (*space.dtypes, result) == (FLOAT32, FLOAT32) and queue and "cl_khr_fp64" in queue.device.extensions:
         from conformance.sweep.device_screen import screen_on_device
 
         return screen_on_device(backend, kernel, program, start, stop)
@@ -43,7 +42,3 @@ def screen_range(
             singles = [np.require(array, FLOAT32, ["C", "W"]) for array in (got, *inputs)]
         pieces.append(screen_on_host(program, singles[1:], singles[0]))
     return Screened(*(np.concatenate([getattr(piece, field.name) for piece in pieces]) for field in fields(Screened)))
-
-
-def _has_float64_queue(backend: Any) -> bool:
-    return hasattr(type(backend), "queue") and "cl_khr_fp64" in backend.queue.device.extensions
