@@ -100,7 +100,8 @@ def plan_fold(spec: Spec, x: Any, out: Any, params: Params) -> AxisPlan:
     if spec.family != "reduction":
         return _plan_scan(x, out, params["axis"], reverse=params.get("reverse", False))
     # Only a result that is an index depends on the order of the elements.
-    return _plan_reduction(x, out, axes_of(x.ndim, params["axis"]), ordered=spec.name.startswith("arg"))
+    gives_index = spec.result.get("all") == ("int64",)
+    return _plan_reduction(x, out, axes_of(x.ndim, params["axis"]), ordered=gives_index)
 
 
 def _plan_reduction(x: Any, out: Any, axes: Shape, *, ordered: bool = False) -> AxisPlan:

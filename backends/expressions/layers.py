@@ -43,7 +43,7 @@ def activation_limits(params: Params) -> dict[str, float]:
     activation = params["activation"]
     return {
         "lower": {"identity": -math.inf, "lu_bounded_relu": params["lower"]}.get(activation, 0),
-        "upper": params["upper"] if activation.endswith("bounded_relu") else math.inf,
+        "upper": params["upper"] if activation in ("bounded_relu", "lu_bounded_relu") else math.inf,
     }
 
 

@@ -32,14 +32,12 @@ class _Form(NamedTuple):
     """The neighbouring elements that each takes at a time."""
     turns: int = 1
     """How many times it takes them, in a kernel that holds them in registers."""
+    chained: bool = False
+    """Whether each chunk waits for the one before it, so that a scan is one launch."""
 
     @property
     def held(self) -> int:
         return self.team * self.items * self.turns
-
-    @property
-    def chained(self) -> bool:
-        return self.file.startswith("chained")
 
 
 @cache
@@ -72,7 +70,8 @@ def _divide(device: Device, family: str, plan: AxisPlan) -> tuple[_Form, int]:
         return in_chunks(1, 1, 2 * units, 64, 1 << 15)
     side_by_side = plan.across.shape[-1] >= 32 and abs(plan.across.strides[0][-1]) < abs(plan.along.strides[0][-1])
     if device.is_nvidia and family == "scan":
-        form = _Form("chained_lines", 1, _ITEMS, 6) if side_by_side else _Form("chained_scan", team, _ITEMS, 4)
+        file, members, turns = ("chained_lines", 1, 6) if side_by_side else ("chained_scan", team, 4)
+        form = _Form(file, members, _ITEMS, turns, chained=True)
         if length > form.held and (lines >= _MANY_LINES if side_by_side else lines < 16 * units):
             return form, form.held
     if side_by_side or length <= 64:

@@ -31,7 +31,7 @@ _TIMEOUT = 300
 
 def value_ranges(spec: Spec, dtype: DType) -> list[tuple[float, float]]:
     """Everyday values within the op's domain: near its ends most libraries take a slow path."""
-    if "prod" in spec.name:
+    if spec.name in ("prod", "cumprod"):
         return [(1 - 1e-5, 1 + 1e-5) if is_inexact(dtype) else (1, 3)]
     ranges = []
     for operand, own in zip(spec.inputs, input_dtypes(spec, dtype), strict=True):

@@ -125,7 +125,7 @@ def _print_results(results: Sequence[Result], verbose: bool) -> None:
         for result in own:
             for reason in (reason for reason in result.stale if (result.op, reason) not in shown):
                 say(f"no longer fails, so its entry can go: {result.op} {result.dtype} on {backend}: {reason}")
-            if "large arrays" in result.note:
+            if result.large_skipped:
                 say(f"{result.op} {result.dtype} on {backend}: {result.note}")
     say(tables.tally(results))
 

@@ -49,8 +49,8 @@ def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
 def print_findings(results: Sequence[Result], *, known: bool = False) -> None:
     for result, finding, others in grouped_findings(results, known=known):
         say("\n" + describe_finding(result, finding))
-        if finding.script and finding.replay and finding.replay.startswith("conformance replay"):
-            say(f"    script: {shlex.split(finding.replay)[-1].removesuffix('.json')}.py")
+        if finding.script_file:
+            say(f"    script: {finding.script_file}")
         if others:
             say(f"    also in: {', '.join(others)}")
 

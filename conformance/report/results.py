@@ -52,6 +52,8 @@ class Finding(Stored):
     case: StoredCase | None = None
     script: str | None = None
     replay: str | None = None
+    script_file: Path | None = Field(default=None, exclude=True)
+    """Where this run saved the script. It is not stored."""
 
 
 def status_of(findings: Sequence[Finding], elements: int) -> Status:
@@ -94,6 +96,8 @@ class Result(Stored):
     stale: list[str] = Field(default_factory=list)
     """The reasons of known failures that did not show."""
     note: str = ""
+    large_skipped: bool = Field(default=False, exclude=True)
+    """The arrays of `--large` were not judged, and `note` says why. It is not stored."""
     sweep: Sweep | None = None
 
     @property

@@ -33,7 +33,8 @@ def save_findings(folder: Path, run: Run, results: Iterable[Result]) -> None:
                 stored = finding.model_copy(update={"replay": replay})
                 Results(run=run, results=[result.model_copy(update={"findings": [stored]})]).write(path)
                 if finding.script:
-                    write_text(path.with_suffix(".py"), finding.script)
+                    finding.script_file = path.with_suffix(".py")
+                    write_text(finding.script_file, finding.script)
                 finding.replay = replay
 
 

@@ -34,7 +34,9 @@ class Examination:
         self._layouts: set[str] = set()
         self._copied: set[str] = set()
         self._large_findings: list[Finding] = []
+        self._refusal = ""
         self.note = ""
+        """Why the large arrays were not judged."""
 
     @property
     def abandoned(self) -> bool:
@@ -61,7 +63,7 @@ class Examination:
         verdict = trial.judge(outcome, self._worst_right)
         self._slowest = max(self._slowest, outcome.seconds)
         if outcome.failure == "unsupported":
-            self.note = outcome.detail
+            self._refusal = outcome.detail
         if outcome.failure in FATAL:
             self._deaths[outcome.failure] += 1
         for position in outcome.copied:
@@ -108,7 +110,8 @@ class Examination:
             self._caller.restart()  # Its heap may be corrupt, and the next op must not be blamed.
         findings += [investigation.known_finding(entry, evidence) for entry, evidence in self._excused.items()]
         status = status_of(findings, self._elements)
-        result = Result(backend=self._name, op=self._spec.name, dtype=self._dtype.name, status=status, note=self.note)
+        result = Result(backend=self._name, op=self._spec.name, dtype=self._dtype.name, status=status)
+        result.note, result.large_skipped = self.note or self._refusal, bool(self.note)
         if status == "unsupported":
             return result
         result.max_ulp, result.cases, result.elements = round(self._worst, 4), self._cases, self._elements

@@ -70,10 +70,10 @@ class Investigation:
             if same := self._same_cause(general, evidence, alone is not None):
                 same.covers.append(covered)
                 continue
-            finding = self._shrunk(*(alone or evidence.plainest))
+            finding, needs_certain_values = self._shrunk(*(alone or evidence.plainest))
             finding.covers.append(covered)
             findings.append(finding)
-            if fault.index is not None and not any(cause.startswith("only on") for cause in finding.depends_on):
+            if fault.index is not None and not needs_certain_values:
                 general.append(finding)
         return findings
 
@@ -113,7 +113,9 @@ class Investigation:
         candidates = [own for own in candidates if set(own.needs) - {"out"} <= trial.traits]
         return candidates[0] if candidates and self._probe(None, edits.with_ordinary_values(trial.case)) else None
 
-    def _shrunk(self, trial: Trial, fault: Fault) -> Finding:
+    def _shrunk(self, trial: Trial, fault: Fault) -> tuple[Finding, bool]:
+        """The finding, and whether it shows only on a certain kind of value."""
+
         def as_bad(case: Case) -> Fault | None:
             again = self._probe(fault.key, case, self._patience if fault.rule == "timeout" else None)
             return again if again and (fault.marginal or not again.marginal) else None
@@ -124,13 +126,14 @@ class Investigation:
         shrinker.run(suspect)
         case, small = shrinker.case, shrinker.fault
         if not all(self._probe(fault.key, case) for _ in range(1 if fault.rule in FATAL else 3)):
-            return self._finding(trial, fault, intermittent=True)
+            return self._finding(trial, fault, intermittent=True), False
         causes = (
             structural_causes(self._spec, case, self._inputs_needed) if shrinker.finished and trial.signature else []
         )
-        causes += value_causes(case, small, partial(self._probe, None))
+        of_values = value_causes(case, small, partial(self._probe, None))
         detail = fault.detail if fault.rule == "timeout" else small.detail
-        return self._finding(Trial(case, self._oracle), replace(small, detail=detail), depends_on=causes)
+        finding = self._finding(Trial(case, self._oracle), replace(small, detail=detail), depends_on=causes + of_values)
+        return finding, bool(of_values)
 
     def _finding(self, trial: Trial, fault: Fault, **fields: object) -> Finding:
         return make_finding(trial, fault, self._caller.script(self._spec.name), **fields)
