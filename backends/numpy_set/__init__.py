@@ -21,7 +21,8 @@ _RUNNER = """
 def run(*arrays, **params):
     if arrays[0].dtype.name not in {halves}:
         return kernel(*arrays, **params)
-    result = np.asarray(kernel(*(x if x is None else x.astype(np.float32) for x in arrays), **params))
+    widened = [x if x is None or x.dtype == bool else x.astype(np.float32) for x in arrays]
+    result = np.asarray(kernel(*widened, **params))
     return result.astype(arrays[0].dtype) if result.dtype == np.float32 else result
 """
 _HELPERS = dict(inspect.getmembers(helpers, inspect.isfunction))
