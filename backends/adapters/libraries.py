@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from backends.adapters.adapter import Adapter
-from backends.adapters.spellings import REDUCING, Calls, reductions, variance
+from backends.adapters.spellings import ATTENTION, REDUCING, Calls, reductions, variance
 from conformance.errors import UsageError
 from conformance.spec.model import Spec
 
@@ -26,6 +26,8 @@ class Jax(Adapter):
         "logsumexp": f"{REDUCING}: jax.nn.logsumexp(x, axis, keepdims=keepdims)",
         "var": variance("jnp", "ddof"),
         **{op: f"lambda x, axis=-1: jax.nn.{op}(x, axis)" for op in ("softmax", "log_softmax")},
+        "matmul": "lambda x1, x2: jnp.matmul(x1, x2, precision='highest')",
+        "attention": ATTENTION,
     }
 
     def _kernel_source(self, spec: Spec) -> str:
@@ -45,6 +47,8 @@ class Mlx(Adapter):
         **reductions("mx", "logsumexp"),
         "var": f"{REDUCING}, correction=0: mx.var(x, axis, keepdims, whole(correction))",
         "softmax": "lambda x, axis=-1: mx.softmax(x, axis)",
+        "matmul": "mx.matmul",
+        "attention": ATTENTION,
     }
 
 
@@ -59,6 +63,7 @@ class CuPy(Adapter):
         **reductions("cupy"),
         "var": variance("cupy", "ddof"),
         **{op: f"lambda x, axis=-1: special.{op}(x, axis)" for op in ("softmax", "log_softmax")},
+        "matmul": "cupy.matmul",
     }
 
 
@@ -73,6 +78,7 @@ class ArrayApi(Adapter):
         },
         **reductions("namespace()"),
         "var": variance("namespace()", "correction"),
+        "matmul": "namespace().matmul",
     }
 
     def __init__(self, option: str | None = None) -> None:

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from backends.adapters.adapter import Adapter
-from backends.adapters.spellings import CONVOLVING, REDUCING, Calls, each, quantization, quantized
+from backends.adapters.spellings import ATTENTION, CONVOLVING, REDUCING, Calls, each, quantization, quantized
 
 _CAPITALISED = (
     *("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "floor", "log"),
@@ -53,6 +53,8 @@ _LAYERS = {
     "local_response_norm": "lambda x, size=5, alpha=1e-4, beta=0.5, kappa=1.0: "
     "node('LRN', x, size=size, alpha=alpha, beta=beta, bias=kappa)",
     "conv2d": f"{CONVOLVING}: node('Conv', x, weight, bias, **geometry(stride, padding))",
+    "matmul": "lambda x1, x2: node('MatMul', x1, x2)",
+    "attention": ATTENTION,
 }
 
 

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from backends.adapters.adapter import Adapter
-from backends.adapters.spellings import CONVOLVING, REDUCING, Calls, each, quantization, quantized
+from backends.adapters.spellings import ATTENTION, CONVOLVING, REDUCING, Calls, each, quantization, quantized
 
 _SCANNING = "lambda x, axis=None: torch.{}(x.reshape(-1) if axis is None else x, axis or 0)"
 _OUT = "out_scale, out_zero_point"
@@ -42,6 +42,8 @@ _LAYERS = {
     "channels_first(lambda x: F.local_response_norm(x, size, alpha, beta, kappa), layout, x)",
     "conv2d": f"{CONVOLVING}, layout='NCHW': "
     "channels_first(lambda *images: F.conv2d(*images, bias, stride, even_padding(padding)), layout, x, weight)",
+    "matmul": "torch.matmul",
+    "attention": ATTENTION,
 }
 _QUANTIZED = {
     "quantize": "lambda x, scale, zero_point=0, dtype='uint8': "

@@ -5,6 +5,11 @@ from collections.abc import Mapping
 Calls = dict[str, str]
 REDUCING = "lambda x, axis=None, keepdims=False"
 CONVOLVING = "lambda x, weight, bias=None, stride=1, padding=0"
+ATTENTION = (
+    "lambda q, k, v, mask=None, scale=None, causal=False, alignment='top_left': "
+    "attention(q, k, v, mask, scale, causal, k.shape[2] - q.shape[2] if alignment == 'bottom_right' else 0)"
+)
+"""The glue's `attention` is given an offset: if it is causal, query i sees the keys up to i + offset."""
 _PLAIN_REDUCTIONS = ("sum", "prod", "min", "max", "mean", "argmin", "argmax", "all", "any")
 
 

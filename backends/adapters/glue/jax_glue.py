@@ -30,6 +30,19 @@ def to_numpy(array: Any) -> Any:
     return np.asarray(array)
 
 
+def attention(q: Any, k: Any, v: Any, mask: Any, scale: Any, causal: bool, offset: int) -> Any:
+    """JAX has the heads after the length, takes an additive mask as a bias, and is causal from the top left."""
+    if v.shape != k.shape:
+        raise NotImplementedError("JAX takes values as wide as the keys")
+    bias, mask = (None, mask) if mask is None or mask.dtype == bool else (mask, None)
+    if causal and offset:
+        visible = jnp.tri(q.shape[2], k.shape[2], offset, bool)
+        mask, causal = visible if mask is None else mask & visible, False
+    q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+    with jax.default_matmul_precision("highest"):
+        return jax.nn.dot_product_attention(q, k, v, bias, mask, scale=scale, is_causal=causal).swapaxes(1, 2)
+
+
 def compute(result: Any) -> Any:
     return result
 

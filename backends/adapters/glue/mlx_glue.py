@@ -43,6 +43,18 @@ def whole(number: float) -> int:
     return int(number)
 
 
+def attention(q: Any, k: Any, v: Any, mask: Any, scale: Any, causal: bool, offset: int) -> Any:
+    """MLX has no default scale, and takes either a mask or causality, which is from the bottom right."""
+    queries, keys = q.shape[2], k.shape[2]
+    if causal and mask is None and offset == keys - queries:
+        mask = "causal"
+    elif causal:
+        visible = mx.arange(keys) <= mx.arange(queries)[:, None] + offset
+        mask = visible if mask is None else mx.where(visible, mask, False if mask.dtype == mx.bool_ else -np.inf)
+    scale = max(q.shape[3], 1) ** -0.5 if scale is None else scale
+    return mx.fast.scaled_dot_product_attention(q, k, v, scale=scale, mask=mask)
+
+
 def compute(result: Any) -> Any:
     mx.eval(result)
     return result

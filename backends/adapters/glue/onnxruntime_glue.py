@@ -26,7 +26,7 @@ def session(operator: str, dtypes: Any, attributes: Any) -> Any:
     nodes = [helper.make_node(operator, [x.name for x in inputs], ["y"], domain=domain, **dict(attributes))]
     graph = helper.make_graph(nodes, operator, inputs, [helper.make_empty_tensor_value_info("y")])
     opsets = [
-        helper.make_opsetid("", 23 if operator == "RMSNormalization" else OPSET),
+        helper.make_opsetid("", 23 if operator in ("Attention", "RMSNormalization") else OPSET),
         helper.make_opsetid(MICROSOFT, 1),
     ]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
@@ -58,6 +58,20 @@ def along(axis: int, place: int, function: Any, x: Any) -> Any:
 def geometry(stride: Any, padding: Any) -> Any:
     top, bottom, left, right = np.repeat(padding, 4 // np.size(padding)).tolist()
     return {"strides": tuple(np.resize(stride, 2).tolist()), "pads": (top, left, bottom, right)}
+
+
+def attention(q: Any, k: Any, v: Any, mask: Any, scale: Any, causal: bool, offset: int) -> Any:
+    """Without a cache, ONNX is causal from the top left. The runtime broadcasts a mask over batches and heads only."""
+    if scale is not None and scale <= 0:
+        raise NotImplementedError("ONNX Runtime takes a positive scale")
+    queries, keys = q.shape[2], k.shape[2]
+    if mask is not None:
+        mask = np.broadcast_to(mask, (*mask.shape[:-2], queries, keys))
+    if causal and offset:
+        visible, causal = np.tri(queries, keys, offset, bool), False
+        mask = visible if mask is None else np.where(visible, mask, False if mask.dtype == bool else -np.inf)
+    scaling = {} if scale is None else {"scale": float(scale)}
+    return node("Attention", q, k, v, mask, is_causal=int(causal), **scaling)
 
 
 def pair(scale: float, zero_point: int, dtype: Any) -> Any:

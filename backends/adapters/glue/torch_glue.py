@@ -9,6 +9,9 @@ OPTION = "cpu"
 F = torch.nn.functional
 # cuDNN would otherwise round float32 operands to 11 bits.
 torch.backends.cudnn.allow_tf32 = False
+# cuBLAS would otherwise add the partial sums of a half-precision product in half precision.
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
 
 def describe() -> dict[str, str]:
@@ -61,6 +64,23 @@ def even_padding(padding: Any) -> Any:
     if sides[::2] != sides[1::2]:
         raise NotImplementedError("PyTorch pads both sides alike")
     return sides[::2]
+
+
+def attention(q: Any, k: Any, v: Any, mask: Any, scale: Any, causal: bool, offset: int) -> Any:
+    """PyTorch takes either a mask or causality, and no mask of a rank below two."""
+    queries, keys = q.shape[2], k.shape[2]
+    if causal and mask is not None:
+        visible = torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(offset)
+        mask = mask & visible if mask.dtype == torch.bool else torch.where(visible, mask, -torch.inf)
+    elif mask is not None:
+        mask = torch.atleast_2d(mask)
+    elif causal and offset:
+        from torch.nn.attention.bias import causal_lower_right
+
+        mask = causal_lower_right(queries, keys)
+    return F.scaled_dot_product_attention(
+        q, k, v, mask, is_causal=causal and mask is None, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+    )
 
 
 def quantized_dtype(dtype: Any) -> Any:
