@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import BFLOAT16, FLOAT16, KINDS, Array, DType, is_inexact
-from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
@@ -51,7 +51,7 @@ def check_out(spec: Spec, signature: Signature, targets: list[Any], *, given_as_
 
 def _check_target(spec: Spec, shape: Shape, dtype: DType, target: Any) -> None:
     if target.shape != shape:
-        stretches = spec.family == "elementwise" and np.broadcast_shapes(shape, target.shape) == target.shape
+        stretches = spec.elementwise and np.broadcast_shapes(shape, target.shape) == target.shape
         if not stretches:
             raise ValueError(f"out has shape {target.shape}, but the result has shape {shape}")
     if target.dtype != dtype and not _can_store(dtype, target.dtype):

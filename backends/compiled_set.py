@@ -15,8 +15,8 @@ from backends.expressions.stencils import STENCILS, Stencil, stencil_for
 from backends.expressions.values import working_dtype
 from backends.kernel_set import KernelSet
 from backends.windows import ConvolutionPlan, WindowPlan, plan_convolution, plan_window
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import DType
-from conformance.spec.families import Params
 from conformance.spec.model import Spec
 
 _OTHER_LAYERS = ("batch_norm", "conv2d", "quantized_conv2d")
@@ -44,7 +44,7 @@ class CompiledSet(KernelSet[Native]):
         return spec.rounds_to_integer and self._has_float64
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
-        if spec.family == "elementwise":
+        if spec.elementwise:
             return [dtype for dtype in spec.supported if expression_for(spec.name, dtype)]
         return spec.supported if spec.name in (*FOLDS, *STENCILS, *_OTHER_LAYERS) else ()
 
@@ -53,7 +53,7 @@ class CompiledSet(KernelSet[Native]):
             return self._with_defaults(call)
         spec, signature, params = call.spec, call.signature, call.signature.params
         stored = tuple(x.dtype for x in call.inputs)
-        if spec.family == "elementwise":
+        if spec.elementwise:
             wide = self._computes_wide(spec, signature.dtype)
             work = op_map(spec, signature.dtype, stored, signature.result_dtypes, wide)
             return self._map(work, scalar_values(spec, params), call.inputs, call.outputs)

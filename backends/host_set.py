@@ -9,8 +9,8 @@ import numpy as np
 from backends.arguments import as_host_array
 from backends.kernel_set import KernelSet
 from conformance.errors import UsageError
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import Array, DType
-from conformance.spec.families import Shape
 
 
 class HostSet(KernelSet[Array]):

@@ -12,9 +12,9 @@ from backends.arguments import as_host_array, check_out, scalar_array
 from backends.calls import Call, Native, Run, output_order
 from backends.ops import Ops
 from conformance.protocol import Backend, Support
+from conformance.spec.axes import Params, Shape
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import PYTHON_SCALARS, Array, DType
-from conformance.spec.families import Params, Shape
 from conformance.spec.model import Spec
 from conformance.spec.signature import accepted_params, bind, resolve
 

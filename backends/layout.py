@@ -10,7 +10,7 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
-from conformance.spec.families import Params, Shape, axes_of
+from conformance.spec.axes import Params, Shape, axes_of
 from conformance.spec.model import Spec
 
 # The variable lets small arrays reach the 64-bit index path.
@@ -88,6 +88,16 @@ def shared_order(shape: Shape, inputs: tuple[tuple[Shape, Shape], ...]) -> Shape
     }
     order = orders.pop() if len(orders) == 1 else None
     return None if order == tuple(range(len(shape))) else order
+
+
+def transposition(source: str, target: str) -> Shape:
+    """The axes that take an array from one layout, such as NHWC, to another."""
+    return tuple(map(source.index, target))
+
+
+def window_axes(params: Params) -> Shape:
+    """The axes that a local norm's window spans."""
+    return transposition(params["layout"], {"cross_map": "C", "in_map_1d": "W", "in_map_2d": "HW"}[params["region"]])
 
 
 def plan_elementwise(inputs: Sequence[Any], outputs: Sequence[Any]) -> ElementwisePlan:

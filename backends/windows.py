@@ -4,9 +4,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from backends.layout import Loop, element_strides, is_wide, plan_lines
-from conformance.spec.families import Params, Shape
-from conformance.spec.layers import Convolution, transposition, window_axes
+import numpy as np
+
+from backends.layout import Loop, element_strides, is_wide, plan_lines, transposition, window_axes
+from conformance.spec.axes import Params, Shape
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """Pairs are (height, width)."""
+
+    image: Shape
+    taps: Shape
+    stride: Shape
+    before: Shape
+    after: Shape
+
+    @classmethod
+    def of(cls, x: Shape, weight: Shape, params: Params) -> "Convolution":
+        height = params["layout"].index("H")
+        stride, padding = (
+            tuple(np.repeat(params[name], 4 // np.size(params[name])).tolist()) for name in ("stride", "padding")
+        )
+        return cls(x[height : height + 2], weight[height : height + 2], stride[::2], padding[::2], padding[1::2])
+
+    @property
+    def result(self) -> Shape:
+        sides = zip(self.image, self.before, self.after, self.taps, self.stride, strict=True)
+        return tuple((size + before + after - taps) // stride + 1 for size, before, after, taps, stride in sides)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,19 @@
 """Errors that are the user's to mend, shown without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
 class UsageError(ValueError):
     """Bad input: the message says what is wrong and, where it can, how to mend it."""
+
+
+class FieldError(ValueError):
+    """A mistake in one field of a file. Whoever read the file turns `location` into a line."""
+
+    def __init__(self, location: Sequence[str | int], message: str) -> None:
+        super().__init__(message)
+        self.location = location
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> UsageError:

@@ -40,7 +40,7 @@ def reference(op: str, *arrays: Any, specs: Folder | None = None, **params: Any)
             for x, dtype in zip(operands, signature.input_dtypes, strict=True)
         ]
         outputs = oracle_for(rules_for(spec, signature.dtype)).expect(inputs, signature, exact=True)
-    results = tuple(output.wanted.reshape(signature.shape) for output in outputs)
+    results = tuple(output.wanted.reshape(shape) for output, shape in zip(outputs, signature.shapes, strict=True))
     return results[0] if len(results) == 1 else results
 
 

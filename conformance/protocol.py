@@ -7,8 +7,8 @@ from importlib.metadata import entry_points
 from typing import Any, Protocol
 
 from conformance.errors import UsageError, unknown
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import Array, DType
-from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 
 ENTRY_POINT_GROUP = "conformance.backends"

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from conformance.cases import numbers
 from conformance.cases.case import Operand
 from conformance.cases.drawn import broadcastable, layouts, recipes, shapes
-from conformance.cases.generate import build, source_for
+from conformance.cases.generate import source_for
+from conformance.protocol import Support
+from conformance.spec.axes import Shape
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import KINDS, Array, as_dtype, real_dtype
-from conformance.spec.families import Shape
 from conformance.spec.overrides import rules_for
 
 __all__ = ["broadcast_arrays", "calls", "shapes", "strided_arrays"]
@@ -61,14 +62,16 @@ def calls(op: str, dtype: Any = "float32") -> st.SearchStrategy[tuple[tuple[Arra
 
     def fill(recipe: Any, random: np.random.Generator) -> Any:
         with np.errstate(all="ignore"):
-            return build(recipe, source_for(rules, random, quick=True).values.fill(recipe))
+            return source_for(rules, Support(frozenset(), frozenset()), random, quick=True).build(recipe)
 
-    cases = st.builds(fill, recipes(rules.spec), _SEEDS)
-    valid = cases.filter(lambda case: (signature := case.signature(rules.spec)) and not signature.undefined)
+    cases = st.builds(fill, recipes(rules.spec, rules.dtype), _SEEDS)
+    valid = cases.filter(lambda case: case and (signature := case.signature(rules.spec)) and not signature.undefined)
     return valid.map(lambda case: (tuple(map(_view, case.operands)), dict(case.params)))
 
 
-def _view(operand: Operand) -> Array:
+def _view(operand: Operand) -> Any:
+    if operand.absent:
+        return None
     view = operand.placed.view()
     view.flags.writeable = not operand.traits & {"broadcast", "overlapping"}
     return view

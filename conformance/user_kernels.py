@@ -13,10 +13,10 @@ from pydantic import BeforeValidator, Field, ValidationError
 from conformance.cases.layout import Trait
 from conformance.errors import UsageError, unknown
 from conformance.protocol import Backend, Support, load_backend
+from conformance.spec.axes import Shape
 from conformance.spec.catalogue import Catalogue
 from conformance.spec.catalogue import catalogue as built_in_catalogue
 from conformance.spec.dtypes import Array
-from conformance.spec.families import Shape
 from conformance.spec.fields import DTypeName, OneOrMore, Record, expand
 from conformance.spec.model import Spec
 from conformance.spec.signature import arguments_taken

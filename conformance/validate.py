@@ -3,27 +3,30 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
 from conformance.cases.generate import example_case, written_array
+from conformance.cases.sketch import Sketch, benchmark_call, fitted_sizes, shape_of
+from conformance.errors import FieldError
 from conformance.oracle import oracle_for
 from conformance.oracle.evaluate import constant, evaluate
+from conformance.oracle.expected import Expected
 from conformance.oracle.table import Table
 from conformance.spec import fields
 from conformance.spec.catalogue import Catalogue
-from conformance.spec.dtypes import DType, real_dtype
+from conformance.spec.dtypes import Array, DType, real_dtype
 from conformance.spec.model import Spec
-from conformance.spec.overrides import Rules, rules_for
-from conformance.spec.signature import input_dtypes, resolve
+from conformance.spec.overrides import rules_for
+from conformance.spec.program import program_for
+from conformance.spec.signature import resolve
 from conformance.spec.yaml_file import Location, YamlFile
 
-_IMAGE = (1, 1, 1, 1)
-_SMALLEST_SHAPES: dict[str, list[tuple[int, ...]]] = {
-    "convolution": [_IMAGE, _IMAGE, (1,)],
-    "local_norm": [_IMAGE],
-    "filter": [(1, 1), (3, 3)],
-}
+MAX_SMALLEST_COST = 1 << 20
+"""In elementwise steps, of the smallest call of an op with axes."""
+_MOST_VARIANTS = 64
 
 
 @cache
@@ -36,10 +39,11 @@ def validate(catalogue: Catalogue) -> None:
 def validate_spec(spec: Spec, file: YamlFile) -> None:
     with np.errstate(all="ignore"):
         for dtype in spec.supported:
-            if spec.family == "elementwise":
+            _try_constants(spec, dtype, file)
+            if spec.elementwise:
                 _try_formulas(spec, dtype, file)
-            with _blaming(file, ["rounded" if spec.rounded else "reference"]):
-                _try_call(rules_for(spec, dtype))
+            with _blaming(file, ["rounded" if spec.rounded else "reference" if spec.reference else "outputs"]):
+                _try_call(spec, dtype) if spec.elementwise else _try_program(spec, dtype, file)
             _try_examples(spec, dtype, file)
 
 
@@ -48,33 +52,72 @@ def _blaming(file: YamlFile, location: Location) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, KeyError, ArithmeticError) as error:
-        raise file.error(location, str(error)) from None
+        raise file.error(error.location if isinstance(error, FieldError) else location, str(error)) from None
 
 
-def _try_call(rules: Rules) -> None:
-    spec, oracle = rules.spec, oracle_for(rules)
-    shapes = _SMALLEST_SHAPES.get(spec.family, [(1,)] * len(spec.inputs))
+def _try_call(spec: Spec, dtype: DType) -> None:
     params = {name: param.candidates[0] for name, param in spec.parameters.items()}
-    params |= {"axis": 0} if "axis" in params else {}
-    inputs = list(map(np.ones, shapes, input_dtypes(spec, rules.dtype)))
-    oracle.expect(inputs, resolve(spec, inputs, params))
+    inputs = [np.ones(1, input_dtype) for input_dtype in spec.input_dtypes(dtype)]
+    oracle_for(rules_for(spec, dtype)).expect(inputs, resolve(spec, inputs, params))
 
 
-def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:
-    dtypes = input_dtypes(spec, dtype)
-    inputs = {operand.name: np.ones(1, own) for operand, own in zip(spec.inputs, dtypes, strict=True)}
-    params = {name: param.candidates[0] for name, param in spec.parameters.items()}
-    formulas: list[tuple[Location, str | None]] = []
-    formulas += [(["error_scale"], text) for text in fields.pick(spec.error_scale, dtype) or ()]
-    formulas += [(["reference"], text) for text in fields.pick(spec.reference, dtype) or ()]
+def _try_program(spec: Spec, dtype: DType, file: YamlFile) -> None:
+    """Lowers the formulas for each value of each parameter, with and without each input, and evaluates them."""
+    usual = {name: param.candidates[0] for name, param in spec.parameters.items()}
+    switches = {name: param.candidates for name, param in spec.parameters.items() if param.type in ("bool", "choice")}
+    variants = [{name: value} for name, param in spec.parameters.items() for value in param.candidates[1:]]
+    variants += [
+        dict(zip(switches, values, strict=True)) for values in islice(product(*switches.values()), _MOST_VARIANTS)
+    ]
+    presences = [[True] * len(spec.inputs), [not x.optional for x in spec.inputs]]
+    presences += [[other is not x for other in spec.inputs] for x in spec.inputs if x.optional]
+    random, oracle, seen = np.random.default_rng(0), oracle_for(rules_for(spec, dtype)), set()
+    for variant, given in product(variants, presences):
+        program = program_for(spec, dtype, usual | variant, given)
+        if (form := tuple((step.function, step.axes) for step in program.steps)) in seen:
+            continue
+        seen.add(form)
+        sketch = Sketch(
+            "ones", pool=(1,), params=usual | variant, sizes=dict.fromkeys(program.taps - program.derived.keys(), 1)
+        )
+        sizes = fitted_sizes(program, sketch, random)
+        if sizes is None or program.cost(sizes) > MAX_SMALLEST_COST:
+            limit = f"no call meets these within the limit of {MAX_SMALLEST_COST:,} elementwise steps"
+            raise FieldError(["sizes" if spec.sizes else "requires"], limit)
+        shapes = [
+            shape_of(x, pattern, sizes, sketch, random, False)
+            for x, pattern in zip(program.operands, program.inputs, strict=True)
+        ]
+        arrays = map(np.ones, shapes, spec.input_dtypes(dtype))
+        inputs: list[Any] = [array if present else None for array, present in zip(arrays, given, strict=True)]
+        oracle.expect(inputs, resolve(spec, inputs, sketch.params))
+    for name, benchmark in spec.benchmarks.items():
+        with _blaming(file, ["benchmarks", name]):
+            benchmark_call(spec, dtype, benchmark)
+
+
+def _try_constants(spec: Spec, dtype: DType, file: YamlFile) -> None:
     constants: list[tuple[Location, str]] = [(["points", i], text) for i, text in enumerate(spec.points)]
     for index, operand in enumerate(spec.inputs):
         constants += [(["inputs", index, "domain"], text) for text in fields.pick(operand.domain, dtype) or ()]
     for index, edge in enumerate(spec.edge_cases):
+        constants += [(["edge_cases", index, "at"], text) for text in edge.at if dtype in fields.expand(edge.dtypes)]
+    for location, text in constants:
+        with _blaming(file, location):
+            constant(text, real_dtype(dtype))
+
+
+def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:
+    dtypes = spec.input_dtypes(dtype)
+    inputs = {operand.name: np.ones(1, own) for operand, own in zip(spec.inputs, dtypes, strict=True)}
+    params = {name: param.candidates[0] for name, param in spec.parameters.items()}
+    formulas: list[tuple[Location, str | None]] = []
+    formulas += [(["error_scale"], text) for text in fields.pick(spec.error_scale, dtype) or ()]
+    formulas += [(["reference" if spec.reference else "outputs"], text) for text in spec.references(dtype)]
+    for index, edge in enumerate(spec.edge_cases):
         if dtype in fields.expand(edge.dtypes):
             results = [text for choice in (edge.gives, *edge.one_of) for text in choice]
             formulas += [(["edge_cases", index], text) for text in (edge.when, *results)]
-            constants += [(["edge_cases", index, "at"], text) for text in edge.at]
             with _blaming(file, ["edge_cases", index, "params"]):
                 for name, value in edge.params.items():
                     spec.parameters[name].read(name, value)
@@ -83,9 +126,11 @@ def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:
         with _blaming(file, location):
             if text is not None:
                 evaluate(table.formula(text), inputs, dtype, exact=True)
-    for location, text in constants:
-        with _blaming(file, location):
-            constant(text, real_dtype(dtype))
+
+
+def _stated(gives: Any, outputs: list[Expected]) -> Array:
+    pairs = zip(gives if len(outputs) > 1 else [gives], outputs, strict=True)
+    return np.concatenate([written_array(written, output.wanted.dtype).ravel() for written, output in pairs])
 
 
 def _try_examples(spec: Spec, dtype: DType, file: YamlFile) -> None:
@@ -97,7 +142,7 @@ def _try_examples(spec: Spec, dtype: DType, file: YamlFile) -> None:
                     raise ValueError("the inputs and params do not make a valid call")
                 outputs = oracle_for(rules_for(spec, dtype)).expect(case.inputs(signature), signature, exact=True)
                 wanted = np.concatenate([output.wanted for output in outputs])
-                stated = written_array(example.gives, wanted.dtype).ravel()
+                stated = _stated(example.gives, outputs)
                 if (
                     stated.shape != wanted.shape
                     or not ((stated == wanted) | (stated != stated) & (wanted != wanted)).all()

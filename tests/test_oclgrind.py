@@ -31,7 +31,7 @@ def values(dtype, *shape):
 
 
 for spec in catalogue():
-    if spec.family == "elementwise" and len(spec.defaults) == len(spec.parameters):
+    if spec.elementwise and len(spec.defaults) == len(spec.parameters):
         dtype = np.float32 if np.dtype("float32") in spec.supported else spec.supported[-1]
         getattr(cl, spec.name)(*(values(x.dtype or dtype, 19) for x in spec.inputs))
 for dtype in ("int8", "float16", "float32", "complex128"):

@@ -3,16 +3,16 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 import pytest
+from conformance.cases.fold_values import FoldValues
+from conformance.oracle.folds import fold_of
 from ml_dtypes import bfloat16
 
 from conformance import reference
 from conformance.cases.elementwise_values import ElementwiseValues
-from conformance.cases.fold_values import FoldValues
 from conformance.cases.recipe import Recipe
 from conformance.judge.values import measure
 from conformance.oracle import oracle_for
 from conformance.oracle.expected import ulp_of
-from conformance.oracle.folds import fold_of
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from conformance.spec.overrides import rules_for
@@ -31,7 +31,7 @@ def test_float64_references_are_mpmaths(op):
 
 
 @pytest.mark.parametrize(
-    "spec", [s for s in catalogue() if s.family == "elementwise" and FLOAT32 in s.supported], ids=lambda s: s.name
+    "spec", [s for s in catalogue() if s.elementwise and FLOAT32 in s.supported], ids=lambda s: s.name
 )
 def test_the_float64_screen_agrees_with_mpfr(spec):
     params = {name: param.candidates[-1] for name, param in spec.parameters.items()}

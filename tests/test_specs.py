@@ -12,7 +12,6 @@ from conformance.oracle.vocabulary import expand
 from conformance.spec import fields, formula
 from conformance.spec.catalogue import SPECS, Catalogue, catalogue
 from conformance.spec.overrides import rules_for
-from conformance.spec.signature import input_dtypes, result_dtypes
 from conformance.validate import validate, validate_spec
 
 CUBE = "name: cube\nsummary: Würfel\ndtypes: [float32]\nreference: x * x * x\nbound: 2\n"
@@ -38,9 +37,9 @@ def test_required_edge_cases_agree_with_the_formula(spec):
     names = tuple(operand.name for operand in spec.inputs)
     for edge in (edge for edge in spec.edge_cases if edge.at and edge.gives and not edge.params):
         for dtype in set(spec.supported) & set(fields.expand(edge.dtypes)):
-            pairs = zip(edge.at, input_dtypes(spec, dtype), strict=True)
+            pairs = zip(edge.at, spec.input_dtypes(dtype), strict=True)
             inputs = dict(zip(names, (np.array([constant(*pair)]) for pair in pairs), strict=True))
-            result = result_dtypes(spec, dtype, spec.defaults)[0]
+            result = spec.result_dtypes(dtype, spec.defaults)[0]
             for stated, reference in zip(edge.gives, fields.pick(spec.reference, dtype), strict=True):
                 values = [
                     evaluate(expand(text, dtype, names, spec.defaults), inputs, result, exact=True)

@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from conformance.protocol import Backend, BackendUnavailable, Support
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import Array
-from conformance.spec.families import Shape
 from conformance.spec.model import Spec
 
 _RUNNER = """
@@ -66,7 +66,7 @@ class Adapter(Backend):
         return self._details
 
     def _call_source(self, spec: Spec) -> str | None:
-        if spec.name in self.calls or spec.family != "elementwise" or spec.parameters or not self.namespace:
+        if spec.name in self.calls or not spec.elementwise or spec.parameters or not self.namespace:
             return self.calls.get(spec.name)
         if spec.name == "identity":
             return None  # A function of that name makes a matrix.
@@ -102,7 +102,12 @@ class Adapter(Backend):
             except NotImplementedError:
                 raise
             except Exception as error:
-                if self._declines(function, arrays, params, sys.maxsize if spec.form == "layer" else 1):
+                if self._declines(
+                    function,
+                    arrays,
+                    params,
+                    sys.maxsize if (len(spec.inputs) > 1 and not spec.elementwise) or spec.requires else 1,
+                ):
                     raise NotImplementedError(str(error).strip().partition("\n")[0]) from error
                 raise
 

@@ -22,8 +22,8 @@ from backends.expressions.values import (
     where,
     working_dtype,
 )
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import BOOL, FLOAT32, FLOAT64, INT64, KINDS, DType, float_format, integer_range, is_inexact
-from conformance.spec.families import Params
 from conformance.spec.quantization import ROUNDINGS
 
 State = tuple[Value, ...]

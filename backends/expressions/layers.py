@@ -10,8 +10,8 @@ from backends.expressions.activations import lu_bounded_relu
 from backends.expressions.maps import Map
 from backends.expressions.quantized import from_steps
 from backends.expressions.values import INT32, Scalars, Value, fma, working_dtype
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import FLOAT32, FLOAT64, DType, is_inexact
-from conformance.spec.families import Params
 from conformance.spec.quantization import ROUNDINGS
 
 

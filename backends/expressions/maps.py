@@ -8,10 +8,9 @@ from typing import Any
 from backends.expressions import activations, complex_ops, image_ops, quantized, real_ops
 from backends.expressions.convert import astype, widened
 from backends.expressions.values import INT32, Choice, Fields, Number, Scalars, working_dtype
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import FLOAT32, FLOAT64, KINDS, NAMES, DType, is_inexact
-from conformance.spec.families import Params
 from conformance.spec.model import Spec
-from conformance.spec.signature import input_dtypes
 
 Compute = Callable[[Sequence[Any], Scalars], Sequence[Number]]
 
@@ -49,7 +48,7 @@ def scalar_values(spec: Spec, params: Params) -> dict[str, Any]:
 @cache
 def op_map(spec: Spec, dtype: DType, stored: tuple[DType, ...], results: tuple[DType, ...], wide: bool) -> Map:
     """With `wide`, real numbers are float64, though the result is narrower."""
-    expression, dtypes = expression_for(spec.name, dtype), input_dtypes(spec, dtype)
+    expression, dtypes = expression_for(spec.name, dtype), spec.input_dtypes(dtype)
     assert expression is not None
     real = FLOAT64 if wide else working_dtype(dtype) if is_inexact(dtype) else FLOAT32
     kinds = {"float": real, "scale": real, "int": INT32, "choice": INT32, "bool": INT32}

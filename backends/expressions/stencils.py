@@ -6,9 +6,9 @@ from functools import cache
 from backends.expressions import real_ops as r
 from backends.expressions.image_ops import saturated
 from backends.expressions.values import INT32, Fields, Scalars, Value, apply, fma, working_dtype
+from backends.layout import window_axes
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import DType
-from conformance.spec.families import Params
-from conformance.spec.layers import window_axes
 
 
 class Stencil(ABC):

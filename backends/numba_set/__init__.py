@@ -14,8 +14,8 @@ from backends.host_set import HostSet
 from backends.numba_set import convolution, elementwise, folds, stencils
 from backends.numba_set.functions import needs_float64
 from backends.windows import ConvolutionPlan, WindowPlan
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import Array, DType
-from conformance.spec.families import Params
 from conformance.spec.model import Spec
 
 

@@ -21,7 +21,7 @@ from backends.numba_set.emitting import scalar_words
 from backends.numba_set.map_loops import WIDEST, map_loop
 from backends.numba_set.memory import address_of, call, data_of, keep_alive, poke, stack_bytes
 from backends.windows import ConvolutionPlan
-from conformance.spec.families import Params
+from conformance.spec.axes import Params
 
 _TILE_PIXELS, _MOST_FILTERS, _MOST_TERMS = 256, 264, 288
 """With these, the sums and the planes stay in the second-level cache, and a few filters' weights in the first."""

@@ -19,8 +19,8 @@ from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
 from backends.numba_set.map_loops import map_loop
 from backends.numba_set.memory import address_of, call, data_of, offset_of, peek, poke, stack_bytes
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import Array
-from conformance.spec.families import Params
 
 MOST_OPERANDS = 6
 _SCRATCH = 1 << 15

@@ -21,8 +21,8 @@ from backends.numba_set.functions import FunctionLanes
 from backends.numba_set.lanes import I64, register_bytes
 from backends.numba_set.memory import address_of, call, data_of, keep_alive, offset_of, stack_bytes
 from backends.windows import WindowPlan
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import NAMES
-from conformance.spec.families import Params
 
 _TILE_ELEMENTS, _TILE_COLUMNS = 1 << 14, 512
 _SLACK = 32

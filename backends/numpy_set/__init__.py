@@ -66,7 +66,7 @@ class NumpySet(HostSet):
 
 def _widened(spec: Spec) -> tuple[DType, ...]:
     """The dtypes that are computed in float32: NumPy has no bfloat16 loops, and half types accumulate in float32."""
-    one_step = spec.family == "elementwise" and not spec.parameters and spec.name not in ACTIVATIONS
+    one_step = spec.elementwise and not spec.parameters and spec.name not in ACTIVATIONS
     return () if spec.name == "astype" else (BFLOAT16,) if one_step else (FLOAT16, BFLOAT16)
 
 

@@ -18,8 +18,8 @@ from backends.opencl_set import convolution, elementwise, folds, stencils
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device, choose_device, list_devices
 from backends.windows import ConvolutionPlan, WindowPlan
+from conformance.spec.axes import Params, Shape
 from conformance.spec.dtypes import FLOAT64, Array, DType, as_dtype, real_dtype
-from conformance.spec.families import Params, Shape
 from conformance.spec.model import Spec
 
 _SMALL = 1 << 18

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from backends.layout import dense_strides, extent
 from backends.opencl_set.device import Device
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import Array, DType
-from conformance.spec.families import Shape
 
 _SMALL_UPLOAD = 1 << 20
 

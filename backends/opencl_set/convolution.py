@@ -10,7 +10,7 @@ from backends.opencl_set import templates
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device
 from backends.windows import ConvolutionPlan
-from conformance.spec.families import Params
+from conformance.spec.axes import Params
 
 _FILTERS_EACH, _PIXELS_EACH = 4, 8
 

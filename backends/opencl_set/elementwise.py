@@ -16,7 +16,7 @@ from backends.opencl_set import templates
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device
 from backends.opencl_set.source import storage, stored_type, type_name
-from conformance.spec.families import Params
+from conformance.spec.axes import Params
 
 _TILE = 32
 _CPU_RUN = 512

@@ -11,7 +11,7 @@ from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device
 from backends.opencl_set.source import Source
 from backends.windows import WindowPlan
-from conformance.spec.families import Params
+from conformance.spec.axes import Params
 
 
 @cache

@@ -20,7 +20,8 @@ from conformance.spec.dtypes import BOOL, KINDS, DType, is_inexact, real_dtype
 from conformance.spec.fields import pick
 from conformance.spec.model import Spec
 from conformance.spec.overrides import rules_for
-from conformance.spec.signature import input_dtypes, resolve
+from conformance.spec.program import usual_program
+from conformance.spec.signature import resolve
 
 ROUNDS = 7
 BURST_SECONDS = 0.02
@@ -31,10 +32,10 @@ _TIMEOUT = 300
 
 def value_ranges(spec: Spec, dtype: DType) -> list[tuple[float, float]]:
     """Everyday values within the op's domain: near its ends most libraries take a slow path."""
-    if spec.name in ("prod", "cumprod"):
-        return [(1 - 1e-5, 1 + 1e-5) if is_inexact(dtype) else (1, 3)]
+    if not spec.elementwise and usual_program(spec, dtype).functions & {"prod", "cumprod"}:
+        return [(1 - 1e-5, 1 + 1e-5) if is_inexact(dtype) else (1, 3)] * len(spec.inputs)
     ranges = []
-    for operand, own in zip(spec.inputs, input_dtypes(spec, dtype), strict=True):
+    for operand, own in zip(spec.inputs, spec.input_dtypes(dtype), strict=True):
         low, high = (-4.0, 4.0) if is_inexact(own) else (-100.0 * (KINDS[own] == "signed"), 100.0)
         if own != BOOL and (ends := pick(operand.domain, dtype)):
             first, last = (constant(end, real_dtype(own)) for end in ends)
@@ -53,7 +54,9 @@ class Bench:
     def measure(self, spec: Spec, dtype: DType, workload: Workload) -> list[Timing]:
         signature = resolve(spec, workload.views, workload.params)
         moved = sum(math.prod(view.shape) * view.dtype.itemsize for view in workload.views)
-        moved += math.prod(signature.shape) * sum(own.itemsize for own in signature.result_dtypes)
+        moved += sum(
+            math.prod(shape) * y.itemsize for shape, y in zip(signature.shapes, signature.result_dtypes, strict=True)
+        )
         rates = self._copy_rate(workload.elements * dtype.itemsize)
         timings = {
             name: Timing(
@@ -87,7 +90,10 @@ class Bench:
         if support is None or dtype not in support.dtypes:
             return False
         left_out = workload.params.keys() - support.params
-        if any(workload.params[name] != spec.defaults.get(name) for name in left_out) or support.inputs_left_out:
+        if (
+            any(workload.params[name] != spec.defaults.get(name) for name in left_out)
+            or len(workload.views) > len(spec.inputs) - support.inputs_left_out
+        ):
             return False
         workload = replace(
             workload, params={name: own for name, own in workload.params.items() if name not in left_out}

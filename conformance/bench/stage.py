@@ -11,12 +11,12 @@ from conformance.bench.workloads import View, Workload, dense
 from conformance.cases.job import Outcome
 from conformance.run.call import failed
 from conformance.run.host import Host
+from conformance.spec.axes import Label
 from conformance.spec.dtypes import Array
-from conformance.spec.families import Form
+from conformance.spec.signature import Signature, resolve
 
 _SAMPLED = 4096
 _SAMPLED_LINES = 4
-_SAMPLED_TOKENS = 32
 _LONGEST_JUDGED = 1 << 20
 _staged: dict[str, Callable[[], Any]] = {}
 
@@ -66,11 +66,12 @@ def _stage(host: Host, workload: Workload) -> Staged:
     backend.synchronize(result := _staged["call"]())
     first_call = time.perf_counter() - start
     inputs = [view.of(buffer.host) for view, buffer in zip(workload.views, buffers, strict=True)]
-    form = host.catalogue[workload.op].form
-    if form == "fold" and inputs[0].ndim == 1 and inputs[0].size > _LONGEST_JUDGED:
+    spec = host.catalogue[workload.op]
+    if not spec.elementwise and len(inputs) == 1 and inputs[0].ndim == 1 and inputs[0].size > _LONGEST_JUDGED:
         inputs = [inputs[0][:_LONGEST_JUDGED].copy()]
         result = kernel(backend.asarray(inputs[0]), **workload.params)
-    inputs, outputs = _sample(workload, form, inputs, list(result) if isinstance(result, tuple | list) else [result])
+    outputs = list(result) if isinstance(result, tuple | list) else [result]
+    inputs, outputs = _sample(resolve(spec, inputs, workload.params), inputs, outputs)
     sample = Outcome([backend.to_numpy(output) for output in outputs])
     transfer = sum(own.seconds * view.length / len(own.host) for view, own in zip(workload.views, buffers, strict=True))
     return Staged(sample, inputs, any(copied), first_call, transfer)
@@ -91,25 +92,28 @@ def _placed(host: Host, view: View, buffer: _Buffer) -> tuple[Any, bool]:
         return host.backend.asarray(on_host.copy()), not on_host.flags.c_contiguous
 
 
-def _sample(workload: Workload, form: Form, inputs: list[Array], outputs: list[Any]) -> tuple[list[Array], list[Any]]:
-    """Evenly spaced elements, whole lines of a fold, or the last of a batch. They are cut out before any download."""
-    if form == "layer":
-        last = (slice(-1, None), slice(-_SAMPLED_TOKENS * (inputs[0].ndim == 3), None)) if inputs[0].ndim > 2 else ...
-        return [inputs[0][last].copy(), *inputs[1:]], [outputs[0][last]]
+def _sample(signature: Signature, inputs: list[Array], outputs: list[Any]) -> tuple[list[Array], list[Any]]:
+    """Evenly spaced positions along each axis whose results are independent. They are cut out before any download."""
 
     def spaced(size: int, count: int) -> slice:
         step = size // count | 1
         return slice((size - 1) % step, None, step)
 
-    shape = np.broadcast_shapes(*(x.shape for x in inputs))
-    if form == "elementwise":
+    program, binding, shape = signature.program, signature.binding, signature.shape
+    if not program or not binding:
         key = tuple(spaced(size, round(_SAMPLED ** (1 / len(shape)))) for size in shape)
         return [np.broadcast_to(x, shape)[key].copy() for x in inputs], [y[key] for y in outputs]
-    if len(shape) == 1:
-        return inputs, outputs
-    across = 1 if workload.params["axis"] == 0 else 0
-    key = (slice(None), spaced(shape[across], _SAMPLED_LINES))[:: 1 if across else -1]
-    return [inputs[0][key].copy()], [y[key if len(y.shape) == 2 else key[across]] for y in outputs]
+
+    def part(array: Any, labels: list[Label]) -> Any:
+        pairs = zip(labels, array.shape, strict=False)
+        key = [
+            spaced(size, _SAMPLED_LINES) if name in program.independent else slice(None) for (name, _), size in pairs
+        ]
+        return array[tuple(key)] if key else array
+
+    return [part(*pair).copy() for pair in zip(inputs, binding.inputs, strict=False)], list(
+        map(part, outputs, binding.outputs)
+    )
 
 
 def stage_copy(host: Host, size: int) -> bool | None:

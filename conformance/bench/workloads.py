@@ -1,24 +1,27 @@
 """The calls that are timed."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from conformance.bench import networks
+from conformance.cases.sketch import Sketch, benchmark_call, free_axes, mended, shape_of
+from conformance.spec.axes import LEADING, Params, Shape
+from conformance.spec.borrowing import definition_of
 from conformance.spec.dtypes import BOOL, KINDS, Array, DType, real_dtype
-from conformance.spec.families import Shape
-from conformance.spec.layers import transposition
-from conformance.spec.model import Spec
-from conformance.spec.signature import input_dtypes
+from conformance.spec.model import Benchmark, Spec
+from conformance.spec.program import usual_program
+from conformance.spec.signature import resolve
 
 ELEMENTWISE_LAYOUTS = ("contiguous", "row", "column", "transposed", "stepped", "short")
 FOLD_LAYOUTS = ("1-d", "last-axis", "first-axis")
 IMAGE_LAYOUTS = ("NCHW", "NHWC")
+_USUAL_TAPS = 3
 _PERIOD = 1_000_003
+Calls = Iterator[tuple[str, list[Shape], dict[str, Any]]]
+"""The name, the shapes and the parameters of each."""
 Ranges = Sequence[tuple[float, float]]
 
 
@@ -39,7 +42,7 @@ class View:
         length, parts = self.length, 2 if KINDS[self.dtype] == "complex" else 1
         drawn: Array = np.random.default_rng(seed).uniform(*self.values, parts * min(length, _PERIOD))
         if KINDS[self.dtype] not in ("float", "complex"):
-            drawn = drawn > 50 if self.dtype == BOOL else np.where(np.abs(drawn) < 1, 1, drawn)
+            drawn = drawn > 50 if self.dtype == BOOL else np.where(np.abs(drawn) < 1, min(self.values[1], 1), drawn)
         return np.resize(drawn.astype(real_dtype(self.dtype)).view(self.dtype), length)
 
     def of(self, buffer: Array) -> Array:
@@ -67,24 +70,44 @@ def shape_text(shape: Shape) -> str:
 
 
 def workloads(
-    spec: Spec, dtype: DType, ranges: Ranges, sizes: Sequence[int], layouts: Sequence[str], batch: int
+    spec: Spec,
+    dtype: DType,
+    ranges: Ranges,
+    sizes: Sequence[int],
+    layouts: Sequence[str],
+    batch: int,
+    listed: bool = True,
 ) -> Iterator[Workload]:
-    """Unless layouts are named, only the largest size gets more than the plainest. A layer has its own sizes."""
+    """Unless layouts are named, only the largest size gets more than the plainest. A spec may list its own shapes."""
     required = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
-    dtypes = input_dtypes(spec, dtype)
-    if spec.form == "layer":
-        for name, shapes, params in _layers(spec, batch, [own for own in IMAGE_LAYOUTS if own in layouts]):
-            yield Workload(spec.name, name, tuple(map(dense, shapes, dtypes, ranges)), required | params)
-        return
-    own = FOLD_LAYOUTS if spec.form == "fold" else ELEMENTWISE_LAYOUTS if len(dtypes) > 1 else ("contiguous", "stepped")
-    for size in sizes:
-        chosen = [name for name in own if name in layouts] or (own if size == max(sizes) and not layouts else own[:1])
-        for layout in chosen:
+    dtypes = spec.input_dtypes(dtype)
+    if spec.elementwise:
+        offered = ELEMENTWISE_LAYOUTS if len(dtypes) > 1 else ("contiguous", "stepped")
+        for layout, size in _chosen(offered, sizes, layouts):
             shape, last = _geometry(layout, size)
             views = [dense(shape, *pair) for pair in zip(dtypes, ranges, strict=True)]
             views[-1] = View(*last, dtypes[-1], ranges[-1]) if last else views[-1]
-            axis = {} if spec.form == "elementwise" else {"axis": -1 if layout == "last-axis" else 0}
-            yield Workload(spec.name, f"{layout} {shape_text(shape)}", tuple(views), required | axis)
+            yield Workload(spec.name, f"{layout} {shape_text(shape)}", tuple(views), required)
+        return
+    benchmarks = definition_of(spec, dtype, spec.defaults | required)[0].benchmarks if listed else {}
+    calls = (
+        _listed(spec, dtype, benchmarks, layouts, batch)
+        if benchmarks
+        else _from_axes(spec, dtype, required, sizes, layouts)
+    )
+    for name, shapes, params in calls:
+        views = list(map(dense, shapes, dtypes, ranges))
+        binding = resolve(spec, views, params).binding
+        assert binding is not None
+        indexed = [x.indexes and (0, binding.sizes[x.indexes] - 1) for x in spec.inputs]
+        views = [replace(view, values=values or view.values) for view, values in zip(views, indexed, strict=False)]
+        yield Workload(spec.name, f"{name} {shape_text(shapes[0])}", tuple(views), params)
+
+
+def _chosen(offered: Sequence[str], sizes: Sequence[int], layouts: Sequence[str]) -> Iterator[tuple[str, int]]:
+    for size in sizes:
+        usual = offered if size == max(sizes) and not layouts else offered[:1]
+        yield from ((layout, size) for layout in [name for name in offered if name in layouts] or usual)
 
 
 def _geometry(layout: str, size: int) -> tuple[Shape, tuple[Shape, Shape] | None]:
@@ -92,30 +115,50 @@ def _geometry(layout: str, size: int) -> tuple[Shape, tuple[Shape, Shape] | None
     side = math.isqrt(size)
     special: dict[str, tuple[Shape, tuple[Shape, Shape] | None]] = {
         "contiguous": ((size,), None),
-        "1-d": ((size,), None),
         "stepped": ((size,), ((size,), (2,))),
         "short": ((max(size // 3, 1), 3), ((3,), (1,))),
         "row": ((side, side), ((side,), (1,))),
         "column": ((side, side), ((side, 1), (1, 1))),
         "transposed": ((side, side), ((side, side), (1, side))),
     }
-    return special.get(layout, ((side, side), None))
+    return special[layout]
 
 
-def _layers(spec: Spec, batch: int, layouts: Sequence[str]) -> Iterator[tuple[str, list[Shape], dict[str, Any]]]:
-    vectors = len(spec.inputs) - 1
-    if spec.family == "filter":
-        yield from ((own.name, [own.x, own.weight], own.params) for own in networks.FILTERS)
-    elif spec.defaults.get("axis") == -1:
-        for own in networks.TOKEN_NORMS:
-            yield f"{own.name} {shape_text((batch, *own.x))}", [(batch, *own.x), *[own.x[-1:]] * vectors], {}
-    else:
-        family = {"convolution": networks.CONVOLUTIONS, "norm": networks.CHANNEL_NORMS}
-        for own, layout in product(family.get(spec.family, networks.LOCAL_NORMS), layouts or IMAGE_LAYOUTS):
-            order = transposition("NCHW", layout)
-            shapes = [tuple(shape[axis] for axis in order) for shape in ((batch, *own.x), own.weight) if shape]
-            shapes += [(own.weight or own.x)[:1]] * (len(spec.inputs) - len(shapes))
-            params = {"axis": layout.index("C")} if spec.family == "norm" else {"layout": layout, **own.params}
-            # So that a quantised convolution's results do not saturate.
-            params |= {"out_scale": 0.1 * math.prod(own.weight[1:])} if spec.quantized else {}
-            yield f"{own.name} {layout} {shape_text(shapes[0])}", shapes, params
+def _from_axes(spec: Spec, dtype: DType, required: Params, sizes: Sequence[int], layouts: Sequence[str]) -> Calls:
+    """The axes of the largest input share the size evenly, and the other axes are as long as those."""
+    program, random = usual_program(spec, dtype), np.random.default_rng(0)
+    placing, free = program.inputs[0].placed_by, free_axes(program)
+    rank = max(sum(axis not in (LEADING, *program.taps) for axis in pattern.names) for pattern in program.inputs)
+    for layout, size in _chosen(FOLD_LAYOUTS if placing else ["contiguous"], sizes, layouts):
+        has_rows = rank < 2 and layout != "1-d" and LEADING in program.axes
+        side = int((size + 0.5) ** (1 / (rank + has_rows or 1)))
+        params = {**required, **({placing: -1 if layout == "last-axis" else 0} if placing else {})}
+        asked = dict.fromkeys(free, side) | dict.fromkeys(program.taps - program.derived.keys(), _USUAL_TAPS)
+        sketch = Sketch("plain", asked, (side,) * has_rows, params=spec.defaults | params)
+        if fitted := mended(program, asked | {LEADING: math.prod(sketch.leading)}, {}):
+            pairs = zip(program.operands, program.inputs, strict=True)
+            yield (
+                layout,
+                [shape_of(operand, pattern, fitted, sketch, random, False) for operand, pattern in pairs],
+                params,
+            )
+
+
+def _listed(spec: Spec, dtype: DType, listed: Mapping[str, Benchmark], layouts: Sequence[str], batch: int) -> Calls:
+    """A first axis of size one is the batch. Images are listed as NCHW, and are timed as NHWC too."""
+    for name, benchmark in listed.items():
+        shapes, params = benchmark_call(spec, dtype, benchmark)
+        binding = resolve(spec, list(map(dense, shapes, spec.input_dtypes(dtype))), params).binding
+        assert binding is not None
+        first = binding.inputs[0][:1] if shapes[0][:1] == (1,) else None
+        shapes = [
+            (batch, *x[1:]) if labels[:1] == first else x for x, labels in zip(shapes, binding.inputs, strict=False)
+        ]
+        choices = spec.parameters["layout"].choices if "layout" in spec.parameters else ()
+        if len(shapes[0]) != len("NCHW") or not (binding.patterns[0].placed_by or choices == IMAGE_LAYOUTS):
+            yield name, shapes, params
+            continue
+        for layout in [layout for layout in IMAGE_LAYOUTS if layout in layouts] or IMAGE_LAYOUTS:
+            moved = [tuple(x["NCHW".index(axis)] for axis in layout) if len(x) == len(layout) else x for x in shapes]
+            placing = binding.patterns[0].placed_by
+            yield f"{name} {layout}", moved, params | ({placing: layout.index("C")} if placing else {"layout": layout})

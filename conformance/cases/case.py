@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from conformance.cases.layout import PLAIN, Layout, Placed, place, traits
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import Array
-from conformance.spec.families import Params
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature, resolve
 
@@ -82,12 +82,16 @@ class Case:
         return replace(self, operands=(*self.operands[:position], operand, *self.operands[position + 1 :]))
 
 
-def all_traits(case: Case, spec: Spec, signature: Signature) -> frozenset[str]:
+def all_traits(case: Case, signature: Signature) -> frozenset[str]:
     """The operands' traits, those of `out`, and whether operands of different shapes must be broadcast."""
     found = case.traits
-    if spec.family == "elementwise" and len({operand.drawn.shape for operand in case.operands}) > 1:
+    if signature.binding.stretched if signature.binding else len({x.drawn.shape for x in case.operands}) > 1:
         found |= {"broadcast"}
-    return found | traits(case.out, signature.shape) if isinstance(case.out, Layout) else found
+    return (
+        found | traits(case.out.for_rank(len(signature.shape)), signature.shape)
+        if isinstance(case.out, Layout)
+        else found
+    )
 
 
 def plain_case(*arrays: Any, **params: Any) -> Case:

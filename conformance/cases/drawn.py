@@ -1,24 +1,34 @@
 """Hypothesis strategies for the structure of a case. NumPy fills in the values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from conformance.cases import elementwise_values, fold_values, window_values
+from conformance.cases import elementwise_values, line_values
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.recipe import Recipe
-from conformance.spec.families import Shape
-from conformance.spec.layers import FILTER_SIDES
+from conformance.cases.sketch import Sketch, free_axes
+from conformance.spec.axes import Names, Shape
+from conformance.spec.dtypes import DType
 from conformance.spec.model import Spec
+from conformance.spec.program import usual_program
 
 MAX_RANK = 8
 _SIDES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 129, 255, 256, 257, 513, 1025)
+
+
+class Placing(NamedTuple):
+    """The parameter that says which axis an op runs along."""
+
+    name: str
+    takes_none: bool
+    takes_several: bool
 
 
 @st.composite
@@ -55,72 +65,79 @@ def broadcastable(draw: st.DrawFn, shape: Shape) -> Shape:
 
 
 @st.composite
-def _windows(draw: st.DrawFn, family: str) -> tuple[tuple[Shape, ...], dict[str, Any]]:
-    """The shapes and parameters of an op that slides a window over an image."""
-    image = (draw(st.integers(1, 20)), draw(st.integers(1, 40)))
-    if family == "filter":
-        return (image, draw(st.tuples(*[st.sampled_from(FILTER_SIDES)] * 2))), {}
-    channels = st.sampled_from(_SIDES[:14])
-    x = (draw(st.integers(1, 3)), draw(channels), *image)
-    if family == "local_norm":
-        return (x,), {}
-    padding = draw(st.tuples(*[st.integers(0, 3)] * 4))
-    room = (image[0] + sum(padding[:2]), image[1] + sum(padding[2:]))
-    taps = map(min, draw(st.sampled_from([(1, 1), (3, 3)]) | st.tuples(*[st.integers(1, 7)] * 2)), room)
-    weight = (draw(channels), x[1], *taps)
-    return (x, weight, weight[:1]), {"stride": draw(st.tuples(*[st.integers(1, 3)] * 2)), "padding": padding}
+def _elementwise(draw: st.DrawFn, arity: int) -> Recipe:
+    shape = draw(shapes())
+    parts = tuple(draw(broadcastable(shape)) for _ in range(arity)) if arity > 1 else (shape,)
+    views = tuple(draw(layouts(len(part))) if draw(st.integers(0, 2)) else PLAIN for part in parts)
+    out = draw(st.none() | st.integers(0, min(arity, 2) - 1) | layouts(max(map(len, parts)), writable=True))
+    return Recipe(parts, draw(st.sampled_from(elementwise_values.CLASSES)), views, {}, out, draw(st.integers(0, 63)))
 
 
 @st.composite
-def _structures(draw: st.DrawFn, family: str, arity: int, several_axes: bool) -> Recipe:
-    params: dict[str, Any] = {}
-    classes: Sequence[str]
-    if family in ("convolution", "filter", "local_norm"):
-        (own, params), classes = draw(_windows(family)), window_values.CLASSES
-    elif family == "elementwise":
-        shape = draw(shapes())
-        own = tuple(draw(broadcastable(shape)) for _ in range(arity)) if arity > 1 else (shape,)
-        classes = elementwise_values.CLASSES
-    else:
-        own, classes = (draw(shapes(min_rank=1)),), ("mixed", "exact", *fold_values.CLASSES)
-        rank = len(own[0])
+def _sketches(draw: st.DrawFn, arity: int, axes: Names, placing: Placing | None) -> Sketch:
+    *leading, length = draw(shapes(min_rank=1))
+    rank, params = len(leading) + 1, {}
+    if placing:
         several = st.lists(st.integers(0, rank - 1), unique=True).map(tuple)
-        forms = [
-            st.integers(-rank, rank - 1),
-            *[st.none()] * (family in ("scan", "reduction")),
-            *[several] * several_axes,
-        ]
-        params["axis"] = draw(st.one_of(forms))
-    views = tuple(draw(layouts(len(shape))) if draw(st.integers(0, 2)) else PLAIN for shape in own)
-    out = draw(st.none() | st.integers(0, min(len(own), 2) - 1) | layouts(max(map(len, own)), writable=True))
-    return Recipe(own, draw(st.sampled_from(classes)), views, params, out, draw(st.integers(0, 63)))
+        forms = [st.integers(-rank, rank - 1), *[st.none()] * placing.takes_none, *[several] * placing.takes_several]
+        params[placing.name] = draw(st.one_of(forms))
+    sizes = {draw(st.sampled_from(axes)): length} if axes else {}
+    pool = tuple(draw(st.lists(st.sampled_from(_SIDES[:17]), min_size=3, max_size=3)))
+    views = {position: draw(layouts(max(rank, 4))) for position in range(arity) if draw(st.integers(0, 2))}
+    values, out = (
+        draw(st.sampled_from(("mixed", "exact", *line_values.CLASSES))),
+        draw(st.none() | layouts(rank, writable=True)),
+    )
+    return Sketch(
+        values,
+        sizes,
+        tuple(leading if axes else [*leading, length]),
+        pool,
+        params,
+        views,
+        out,
+        draw(st.integers(0, 63)),
+    )
 
 
-def _form(spec: Spec) -> tuple[str, int, bool]:
-    return spec.family, len(spec.inputs), "axis" in spec.parameters and spec.parameters["axis"].type == "axes"
+def _structures(spec: Spec, dtype: DType) -> st.SearchStrategy[Any]:
+    """The same strategy for ops of one form."""
+    if spec.elementwise:
+        return _shared(_elementwise, len(spec.inputs))
+    program, placing = usual_program(spec, dtype), None
+    if name := program.inputs[0].placed_by:
+        placing = Placing(name, spec.defaults.get(name, 0) is None, spec.parameters[name].type == "axes")
+    return _shared(_sketches, len(spec.inputs), tuple(free_axes(program)), placing)
+
+
+@cache
+def _shared(strategy: Callable[..., Any], *form: Any) -> st.SearchStrategy[Any]:
+    return strategy(*form)
 
 
 @st.composite
-def recipes(draw: st.DrawFn, spec: Spec) -> Recipe:
-    recipe = draw(_structures(*_form(spec)))
+def recipes(draw: st.DrawFn, spec: Spec, dtype: DType) -> Recipe | Sketch:
+    recipe = draw(_structures(spec, dtype))
     others = {name: param for name, param in spec.parameters.items() if name not in recipe.params}
     drawn = {name: draw(st.sampled_from(param.candidates)) for name, param in others.items()}
     return replace(recipe, params={**recipe.params, **drawn})
 
 
-def draw_recipes(spec: Spec, seed: int, random: np.random.Generator, count: int) -> list[Recipe]:
+def draw_recipes(spec: Spec, dtype: DType, seed: int, random: np.random.Generator, count: int) -> list[Recipe | Sketch]:
     """Some of the seed's recipes. Ops of one form share them, since a draw costs more than a kernel call."""
-    return [_recipe(_form(spec), seed, int(number)) for number in random.permutation(count**2 // 2)[:count]]
+    return [
+        _recipe(_structures(spec, dtype), seed, int(number)) for number in random.permutation(count**2 // 2)[:count]
+    ]
 
 
 @lru_cache(maxsize=4096)
-def _recipe(form: tuple[str, int, bool], seed: int, number: int) -> Recipe:
+def _recipe(structures: st.SearchStrategy[Any], seed: int, number: int) -> Recipe | Sketch:
     """From seeded bytes: Hypothesis's own seeding mixes in constants from whichever modules are loaded."""
-    found: list[Recipe] = []
+    found: list[Recipe | Sketch] = []
 
     @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(_structures(*form))
-    def collect(recipe: Recipe) -> None:
+    @given(structures)
+    def collect(recipe: Recipe | Sketch) -> None:
         found.append(recipe)
 
     random = np.random.default_rng([seed, number])

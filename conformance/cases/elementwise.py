@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, cycle
+from itertools import chain, count, cycle, repeat
 
 import numpy as np
 
@@ -11,10 +11,9 @@ from conformance.cases.case import Case, Operand, plain_case
 from conformance.cases.elementwise_values import POOLED, ElementwiseValues
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.recipe import Recipe
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import BOOL, DTYPES, KINDS, DType
-from conformance.spec.families import Shape
 from conformance.spec.model import Spec
-from conformance.spec.signature import input_dtypes
 
 TRANSPOSED = Layout(order=(1, 0))
 SMALL_VIEWS: tuple[tuple[Shape, Layout], ...] = (
@@ -60,10 +59,14 @@ class ElementwiseCases:
         self._spec, self._dtype, self._quick, self._arity = spec, dtype, quick, len(spec.inputs)
         # A quick run tries large views in one dtype of each op, since libraries share their layout code.
         self._quick_large = 2 * (dtype != DTYPES["int32"] or DTYPES["float32"] not in spec.supported)
-        self._exhaustive = sum(own.itemsize for own in input_dtypes(spec, dtype)) <= 2
+        self._exhaustive = sum(own.itemsize for own in spec.input_dtypes(dtype)) <= 2
         self._screened = KINDS[dtype] == "float" and dtype.itemsize <= 4
         pool_size = {"complex": 160 if self._arity == 1 else 80}.get(KINDS[dtype], 1200 // self._arity)
         self.values = ElementwiseValues(spec, dtype, random, pool_size // (2 if quick else 1))
+
+    def build(self, recipe: Recipe) -> Case:
+        pairs = zip(self.values.fill(recipe), chain(recipe.layouts, repeat(PLAIN)), strict=False)
+        return Case(tuple(Operand(values, layout) for values, layout in pairs), recipe.params, recipe.out)
 
     def covering(self) -> Iterator[Recipe | Case]:
         # First, since a race in a library's start-up shows only in a first call that uses threads.
@@ -137,7 +140,7 @@ class ElementwiseCases:
             for pair in (*_BROADCASTS, *large[position :: self._arity]):
                 yield Recipe(spread(pair, position), "mixed" if next(turns) % 3 else "plain")
             # Libraries have a path of their own for a scalar, and often one for each of a few values.
-            scalars = len(numbers.specials(input_dtypes(self._spec, self._dtype)[position]))
+            scalars = len(numbers.specials(self._spec.input_dtypes(self._dtype)[position]))
             for variant in range(min(scalars, 5 if self._quick or self._arity > 2 else 11)):
                 yield Recipe(spread(((131,), (1,) * (variant % 2)), position), "special", variant=variant)
         yield Recipe(spread(((4, 3), (4,)), 0), "plain")
@@ -154,7 +157,7 @@ class ElementwiseCases:
 
     def _bulk(self) -> Iterator[Case]:
         """Every input where there are at most 65,536, and many where the oracle is fast."""
-        dtypes = input_dtypes(self._spec, self._dtype)
+        dtypes = self._spec.input_dtypes(self._dtype)
         if self._exhaustive:
             every = [
                 np.arange(2 if own == BOOL else 256**own.itemsize).astype(f"u{own.itemsize}").view(own)

@@ -13,7 +13,6 @@ from conformance.oracle.evaluate import constant
 from conformance.spec.dtypes import BOOL, KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
 from conformance.spec.fields import expand, pick
 from conformance.spec.model import Spec
-from conformance.spec.signature import input_dtypes
 
 POOLED = ("plain", "bits", "scaled", "near", "related", "special")
 CLASSES = (*POOLED, "mixed", "sprinkled", "lone", "tail", "runs")
@@ -24,7 +23,7 @@ Columns = list[Array]
 class ElementwiseValues:
     def __init__(self, spec: Spec, dtype: DType, random: Random, pool_size: int) -> None:
         self._spec, self._dtype, self._random = spec, dtype, random
-        self._dtypes = input_dtypes(spec, dtype)
+        self._dtypes = spec.input_dtypes(dtype)
         self._points = [self._points_of(real_dtype(own)) for own in self._dtypes]
         self._pools = {name: self.fresh(name, pool_size) for name in POOLED if name != "special"}
         self._pools["special"] = self._special_tuples()

@@ -25,12 +25,14 @@ def fit(case: Case, spec: Spec, support: Support) -> Case | None:
         return None
     if case.out is not None:
         case = replace(case, out=_fitted_out(case, spec, signature) if support.out else None)
-    if support.layouts is None or all_traits(case, spec, signature) <= support.layouts:
+    if support.layouts is None or all_traits(case, signature) <= support.layouts:
         return case
     if (case.traits & {"empty", "scalar"}) - support.layouts:
         return None
     operands = [x if x.traits <= support.layouts else x.laid_out(PLAIN) for x in case.operands]
-    if "broadcast" not in support.layouts and spec.family == "elementwise":
+    if "broadcast" not in support.layouts and signature.binding and signature.binding.stretched:
+        return None
+    if "broadcast" not in support.layouts and spec.elementwise:
         full = signature.shape
         operands = [x if x.drawn.shape == full else Operand(np.broadcast_to(x.values, full)) for x in operands]
     keeps_out = not isinstance(case.out, Layout) or traits(case.out, signature.shape) <= support.layouts
@@ -46,4 +48,4 @@ def _fitted_out(case: Case, spec: Spec, signature: Signature) -> Layout | int:
     alike = (shared.drawn.shape, shared.drawn.dtype) == (signature.shape, signature.result_dtype)
     # Only elementwise kernels are expected to work in place.
     writable = not shared.python and not shared.traits & {"broadcast", "overlapping"}
-    return case.out if alike and writable and spec.family == "elementwise" else PLAIN
+    return case.out if alike and writable and spec.elementwise else PLAIN

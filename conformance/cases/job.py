@@ -8,8 +8,8 @@ from typing import Any
 
 from conformance.cases.case import Case
 from conformance.cases.layout import Layout, Placed, poisoned
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import Array
-from conformance.spec.families import Params
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
@@ -57,7 +57,10 @@ def job_for(case: Case, spec: Spec, signature: Signature | None) -> Job:
     outs: list[Placed | int] = []
     if case.out is not None and signature is not None:
         layout = case.out if isinstance(case.out, Layout) else Layout()
-        outs = [poisoned(signature.shape, dtype, layout) for dtype in signature.result_dtypes]
+        outs = [
+            poisoned(shape, dtype, layout.for_rank(len(shape)))
+            for shape, dtype in zip(signature.shapes, signature.result_dtypes, strict=True)
+        ]
         if isinstance(case.out, int):
             outs[0] = case.out
     return Job(spec.name, [x.argument if x.python else x.placed for x in case.operands], case.params, outs)

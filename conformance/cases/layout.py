@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import BOOL, Array, DType, is_inexact
-from conformance.spec.families import Shape
 
 GUARD = 64
 """Elements on either side of a view, which a kernel must leave alone."""
@@ -34,6 +34,13 @@ class Layout:
     def without_axis(self, axis: int) -> "Layout":
         order = tuple(own - (own > axis) for own in self.order if own != axis)
         return Layout(order, self.steps[:axis] + self.steps[axis + 1 :], self.pad, self.offset, self.overlap)
+
+    def for_rank(self, rank: int) -> "Layout":
+        """The same for the last axes of an array of this rank."""
+        order = [axis + rank - len(self.order) for axis in self.order]
+        order = [*range(rank - len(order)), *(axis for axis in order if axis >= 0)] if order else []
+        steps = ((1,) * rank + self.steps)[len(self.steps) :] if self.steps else ()
+        return Layout(tuple(order), steps, self.pad, self.offset, self.overlap)
 
 
 PLAIN = Layout()

@@ -6,11 +6,10 @@ from itertools import count, cycle, islice
 from typing import Any, NamedTuple
 
 from conformance.cases.numbers import Random
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import DType, integer_range, is_inexact
-from conformance.spec.families import Params
 from conformance.spec.model import Spec
 from conformance.spec.quantization import ROUNDINGS, SYMMETRIC
-from conformance.spec.signature import result_dtypes
 
 
 class _Regime(NamedTuple):
@@ -51,14 +50,14 @@ class ParameterChoices:
         self.period = max(len(self._regimes), *map(len, self._candidates.values()), 1)
         """So many choices in a row hold about every value."""
         self._plain, self._turns = self._rounds(), count()
-        if quick and spec.family == "elementwise":
+        if quick and spec.elementwise:
             # The oracle remembers values only within one choice.
             self._plain = cycle(list(islice(self._plain, self.period + (not self._regimes))))
 
     def next(self, fixed: Params) -> dict[str, Any]:
         params = self.passable({**next(self._plain), **fixed})
         if self._regimes:
-            result = result_dtypes(self._spec, self._dtype, self._spec.defaults | params)[0]
+            result = self._spec.result_dtypes(self._dtype, self._spec.defaults | params)[0]
             params |= self._quantization(self._regimes[next(self._turns) % len(self._regimes)], result)
         return self.passable(params)
 

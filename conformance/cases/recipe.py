@@ -1,9 +1,9 @@
-"""The structure of a case, before it has values."""
+"""The structure of an elementwise case, before it has values."""
 
 from dataclasses import dataclass, field
 
 from conformance.cases.layout import Layout
-from conformance.spec.families import Params, Shape
+from conformance.spec.axes import Params, Shape
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def ops(backend: tuple[str, ...], op: tuple[str, ...], specs: tuple[Path, ...]) 
             "none" if len(gap) == len(spec.supported) else f"all but {dtype_list(gap)}" if gap else "all"
             for gap in lacking
         ]
-        rows.append([spec.name, spec.family, dtype_list(spec.supported), *cells])
+        rows.append([spec.name, spec.group, dtype_list(spec.supported), *cells])
     terminal.print_table((["op", "family", "dtypes", *plan.surveys], rows))
 
 

@@ -109,7 +109,7 @@ def _units(
     units, missing = [], []
     for cell in plan.cells:
         spec, dtype = catalogue(*settings.spec_folders)[cell.op], DTYPES[cell.dtype]
-        if spec.family != "elementwise" or spec.quantized or spec.rounded:
+        if not spec.elementwise or spec.quantized or spec.rounded:
             continue
         # Conditional rules need the oracle itself, which is too slow for all of float32 unless it is asked for.
         conditional = any(edge.when and dtype in expand(edge.dtypes) for edge in spec.edge_cases)

@@ -4,9 +4,7 @@ import numpy as np
 
 from conformance.judge.terms import KINDS
 from conformance.oracle.expected import parts_of
-from conformance.oracle.folds import as_lines
 from conformance.spec.dtypes import BOOL, Array, float_format, integer_range, is_inexact
-from conformance.spec.families import axes_of
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
@@ -44,9 +42,11 @@ def _rare_kinds(values: Array) -> Array:
     return np.where(np.isin(codes, [_CODES[name] for name in ("negative", "tiny", "zero")]), 0, codes)
 
 
-def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: Array, rows: Array) -> Array:
+def kinds_at(
+    spec: Spec, inputs: list[Array], signature: Signature, output: int, positions: Array, rows: Array
+) -> Array:
     """Of these output elements. A flushed result is so far off that it would hide any other error of its kind."""
-    codes = _input_kinds(spec, inputs, signature, positions)
+    codes = _input_kinds(spec, inputs, signature, output, positions)
     if not is_inexact(dtype := rows["wanted"].dtype):
         return codes
     small = (np.abs(parts_of(rows["wanted"]).astype(np.float64)) < float_format(dtype).tiny).all(axis=1)
@@ -54,23 +54,21 @@ def kinds_at(spec: Spec, inputs: list[Array], signature: Signature, positions: A
     return np.maximum(codes, (small & rounded) * _CODES["underflow"])
 
 
-def _input_kinds(spec: Spec, inputs: list[Array], signature: Signature, positions: Array) -> Array:
+def _input_kinds(spec: Spec, inputs: list[Array], signature: Signature, output: int, positions: Array) -> Array:
     """The kind of the inputs behind each of these output elements."""
+    program, binding, codes = signature.program, signature.binding, np.zeros(len(positions), np.int8)
     if spec.quantized and not is_inexact(signature.dtype):
         # What is zero or extreme there depends on the parameters.
-        return np.zeros(len(positions), np.int8)
-    if spec.family == "elementwise":
+        return codes
+    if not program or not binding:
         return np.maximum.reduce([kinds_of(np.broadcast_to(x, signature.shape).flat[positions]) for x in inputs])
-    x = inputs[0]
-    if spec.form == "layer":
-        if not is_inexact(x.dtype):
-            return np.zeros(len(positions), np.int8)
-        # A norm's result depends on one line, so a NaN in another says nothing about it.
-        line = signature.params["axis"] if spec.family == "norm" else None
-        others = max((_rare_kinds(own).max() for own in inputs[1:] if own is not None), default=0)
-        rarest = np.maximum(_rare_kinds(x).max(axis=line, keepdims=True), others)
-        return np.broadcast_to(rarest, signature.shape).flat[positions]
-    axes, codes = axes_of(x.ndim, signature.params["axis"]), _rare_kinds(x)
-    if spec.family == "reduction":
-        return as_lines(codes, axes).max(axis=1, initial=0)[positions]
-    return np.broadcast_to(codes.max(axis=axes, keepdims=True), x.shape).flat[positions]
+    # A result depends on whole lines along the mixed axes, but a NaN in another line says nothing about it.
+    labels = binding.outputs[output]
+    index = dict(zip(labels, np.unravel_index(positions, binding.shape_of(labels) or 1), strict=False))
+    for x, operand, axes in zip(inputs, program.operands, binding.inputs, strict=False):
+        if x is not None and not operand.indexes:
+            apart = [label in index and label[0] not in program.mixed for label in axes]
+            rarest = _rare_kinds(x).max(tuple(np.flatnonzero(np.logical_not(apart))), keepdims=True, initial=0)
+            places = [index[label] if size > 1 else 0 for label, size in zip(axes, np.shape(rarest), strict=True)]
+            codes = np.maximum(codes, rarest[tuple(places)])
+    return codes

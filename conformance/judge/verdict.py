@@ -61,7 +61,7 @@ class Trial:
 
     @cached_property
     def traits(self) -> frozenset[str]:
-        return all_traits(self.case, self.spec, self.signature) if self.signature else frozenset()
+        return all_traits(self.case, self.signature) if self.signature else frozenset()
 
     @cached_property
     def inputs(self) -> list[Array]:
@@ -73,12 +73,12 @@ class Trial:
 
     @cached_property
     def undefined(self) -> Array:
-        """Which output elements the op leaves open."""
+        """Which elements an elementwise op leaves open."""
         return np.logical_or.reduce([output.undefined for output in self.expected])
 
     @property
     def may_raise(self) -> bool:
-        return self.signature is None or self.signature.undefined or bool(self.undefined.any())
+        return self.signature is None or self.signature.may_refuse or any(y.undefined.any() for y in self.expected)
 
     def judge(self, outcome: Outcome, worst_so_far: float = 0) -> Verdict:
         if outcome.failure == "unsupported":
@@ -91,8 +91,8 @@ class Trial:
             return Verdict([Fault("no-error", "it returned a result for arguments that do not fit")], 0)
         verdict = Verdict(list(self._memory_faults(outcome)), 0)
         for output, got in enumerate(outcome.outputs):
-            if got.shape != self.signature.shape:
-                verdict.faults.append(Fault("shape", f"got {got.shape}, wanted {self.signature.shape}", output=output))
+            if got.shape != (shape := self.signature.shapes[output]):
+                verdict.faults.append(Fault("shape", f"got {got.shape}, wanted {shape}", output=output))
             elif got.dtype != (dtype := self.signature.result_dtypes[output]):
                 verdict.faults.append(Fault("dtype", f"got {got.dtype}, wanted {dtype}", output=output))
             else:
@@ -118,7 +118,7 @@ class Trial:
         if not len(wrong.positions):
             return
         groups = wrong.rules * len(KINDS) + kinds_at(
-            self.spec, self.inputs, self.signature, wrong.positions, wrong.rows
+            self.spec, self.inputs, self.signature, output, wrong.positions, wrong.rows
         )
         for group in np.unique(groups):
             members = np.flatnonzero(groups == group)
@@ -128,7 +128,7 @@ class Trial:
                 RULES[group // len(KINDS)],
                 kind=KINDS[group % len(KINDS)],
                 output=output,
-                index=tuple(map(int, np.unravel_index(position, self.signature.shape))),
+                index=tuple(map(int, np.unravel_index(position, self.signature.shapes[output]))),
                 got=got[[position]],
                 row=wrong.rows[[worst]],
                 error=float(wrong.errors[worst]),

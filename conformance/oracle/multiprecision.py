@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import Any
 
 import gmpy2
+import numpy as np
 from gmpy2 import mpc, mpfr
 
 from conformance.oracle.vocabulary import BITWISE, ROUNDING_FUNCTIONS, SIGN_BLIND
@@ -22,7 +23,6 @@ class Undecided(Exception):
     """The working precision is too low to tell."""
 
 
-@cache
 def precision(bits: int) -> Any:
     """A context to compute under."""
     return gmpy2.context(precision=bits)
@@ -71,6 +71,13 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
     **{"abs": abs, "pow": operator.pow, "pi": gmpy2.const_pi},
     **{"floor_divide": gmpy2.floor_div, "remainder": gmpy2.mod},
 }
+_POINTWISE = _EXACT | _ROUNDED
+
+
+@cache
+def on_arrays(primitive: str, arity: int) -> np.ufunc:
+    """A primitive on arrays of MPFR's numbers, rounded to the current precision."""
+    return np.frompyfunc(_POINTWISE[primitive], arity, 1)
 
 
 @lru_cache(maxsize=2048)
@@ -102,7 +109,7 @@ def _selection(condition: Evaluator, first: Evaluator, second: Evaluator) -> Eva
 
 
 def _application(name: str, arguments: list[Evaluator]) -> Evaluator:
-    function = _EXACT.get(name) or _ROUNDED[name]
+    function = _POINTWISE[name]
     around = (lambda value: (value,)) if name in _EXACT else _around
 
     def general(enclosures: Sequence[Corners]) -> Corners:

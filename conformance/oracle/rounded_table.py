@@ -4,10 +4,10 @@ import numpy as np
 
 from conformance.oracle import screen
 from conformance.oracle.evaluate import evaluate, is_screenable
-from conformance.oracle.rounding import SINGLE_ULP, Quantizer, banded_rows, binary_scales
+from conformance.oracle.rounding import SINGLE_ULP, Quantizer, banded_rows, is_exact
 from conformance.oracle.table import Inputs, Table
-from conformance.oracle.vocabulary import expand, limits_of
-from conformance.spec.dtypes import FLOAT64, Array
+from conformance.oracle.vocabulary import expand
+from conformance.spec.dtypes import FLOAT64, Array, limits_of
 from conformance.spec.formula import Node
 
 _NOISE = 2.0**-40
@@ -24,20 +24,15 @@ class RoundedTable(Table):
             size = np.abs(_real_values(self.formula(in_steps.format(scale)), inputs)[0])
         if spec.out_quantization:
             quantizer = Quantizer(spec, self._params, dtype)
-            is_exact = (error == 0) & self._is_exact(quantizer.fits_float32(value))
-            return quantizer.rows(value, error + bound * SINGLE_ULP * size, bound, is_exact)
-        is_exact = (error == 0) & self._is_exact(value.astype(np.float32) == value)
-        reach = np.where(is_exact, 0, error + bound * SINGLE_ULP * (size if scale else np.abs(value)))
+            exact_here = (error == 0) & is_exact(spec, self._params, quantizer.fits_float32(value))
+            return quantizer.rows(value, error + bound * SINGLE_ULP * size, bound, exact_here)
+        exact_here = (error == 0) & is_exact(spec, self._params, value.astype(np.float32) == value)
+        reach = np.where(exact_here, 0, error + bound * SINGLE_ULP * (size if scale else np.abs(value)))
         rounding = expand(spec.rounded[output], FLOAT64, ("value",), {**limits_of(dtype), **self._params})
         return banded_rows(value, reach, lambda own: _real_values(rounding, {"value": own}, True)[0], dtype)
 
     def _stated_rows(self, text: str, output: int, inputs: Inputs) -> Array:
         return self._reference_rows(text, output, inputs, False)
-
-    def _is_exact(self, fits_float32: Array) -> Array:
-        params = {**self._params, "binary_scales": binary_scales(self._spec, self._params)}
-        condition = expand(self._spec.exact_when or "false", FLOAT64, ("fits_float32",), params)
-        return _real_values(condition, {"fits_float32": fits_float32})[0] != 0
 
 
 def _real_values(formula: Node, inputs: Inputs, exact: bool = False) -> tuple[Array, Array]:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from conformance.oracle.evaluate import evaluate
 from conformance.oracle.expected import exact_rows
-from conformance.spec.dtypes import Array, DType, integer_range
-from conformance.spec.families import Params
+from conformance.oracle.vocabulary import expand
+from conformance.spec.axes import Params
+from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, integer_range
 from conformance.spec.model import Spec
 
 SINGLE_ULP = 2.0**-23
@@ -36,10 +38,18 @@ def _wrapped(whole: Array, dtype: DType) -> Array:
     return np.where(np.abs(whole) < 2.0**63, whole, 0).astype(np.int64).astype(dtype)
 
 
-def binary_scales(spec: Spec, params: Params) -> bool:
+def _binary_scales(spec: Spec, params: Params) -> bool:
     """Whether multiplying by each float parameter is exact."""
     numbers = [params[name] for name, param in spec.parameters.items() if param.type in ("float", "scale")]
     return all(abs(math.frexp(number)[0]) in (0, 0.5) for number in numbers)
+
+
+def is_exact(spec: Spec, params: Params, fits_float32: Array) -> Array:
+    """Where the spec's `exact_when` holds."""
+    facts = {**params, "binary_scales": _binary_scales(spec, params)}
+    condition = expand(spec.exact_when or "false", FLOAT64, ("fits_float32",), facts)
+    either = evaluate(condition, {"fits_float32": np.array([0, 1], np.float32)}, BOOL)["wanted"]
+    return np.where(fits_float32, either[1], either[0])
 
 
 class Quantizer:

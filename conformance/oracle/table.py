@@ -9,8 +9,8 @@ from conformance.oracle.expected import NO_EDGE, parts_of, ulp_of
 from conformance.oracle.memo import Memo, joined
 from conformance.oracle.vocabulary import expand
 from conformance.spec import fields
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import BOOL, FLOAT32, Array, DType, bits_of, float_format, is_inexact, real_dtype
-from conformance.spec.families import Params
 from conformance.spec.formula import Node, substitute
 from conformance.spec.model import EdgeCase
 from conformance.spec.overrides import Rules
@@ -45,7 +45,7 @@ class Table:
                 for name, own in spec.quantization.items()
                 if name in self._names
             }
-            node = expand(text, dtype, self._names, self._params)
+            node = expand(spec.written_out(text), dtype, self._names, self._params)
             self._formulas[text] = substitute(node, reals) if reals else node
         return self._formulas[text]
 
@@ -54,7 +54,7 @@ class Table:
         matches = [(index, edge, self._matching(edge, inputs)) for index, edge in self._edges]
         matches.sort(key=lambda match: not match[1].at)
         outputs = []
-        for output, text in enumerate(fields.pick(spec.reference, self._rules.dtype) or ()):
+        for output, text in enumerate(spec.references(self._rules.dtype)):
             rows = self._reference_rows(text, output, inputs, exact)
             for index, edge, matched in matches:
                 if spec.outputs[output] in (edge.outputs or spec.outputs) and matched.any():

@@ -8,8 +8,7 @@ from typing import Any
 
 from conformance.errors import unknown
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import KINDS, DType, float_format, integer_range, is_inexact, real_dtype
-from conformance.spec.fields import pick
+from conformance.spec.dtypes import KINDS, DType, is_inexact, limits_of
 from conformance.spec.formula import Apply, Name, Node, Number, Text, parse, walk
 
 MAX_STEPS = 5000
@@ -57,24 +56,17 @@ _DERIVED_FOR_COMPLEX = _DERIVED | {"equal": "real(a) <= real(b) <= real(a) and i
 _parse = cache(parse)
 
 
-def expand(text: str, dtype: DType, inputs: tuple[str, ...] = (), params: Mapping[str, Any] = {}) -> Node:
+def expand(text: str | Node, dtype: DType, inputs: tuple[str, ...] = (), params: Mapping[str, Any] = {}) -> Node:
     """A formula over primitives, numbers and `inputs` alone. Raises ValueError for a name it does not know."""
     names: dict[str, Node] = {name: _literal(value) for name, value in {**limits_of(dtype), **params}.items()}
-    return _Expansion(dtype).run(_parse(text), names | {name: Name(name) for name in inputs})[0]
-
-
-@cache
-def limits_of(dtype: DType) -> dict[str, float]:
-    bits = 8 * real_dtype(dtype).itemsize
-    if not is_inexact(dtype):
-        low, high = integer_range(dtype)
-        return {"MAX": high, "MIN": low, "TINY": 1, "LEAST": 1, "EPS": 1, "BITS": bits, "PRECISION": bits}
-    form = float_format(dtype)
-    sizes = {"MAX": form.max, "MIN": -form.max, "TINY": form.tiny, "LEAST": form.least}
-    return sizes | {"EPS": 2 * form.roundoff, "BITS": bits, "PRECISION": form.precision}
+    return _Expansion(dtype).run(
+        _parse(text) if isinstance(text, str) else text, names | {name: Name(name) for name in inputs}
+    )[0]
 
 
 def _literal(value: Any) -> Node:
+    if isinstance(value, Name):
+        return value
     if not isinstance(value, int | float):
         return Text(str(value))
     magnitude = Number(Fraction(abs(value)))
@@ -104,8 +96,9 @@ class _Expansion:
             if node.function not in ("equal", "not_equal"):
                 raise ValueError("a quoted word can only be compared, with == or !=")
             return Number(Fraction((arguments[0] == arguments[1]) == (node.function == "equal"))), 1
-        if node.function not in self._primitives:
-            return self._write_out(node.function, arguments)
+        keywords = {name: self.run(value, names)[0] for name, value in node.keywords}
+        if keywords or node.function not in self._primitives:
+            return self._write_out(node.function, arguments, keywords)
         _check_count(node.function, self._primitives[node.function], arguments)
         if node.function == "where" and isinstance(arguments[0], Number):
             return expanded[1 if arguments[0].value else 2]
@@ -115,22 +108,26 @@ class _Expansion:
         self._sizes[id(result[0])] = result
         return result
 
-    def _write_out(self, function: str, arguments: tuple[Node, ...]) -> tuple[Node, int]:
+    def _write_out(self, function: str, arguments: tuple[Node, ...], keywords: dict[str, Node]) -> tuple[Node, int]:
         fixed: dict[str, Any] = dict(limits_of(self._dtype))
         if function in self._derived:
             text = self._derived[function]
             inputs = [name for name in "ab" if name in _names_in(text)]
         else:
             spec = catalogue().find(function)
-            formulas = pick(spec.reference, self._dtype) if spec and spec.family == "elementwise" else None
-            if spec is None or formulas is None or len(formulas) > 1:
+            formulas = spec.references(self._dtype) if spec and spec.elementwise else None
+            if spec and not spec.elementwise:
+                raise ValueError(f"{function} runs along axes: write `format: 2`, and name the axes of each operand")
+            if spec is None or not formulas or len(formulas) > 1:
                 raise unknown(
                     "function", function, {*self._primitives, *self._derived, *catalogue().paths} - {function}
                 )
             text, inputs = formulas[0], [operand.name for operand in spec.inputs]
             fixed |= spec.defaults
         _check_count(function, len(inputs), arguments)
-        names = {name: _literal(value) for name, value in fixed.items()}
+        for name in keywords.keys() - (fixed.keys() - limits_of(self._dtype).keys()):
+            raise ValueError(f"{function} has no parameter {name}")
+        names = {name: _literal(value) for name, value in fixed.items()} | keywords
         return self.run(_parse(text), names | dict(zip(inputs, arguments, strict=True)))
 
 

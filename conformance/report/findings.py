@@ -70,7 +70,7 @@ def _call_lines(trial: Trial) -> list[str]:
     if isinstance(case.out, int):
         lines.append(f"out = {trial.spec.inputs[case.out].name}")
     elif case.out is not None and trial.signature:
-        lines.append(f"out: {_geometry(case.out, trial.signature.shape)}")
+        lines.append(f"out: {_geometry(case.out.for_rank(len(trial.signature.shape)), trial.signature.shape)}")
     if case.params:
         lines.append(", ".join(f"{name}={value!r}" for name, value in plain_params(case).items()))
     return lines

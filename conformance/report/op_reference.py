@@ -55,7 +55,15 @@ def _facts(spec: Spec) -> Iterator[str]:
     for name, param in spec.parameters.items():
         if param.choices or param.note:
             yield f"- `{name}`: {'. '.join(filter(None, [', '.join(param.choices), param.note]))}"
-    yield f"- Reference{', on the real values' * bool(spec.quantized)}: {_by_dtype(spec.reference, _code)}"
+    if not spec.elementwise and not spec.borrows:
+        yield f"- Axes: {'; '.join(f'{x.name} `{x.axes}`' for x in (*spec.inputs, *spec.declared_outputs))}"
+    yield from (f"- The size of {axis} is `{text}`" for axis, text in spec.sizes.items())
+    yield from (f"- It requires `{text}`" for text in spec.requires)
+    yield from (f"- Let {name} be `{text}`" for name, text in spec.let.items())
+    references = spec.reference or {"all": spec.references(spec.supported[0])}
+    yield f"- Reference{', on the real values' * bool(spec.quantized)}: {_by_dtype(references, _code)}"
+    if not spec.bound and not spec.elementwise:
+        yield "- The bound is derived from the formula."
     if spec.rounded:
         yield f"- That `value` becomes {_code(spec.rounded)}"
     if spec.bound:

@@ -77,7 +77,7 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
         yield f"got = np.asarray({result})[{fault.index}].item()"
         yield from _comparison(fault)
     elif trial.signature and fault.rule in ("shape", "dtype", "result"):
-        wanted = f"({trial.signature.shape}, {_dtype(trial.signature.result_dtypes[fault.output])})"
+        wanted = f"({trial.signature.shapes[fault.output]}, {_dtype(trial.signature.result_dtypes[fault.output])})"
         yield f"assert isinstance(result, tuple | list) and len(result) == {len(spec.outputs)}, result" * (
             len(spec.outputs) > 1
         )

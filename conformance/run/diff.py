@@ -71,7 +71,11 @@ def _compare(trial: Trial, outcomes: list[Outcome], found: Difference) -> bool:
     """Whether they differ where the op is defined."""
     assert trial.signature is not None
     forms = [outcome.failure or ", ".join(f"{y.dtype}{list(y.shape)}" for y in outcome.outputs) for outcome in outcomes]
-    if forms[0] != forms[1] or outcomes[0].failure or outcomes[0].outputs[0].shape != trial.signature.shape:
+    if (
+        forms[0] != forms[1]
+        or outcomes[0].failure
+        or tuple(y.shape for y in outcomes[0].outputs) != trial.signature.shapes
+    ):
         found.example = found.example or " against ".join(forms) * (forms[0] != forms[1] and not trial.may_raise)
         return forms[0] != forms[1]
     before = found.differing
@@ -91,6 +95,6 @@ def _compare(trial: Trial, outcomes: list[Outcome], found: Difference) -> bool:
 
 
 def _inputs_at(trial: Trial, place: int) -> str:
-    if trial.spec.family != "elementwise":
+    if not trial.spec.elementwise:
         return f"shape {trial.inputs[0].shape}"
     return ", ".join(shortest(values.flat[place]) for values in np.broadcast_arrays(*trial.inputs))

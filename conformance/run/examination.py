@@ -71,7 +71,7 @@ class Examination:
         if verdict.judged is not None and not outcome.failure:
             self._layouts |= (trial.traits if not outcome.copied else set()) or {"contiguous"}
         self.record(trial, verdict)
-        elementwise = self._spec.family == "elementwise" and trial.signature is not None
+        elementwise = self._spec.elementwise and trial.signature is not None
         return outcome.failure in ("raised", *FATAL) and elementwise and trial.may_raise
 
     def record(self, trial: Trial, verdict: Verdict) -> None:

@@ -55,7 +55,7 @@ class Investigation:
         slowest_call: float,
     ) -> None:
         self._caller, self._oracle, self._known, self._timeout = caller, oracle, known, timeout
-        self._spec, self._elementwise = oracle.rules.spec, oracle.rules.spec.family == "elementwise"
+        self._spec, self._elementwise = oracle.rules.spec, oracle.rules.spec.elementwise
         self._inputs_needed = support.inputs_needed
         # Waiting out the whole limit at each step of shrinking a hang would take minutes.
         self._patience = min(timeout, max(1.0, 3 * slowest_call))
@@ -111,7 +111,11 @@ class Investigation:
             return next((own for own in alike if evidence.worst[1].error <= 4 * own.error or own.rule == "value"), None)
         candidates = [own for own in general if own.size > 1 or own.depends_on or not self._elementwise]
         candidates = [own for own in candidates if set(own.needs) - {"out"} <= trial.traits]
-        return candidates[0] if candidates and self._probe(None, edits.with_ordinary_values(trial.case)) else None
+        return (
+            candidates[0]
+            if candidates and self._probe(None, edits.with_ordinary_values(trial.case, self._spec))
+            else None
+        )
 
     def _shrunk(self, trial: Trial, fault: Fault) -> tuple[Finding, bool]:
         """The finding, and whether it shows only on a certain kind of value."""
@@ -130,7 +134,7 @@ class Investigation:
         causes = (
             structural_causes(self._spec, case, self._inputs_needed) if shrinker.finished and trial.signature else []
         )
-        of_values = value_causes(case, small, partial(self._probe, None))
+        of_values = value_causes(self._spec, case, small, partial(self._probe, None))
         detail = fault.detail if fault.rule == "timeout" else small.detail
         finding = self._finding(Trial(case, self._oracle), replace(small, detail=detail), depends_on=causes + of_values)
         return finding, bool(of_values)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conformance.cases.job import Outcome
+from conformance.cases.layout import PLAIN, geometry
 from conformance.protocol import Backend
 from conformance.run.call import failed
 from conformance.run.host import Host
-from conformance.spec.dtypes import Array
-from conformance.spec.families import Params
+from conformance.spec.axes import Params
 
 _MOST_ROWS = 8
 _ROWS_AT_ONCE = 64
@@ -18,8 +18,9 @@ _ROWS_AT_ONCE = 64
 
 class RepeatedJob(NamedTuple):
     op: str
-    rows: Sequence[Array]
-    """One row of each operand."""
+    rows: Sequence[Any]
+    """One row of each operand that is repeated, and all of any other."""
+    repeated: Sequence[bool]
     params: Params
     repeats: int
     reverse: bool
@@ -38,10 +39,14 @@ def perform_repeated(host: Host, job: RepeatedJob) -> list[Outcome]:
 
 def _telling_rows(backend: Backend, kernel: Any, job: RepeatedJob) -> list[Outcome]:
     operands = []
-    for position, row in enumerate(job.rows):
+    for position, (row, repeats) in enumerate(zip(job.rows, job.repeated, strict=False)):
+        if not repeats:
+            operands.append(None if row is None else backend.asarray(row.copy()))
+            continue
         buffer, backwards = backend.asarray(np.tile(row.ravel(), job.repeats)), job.reverse and not position
-        strides, offset = ((-row.size, 1), (job.repeats - 1) * row.size) if backwards else ((row.size, 1), 0)
-        operands.append(backend.as_strided(buffer, (job.repeats, row.size), strides, offset))
+        step, offset = (-row.size, (job.repeats - 1) * row.size) if backwards else (row.size, 0)
+        strides = (step, *geometry(PLAIN, row.shape)[0][1:])
+        operands.append(backend.as_strided(buffer, (job.repeats, *row.shape[1:]), strides, offset))
     with np.errstate(all="ignore"):
         result = kernel(*operands, **job.params)
     outputs = [backend.to_numpy(output) for output in (result if isinstance(result, tuple) else [result])]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conformance.bench.workloads import workloads
 from conformance.cases.case import plain_case
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
@@ -13,19 +14,13 @@ from conformance.run.host import Caller, Host
 from conformance.run.settings import Settings
 from conformance.run.worker import Worker
 from conformance.selftest.registry import Specimen, open_specimen, specimens
+from conformance.spec.axes import Shape
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import BOOL, DTYPES, Array, DType, float_format, is_inexact
-from conformance.spec.families import Shape
 from conformance.spec.overrides import rules_for
-from conformance.spec.signature import input_dtypes
 
 _TIMEOUT = 3.0
-_USUAL_SHAPES: dict[str, list[Shape]] = {
-    "norm": [(32, 64), *[(64,)] * 4],
-    "local_norm": [(2, 8, 16, 16)],
-    "convolution": [(2, 8, 16, 16), (8, 8, 3, 3), (8,)],
-    "filter": [(32, 64), (3, 3)],
-}
+_USUAL_SIZE = 2048
 
 
 @dataclass(frozen=True)
@@ -60,9 +55,12 @@ def _allclose_fails(specimen: Specimen, caller: Caller, seed: int) -> bool:
     spec, dtype, random = catalogue()[specimen.op], DTYPES[specimen.dtype], np.random.default_rng(seed)
     support = caller.support(spec.name)
     assert support is not None
-    shapes = _USUAL_SHAPES.get(spec.family, [(32, 64)] * len(spec.inputs))[: len(spec.inputs) - support.inputs_left_out]
-    arrays = [_usual_values(random, *pair) for pair in zip(shapes, input_dtypes(spec, dtype), strict=False)]
-    params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
+    usual = next(workloads(spec, dtype, [(0, 1)] * len(spec.inputs), [_USUAL_SIZE], ["last-axis"], 1, listed=False))
+    views = usual.views[: len(spec.inputs) - support.inputs_left_out]
+    arrays = [_usual_values(random, view.shape, view.dtype) for view in views]
+    params = {
+        name: value for name, value in usual.params.items() if name in support.params or name not in spec.defaults
+    }
     trial = Trial(plain_case(*arrays, **params), oracle_for(rules_for(spec, dtype)))
     outcome = caller.call([trial.job], _TIMEOUT)[0]
     tolerance = 1e-2 if is_inexact(dtype) and float_format(dtype).precision < 24 else 1e-5

@@ -1,6 +1,6 @@
 """Smaller and plainer variants of a case."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,55 +8,79 @@ import numpy as np
 
 from conformance.cases.case import ABSENT, Case, Operand
 from conformance.cases.layout import PLAIN, Layout
+from conformance.spec.axes import LEADING, Label, Shape, alternatives, axes_of, leading_labels
 from conformance.spec.dtypes import BOOL
-from conformance.spec.families import FAMILIES, Shape
+from conformance.spec.formula import Name, parse, walk
 from conformance.spec.model import Spec
+from conformance.spec.signature import Signature
 
 
 class Span(NamedTuple):
-    """The axes of a call, which the edits here name: those that the operands broadcast to, or all of a layer's."""
+    """The axes of a call, which the edits here name by their position."""
 
+    labels: list[Label]
     shape: Shape
     axes: list[Shape]
     """For each operand, the span's axis of each of its own."""
+    signature: Signature
 
 
 def span_of(spec: Spec, case: Case) -> Span:
-    shapes, axis_names = [operand.drawn.shape for operand in case.operands], FAMILIES[spec.family].axis_names
-    if axis_names is None:
-        shape = np.broadcast_shapes(*shapes)
-        return Span(shape, [tuple(range(len(shape) - len(own), len(shape))) for own in shapes])
-    names = axis_names(len(shapes[0]), spec.defaults | dict(case.params))
-    named = [dict(zip(*pair, strict=False)) for pair in zip(names, shapes, strict=False)]
-    sizes: dict[Hashable, int] = {name: size for own in named for name, size in own.items()}
-    return Span(tuple(sizes.values()), [tuple(map(list(sizes).index, own)) for own in named])
+    signature = case.signature(spec)
+    assert signature is not None
+    if binding := signature.binding:
+        inputs, extents = binding.inputs[: len(case.operands)], binding.extents
+    else:
+        inputs = [leading_labels(operand.drawn.ndim) for operand in case.operands]
+        extents = dict(zip(leading_labels(len(signature.shape)), signature.shape, strict=True))
+    labels = list(dict.fromkeys(label for axes in (max(inputs, key=len), *inputs) for label in axes))
+    return Span(
+        labels, tuple(map(extents.__getitem__, labels)), [tuple(map(labels.index, x)) for x in inputs], signature
+    )
 
 
 def window(case: Case, span: Span, axis: int, start: int, length: int) -> Case:
-    def cut(operand: Operand, axes: Shape) -> Operand:
-        if axis not in axes or operand.drawn.shape[axes.index(axis)] == 1:
-            return operand
-        return replace(operand, drawn=operand.values.take(np.arange(start, start + length), axes.index(axis)))
+    """Along this axis, and along any whose size follows from it. Indices into it move with it."""
+    program, binding, name = span.signature.program, span.signature.binding, span.labels[axis][0]
+    cuts = {axis: (start, length)}
+    if program and binding:
+        sizes = {other: size for other, size in binding.sizes.items() if other not in program.derived} | {name: length}
+        program.misfits(sizes)
+        followers = [place for place, label in enumerate(span.labels) if label[0] in program.derived and place != axis]
+        cuts |= {place: (0, max(sizes[span.labels[place][0]], 0)) for place in followers}
+    for position, operand in enumerate(case.operands):
+        values = operand.values
+        for place, along in enumerate(span.axes[position]):
+            if along in cuts and values.shape[place] > 1:
+                values = values[(slice(None),) * place + (slice(cuts[along][0], sum(cuts[along])),)]
+        if program and program.operands[position].indexes == name and not operand.absent:
+            values = np.asarray(np.clip(values.astype(np.int64) - start, 0, length - 1), values.dtype)
+        if values is not operand.values:
+            case = case.with_operand(position, replace(operand, drawn=values.copy()))
+    return case
 
-    return replace(case, operands=tuple(map(cut, case.operands, span.axes)))
+
+def placing_of(span: Span) -> str | None:
+    """The parameter that says which axis the op runs along."""
+    return span.signature.program and span.signature.program.inputs[0].placed_by
 
 
 def without_axis(case: Case, span: Span, axis: int) -> Case | None:
-    """For an axis of size one. None if a parameter names it."""
-    params = dict(case.params)
-    if params.get("axis") is not None:
-        named = [own % len(span.shape) for own in np.atleast_1d(params["axis"]).tolist()]
-        if named == [axis]:
-            return None
-        kept = tuple(own - (own > axis) for own in named if own != axis)
-        params["axis"] = kept if isinstance(params["axis"], tuple) else kept[0]
+    """For an axis of size one. None if the op needs it."""
+    params, name = dict(case.params), span.labels[axis][0]
+    if name != LEADING and sum(label[0] == name for label in span.labels) == 1:
+        return None
+    if (placing := placing_of(span)) and params.get(placing) is not None and axis in span.axes[0]:
+        gone, named = span.axes[0].index(axis), axes_of(len(span.axes[0]), params[placing])
+        kept = tuple(place - (place > gone) for place in named if place != gone)
+        params[placing] = kept if isinstance(params[placing], tuple) else kept[0]
 
     def drop(operand: Operand, axes: Shape) -> Operand:
         if axis not in axes:
             return operand
         return Operand(operand.values.squeeze(axes.index(axis)), operand.layout.without_axis(axes.index(axis)))
 
-    fits = isinstance(case.out, Layout) and "axis" not in params
+    fits = isinstance(case.out, Layout) and not span.signature.program
     out = case.out.without_axis(axis) if isinstance(case.out, Layout) and fits else case.out
     return Case(tuple(map(drop, case.operands, span.axes)), params, out)
 
@@ -71,24 +95,38 @@ def one_element(case: Case, index: Shape) -> Case:
     return Case(tuple(operands), case.params)
 
 
-def with_ordinary_values(case: Case) -> Case:
+def with_ordinary_values(case: Case, spec: Spec) -> Case:
     def ordinary(turn: int, x: Operand) -> Operand:
         values = (np.arange(x.drawn.size) * 3 + turn) % 7 + 1
         values = values % 2 if x.drawn.dtype == BOOL else values
-        return x if x.absent else replace(x, drawn=values.astype(x.drawn.dtype).reshape(x.drawn.shape))
+        return (
+            x
+            if x.absent or spec.inputs[turn].indexes
+            else replace(x, drawn=values.astype(x.drawn.dtype).reshape(x.drawn.shape))
+        )
 
     return replace(case, operands=tuple(ordinary(turn, x) for turn, x in enumerate(case.operands)))
 
 
-def flattened(case: Case) -> Case:
+def flattened(case: Case, span: Span) -> Case | None:
     """One contiguous axis, with broadcasting written out."""
-    params = {**case.params, **({"axis": 0} if case.params.get("axis") is not None else {})}
+    if span.signature.program and len(set(span.axes)) > 1:
+        return None
+    placing = placing_of(span) or ""
+    params = {**case.params, **({placing: 0} if case.params.get(placing) is not None else {})}
     operands = tuple(Operand(values.flatten()) for values in np.broadcast_arrays(*(x.values for x in case.operands)))
     return Case(operands, params, PLAIN if isinstance(case.out, Layout) else case.out)
 
 
 def plainest_value(spec: Spec, name: str) -> object:
     return spec.defaults.get(name, 1.0 if spec.parameters[name].type == "scale" else None)
+
+
+def arranging(spec: Spec) -> set[str]:
+    """The parameters that say how the axes of the inputs are to be read. No value of one is plainer than another."""
+    choices = [choice for operand in spec.inputs for choice in alternatives(operand.axes)]
+    tested = {node.name for _, condition in choices for node in walk(parse(condition)) if isinstance(node, Name)}
+    return {"axis", "layout"} if spec.borrows else tested | {pattern.placed_by or "" for pattern, _ in choices}
 
 
 def plainer(case: Case, spec: Spec) -> Iterator[Case]:
@@ -99,13 +137,13 @@ def plainer(case: Case, spec: Spec) -> Iterator[Case]:
             yield replace(case, out=layout)
     for name, value in case.params.items():
         plainest = plainest_value(spec, name)
-        if name not in ("axis", "layout") and value != plainest and (plainest is not None or name in spec.defaults):
+        if name not in arranging(spec) and value != plainest and (plainest is not None or name in spec.defaults):
             yield replace(case, params={**case.params, name: plainest})
     shape = span_of(spec, case).shape
     for position, operand in enumerate(case.operands):
         if spec.inputs[position].optional and not operand.absent:
             yield case.with_operand(position, ABSENT)
-        if spec.family == "elementwise" and operand.drawn.shape != shape and not operand.python:
+        if spec.elementwise and operand.drawn.shape != shape and not operand.python:
             yield case.with_operand(position, Operand(np.broadcast_to(operand.values, shape)))
         for layout in _plainer_layouts(operand.layout):
             yield case.with_operand(position, operand.laid_out(layout))
@@ -127,7 +165,11 @@ def simpler_values(case: Case, span: Span, position: int, focus: Shape) -> Itera
     """The operand as ones, as a count, as ones around the element in focus, or as that element throughout."""
     operand = case.operands[position]
     values = operand.values
-    if operand.absent or not values.size:
+    if (
+        operand.absent
+        or not values.size
+        or (span.signature.program and span.signature.program.operands[position].indexes)
+    ):
         return
     at = tuple(min(focus[axis], size - 1) for axis, size in zip(span.axes[position], values.shape, strict=True))
     ones = np.ones_like(values)

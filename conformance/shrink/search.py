@@ -8,7 +8,7 @@ import numpy as np
 from conformance.cases.case import Case
 from conformance.judge.verdict import Fault
 from conformance.shrink import edits
-from conformance.spec.families import Shape, axes_of
+from conformance.spec.axes import Shape
 from conformance.spec.model import Spec
 
 Probe = Callable[[Case], Fault | None]
@@ -37,7 +37,7 @@ class Shrinker:
         if self.case.signature(self._spec) is None:
             return
         if (
-            self._spec.family == "elementwise"
+            self._spec.elementwise
             and (prod(self._span.shape) > 1 or "scalar" in self.case.traits)
             and "empty" not in self.case.traits
         ):
@@ -47,12 +47,11 @@ class Shrinker:
             before = self.case
             while self._attempt(edits.plainer(self.case, self._spec)):
                 pass
-            if len(self._span.shape) > 1 and self._spec.form != "layer":
-                self._attempt([edits.flattened(self.case)])
+            if len(self._span.shape) > 1:
+                self._attempt([edits.flattened(self.case, self._span)])
             for axis in np.argsort(self._span.shape)[::-1].tolist():
                 self._shorten(axis)
-            if self._spec.form != "layer" or "axis" in self.case.params:
-                self._drop_axes()
+            self._drop_axes()
         # A lone element stays as found, since it has the worst error that was seen.
         if prod(self._span.shape) > 1 or self.fault.index is None:
             for position in range(len(self.case.operands)):
@@ -60,7 +59,7 @@ class Shrinker:
 
     def _attempt(self, candidates: Iterable[Case | None]) -> bool:
         for candidate in candidates:
-            if candidate is not None and self.finished:
+            if candidate is not None and self.finished and candidate.signature(self._spec):
                 self._probes_left -= 1
                 if fault := self._probe(candidate):
                     self.case, self.fault = candidate, fault
@@ -70,23 +69,25 @@ class Shrinker:
 
     def _focus(self) -> Shape:
         """The input element that most likely matters: the one that is wrong, or the oddest of its line."""
-        shape, index = self._span.shape, self.fault.index
-        if self._spec.family == "elementwise" or 0 in shape:
-            return index or (0,) * len(shape)
-        if self._spec.form == "layer":
-            return (*(index or ()), *[0] * len(shape))[: len(shape)]
-        axes = axes_of(len(shape), {**self._spec.defaults, **self.case.params}["axis"])
-        rest = iter(index or ())
-        place = (
-            index
-            if index and len(index) == len(shape)
-            else [0 if a in axes else next(rest, 0) for a in range(len(shape))]
-        )
-        line = self.case.operands[0].values[tuple(slice(None) if a in axes else place[a] for a in range(len(shape)))]
-        size = np.abs(line.astype(np.complex128))
-        oddness = np.abs(size - np.median(size)) if np.isfinite(size).all() else size
-        odd = iter(np.unravel_index(np.argmax(oddness), line.shape))
-        return tuple(int(next(odd)) if a in axes else place[a] for a in range(len(shape)))
+        span, index = self._span, self.fault.index
+        program, binding = span.signature.program, span.signature.binding
+        if not program or not binding or 0 in span.shape:
+            return index if index and not program else (0,) * len(span.shape)
+        labels, wrong = binding.outputs[self.fault.output], {}
+        if index:
+            flat = np.ravel_multi_index(index, span.signature.shapes[self.fault.output])
+            wrong = dict(zip(labels, np.unravel_index(flat, binding.shape_of(labels) or 1), strict=False))
+        place = {axis: int(wrong[label]) for axis, label in enumerate(span.labels) if label in wrong}
+        for operand, axes in zip(self.case.operands, span.axes, strict=True):
+            if open_axes := [axis for axis in axes if axis not in place]:
+                known = zip(axes, operand.values.shape, strict=True)
+                line = operand.values[
+                    tuple(min(place[a], size - 1) if a in place else slice(None) for a, size in known)
+                ]
+                size = np.abs(line.astype(np.complex128))
+                oddness = np.abs(size - np.median(size)) if np.isfinite(size).all() else size
+                place |= dict(zip(open_axes, map(int, np.unravel_index(np.argmax(oddness), line.shape)), strict=True))
+        return tuple(place[axis] for axis in range(len(span.shape)))
 
     def _shorten(self, axis: int) -> None:
         """Short lengths first, then those beside powers of two, then bisection below the first that fails."""
@@ -110,5 +111,5 @@ class Shrinker:
     def _drop_axes(self) -> None:
         for axis in reversed(range(len(self._span.shape))):
             shape = self._span.shape
-            if shape[axis] == 1 and len(shape) > 1:
+            if axis < len(shape) and shape[axis] == 1 and len(shape) > 1:
                 self._attempt([edits.without_axis(self.case, self._span, axis)])

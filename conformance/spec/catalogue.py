@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from conformance.errors import UsageError, unknown
+from conformance.spec.consistency import checked_spec
 from conformance.spec.model import Spec
 from conformance.spec.yaml_file import YamlFile
 
@@ -53,7 +54,7 @@ class Catalogue:
         return [
             spec
             for spec in self
-            if word in (spec.family, self.paths[spec.name].parent.name) or fnmatchcase(spec.name.lower(), word)
+            if word in (spec.group, self.paths[spec.name].parent.name) or fnmatchcase(spec.name.lower(), word)
         ] or [self[pattern]]
 
     @cached_property
@@ -81,7 +82,7 @@ class Catalogue:
 
 def _read(path: Path) -> tuple[Spec, YamlFile]:
     file = YamlFile(path, MAX_SPEC_BYTES, shipped=path.is_relative_to(SPECS))
-    return file.validate(Spec), file
+    return checked_spec(file), file
 
 
 @cache

@@ -117,6 +117,18 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 
 
 @cache
+def limits_of(dtype: DType) -> dict[str, float]:
+    """The constants that a formula can name."""
+    bits = 8 * real_dtype(dtype).itemsize
+    if not is_inexact(dtype):
+        low, high = integer_range(dtype)
+        return {"MAX": high, "MIN": low, "TINY": 1, "LEAST": 1, "EPS": 1, "BITS": bits, "PRECISION": bits}
+    form = float_format(dtype)
+    sizes = {"MAX": form.max, "MIN": -form.max, "TINY": form.tiny, "LEAST": form.least}
+    return sizes | {"EPS": 2 * form.roundoff, "BITS": bits, "PRECISION": form.precision}
+
+
+@cache
 def promote(first: DType, second: DType) -> DType:
     """The Array API's promotion within a kind, and NumPy's across kinds.
 

@@ -1,119 +1,70 @@
-"""What the ops of a family share: their parameters, and the shape of their result."""
+"""The families of format 1, in which an op with axes could only name a built-in function.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from math import prod
-from typing import Literal
+Such a spec borrows the axes and the formulas of a built-in op. The parameters here are those of the released format,
+whatever the built-in ops gain later.
+"""
 
-import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from typing import Any, NamedTuple
 
-from conformance.spec import layers
-from conformance.spec.layers import AxisNames, Params, Shape, Shapes
 from conformance.spec.params import Param
-
-Form = Literal["elementwise", "fold", "layer"]
-"""A result depends on the inputs at its own index, on a line of one input, or on operands of different shapes."""
+from conformance.spec.steps import REDUCTIONS, SCANS
 
 
-@dataclass(frozen=True)
-class Family:
-    form: Form
-    params: Mapping[str, Param]
-    result_shape: Callable[[Shapes, Params], Shape]
-    """Raises as NumPy does on a misfit."""
-    axis_names: Callable[[int, Params], AxisNames] | None = None
-    """Of a layer, from the rank of its first operand."""
+class Family(NamedTuple):
+    ops: dict[str, str]
+    """The built-in op behind each function."""
+    params: dict[str, Param]
 
 
-def axes_of(rank: int, axis: int | Shape | None) -> Shape:
-    """The axes that an `axis` argument names, in rising order."""
-    return tuple(range(rank)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, rank)))
+def _same(*names: str) -> dict[str, str]:
+    return dict(zip(names, names, strict=True))
 
 
-def _broadcast_shape(shapes: Shapes, params: Params) -> Shape:
-    distinct = set(shapes.values())
-    return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes.values())
+def _choice(*choices: str) -> Param:
+    return Param(type="choice", default=choices[0], choices=choices)
 
 
-def _scanned_shape(shapes: Shapes, params: Params) -> Shape:
-    shape = next(iter(shapes.values()))
-    if params["axis"] is None:
-        return (prod(shape),)
-    normalize_axis_index(params["axis"], len(shape))
-    return shape
+def _sides(least: int, length: int, *tries: Any) -> Param:
+    return Param(type="ints", default=least, minimum=least, maximum=2**15, length=length, tries=tries)
 
 
-def _reduced_shape(shapes: Shapes, params: Params) -> Shape:
-    shape = next(iter(shapes.values()))
-    axes = axes_of(len(shape), params["axis"])
-    if params["keepdims"]:
-        return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
-    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
-
-
-def _choice(*choices: str, note: str = "") -> Param:
-    return Param(type="choice", default=choices[0], choices=choices, note=note)
-
-
-def _sides(least: int, note: str) -> Param:
-    return Param(type="ints", default=least, minimum=least, maximum=2**15, note=note)
-
-
-_LAST_AXIS = Param(type="axis", default=-1)
-
-FAMILIES: dict[str, Family] = {
-    "elementwise": Family("elementwise", {}, _broadcast_shape),
+_LAST_AXIS, _LAYOUT = Param(type="axis", default=-1), _choice("NCHW", "NHWC")
+_OFF, _ON = Param(type="bool", default=False), Param(type="bool", default=True)
+FAMILIES = {
+    "elementwise": Family({}, {}),
     "scan": Family(
-        "fold",
-        {
-            "axis": Param(type="axis", default=None),
-            "reverse": Param(type="bool", default=False),
-            "inclusive": Param(type="bool", default=True),
-        },
-        _scanned_shape,
+        {reduction: scan for scan, reduction in SCANS.items()},
+        {"axis": Param(type="axis", default=None), "reverse": _OFF, "inclusive": _ON},
     ),
-    "reduction": Family(
-        "fold",
-        {"axis": Param(type="axes", default=None), "keepdims": Param(type="bool", default=False)},
-        _reduced_shape,
-    ),
+    "reduction": Family(_same(*REDUCTIONS), {"axis": Param(type="axes", default=None), "keepdims": _OFF}),
     "softmax": Family(
-        "fold", {"axis": _LAST_AXIS, "beta": Param(default=1.0, tries=(0.5, 2.0, 0.3, -1.5))}, _scanned_shape
+        _same("softmax", "log_softmax"), {"axis": _LAST_AXIS, "beta": Param(default=1.0, tries=(0.5, 2.0, 0.3, -1.5))}
     ),
     "norm": Family(
-        "layer",
+        _same("batch_norm", "layer_norm", "rms_norm"),
         {"axis": _LAST_AXIS, "epsilon": Param(default=1e-5, minimum=0, tries=(1e-3, 0.25, 1e-12, 0))},
-        layers.norm_shape,
-        layers.norm_axes,
     ),
     "local_norm": Family(
-        "layer",
+        _same("local_response_norm"),
         {
-            "size": Param(type="int", default=5, minimum=1, maximum=255, tries=(3, 1, 7), note="It is odd."),
-            "region": _choice("cross_map", "in_map_1d", "in_map_2d", note="The window spans C, W, or H and W."),
-            "layout": _choice("NCHW", "NHWC"),
+            "size": Param(type="int", default=5, minimum=1, maximum=255, tries=(3, 1, 7)),
+            "region": _choice("cross_map", "in_map_1d", "in_map_2d"),
+            "layout": _LAYOUT,
         },
-        layers.local_norm_shape,
-        lambda rank, params: [params["layout"]],
     ),
     "convolution": Family(
-        "layer",
+        _same("conv2d"),
         {
-            "stride": _sides(1, "One number, or (H, W)."),
-            "padding": _sides(0, "One number, (H, W), or (top, bottom, left, right)."),
-            "layout": _choice("NCHW", "NHWC", note="The weight is OIHW or OHWI to match."),
+            "stride": _sides(1, 2, 2, (1, 3), (5, 2)),
+            "padding": _sides(0, 4, 1, (4, 3), (1, 0, 2, 3)),
+            "layout": _LAYOUT,
         },
-        layers.convolution_shape,
-        layers.convolution_axes,
     ),
     "filter": Family(
-        "layer",
+        {"correlate": "convolve_rectangle"},
         {
             "border": _choice("replicate", "constant", "undefined"),
             "border_value": Param(type="int", default=0, minimum=0, maximum=255, tries=(255, 37)),
         },
-        layers.filter_shape,
-        lambda rank, params: ["HW", "hw"],
     ),
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from types import EllipsisType
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 40
@@ -33,6 +34,7 @@ class Name:
 class Apply:
     function: str
     arguments: tuple["Node", ...]
+    keywords: tuple[tuple[str, "Node"], ...] = ()
 
     def __hash__(self) -> int:
         return self._hash
@@ -40,7 +42,7 @@ class Apply:
     @cached_property
     def _hash(self) -> int:
         """Kept, or each look-up of a node would walk its whole tree."""
-        return hash((self.function, self.arguments))
+        return hash((self.function, self.arguments, self.keywords))
 
 
 Node = Number | Text | Name | Apply
@@ -72,6 +74,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
 }
 _HEX_FLOAT = re.compile(r"(?<![\w.])0x([0-9a-f]+)(?:\.([0-9a-f]*))?p([+-]?\d+)", re.IGNORECASE)
 _NON_FINITE = re.compile(r"(?<![\w.])\.?(inf|nan)(?:inity)?\b", re.IGNORECASE)
+_VARIABLE = re.compile(r"""(?<![\w.'"])[A-Za-z]\w*\b(?!\s*(?:\(|=[^=]))""")
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -90,8 +93,18 @@ def parse(text: str) -> Node:
 def walk(node: Node) -> Iterator[Node]:
     yield node
     if isinstance(node, Apply):
-        for argument in node.arguments:
+        for argument in (*node.arguments, *(value for _, value in node.keywords)):
             yield from walk(argument)
+
+
+def written_out(text: str, definitions: Mapping[str, str]) -> str:
+    """The formula with each defined name replaced by its formula. Raises ValueError if that grows without end."""
+    while len(text) <= MAX_LENGTH:
+        longer = _VARIABLE.sub(lambda word: f"({definitions[word[0]]})" if word[0] in definitions else word[0], text)
+        if longer == text:
+            return text
+        text = longer
+    raise ValueError(f"a name is defined by itself, or the formula has over {MAX_LENGTH} characters when written out")
 
 
 def substitute(node: Node, values: Mapping[str, Node]) -> Node:
@@ -138,6 +151,8 @@ def _convert(node: ast.expr, source: str, depth: int) -> Node:
         return terms[0] if len(terms) == 1 else Apply(function, (terms[0], fold(function, terms[1:])))
 
     match node:
+        case ast.Constant(value=EllipsisType()):
+            return Name("...")
         case ast.Constant():
             return _literal(node, source)
         case ast.Name(id=name):
@@ -156,6 +171,9 @@ def _convert(node: ast.expr, source: str, depth: int) -> Node:
             return fold("logical_and", [apply(_OPERATORS[type(op)], a, b) for op, a, b in links])
         case ast.IfExp(test=test, body=body, orelse=orelse):
             return apply("where", test, body, orelse)
-        case ast.Call(func=ast.Name(id=function), args=arguments, keywords=[]):
-            return apply(function, *arguments)
+        case ast.Subscript(value=ast.Name() as numbers, slice=ast.Constant() as index):
+            return apply("item", numbers, index)
+        case ast.Call(func=ast.Name(id=function), args=arguments, keywords=named) if all(pair.arg for pair in named):
+            keywords = tuple((str(pair.arg), _convert(pair.value, source, depth + 1)) for pair in named)
+            return Apply(function, apply(function, *arguments).arguments, keywords)
     raise ValueError(f"{ast.unparse(node)!r} is not allowed: a formula has arithmetic, comparisons and calls")

@@ -5,21 +5,25 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from conformance.spec.dtypes import DTYPES, DType, is_inexact
-from conformance.spec.families import FAMILIES, Form
+from conformance.spec.axes import LEADING, Params, alternatives
+from conformance.spec.dtypes import DTYPES, INT64, KINDS, UINT64, DType, is_inexact, real_dtype
+from conformance.spec.families import FAMILIES
 from conformance.spec.fields import (
     DTypeName,
+    Float,
     Formula,
     Identifier,
     OneOrMore,
     PerDType,
     Record,
     expand,
+    listed,
     pick,
     read_number,
 )
+from conformance.spec.formula import written_out
 from conformance.spec.params import Param
-from conformance.spec.quantization import QUANTIZED_DTYPES, Quantization, quantization_params, quantizations
+from conformance.spec.quantization import Quantization, quantization_params, quantizations
 
 EXACT = 0.5
 """The bound of a correctly rounded result. Ties go to even, so it is judged by equality."""
@@ -30,10 +34,25 @@ def _read_bound(value: Any) -> Any:
     return EXACT if value == "exact" else read_number(value)
 
 
-def _family(name: str) -> str:
-    if name not in FAMILIES:
-        raise ValueError(f"{name!r} is not a family: choose from {', '.join(FAMILIES)}")
-    return name
+def _read_axes(value: Any) -> Any:
+    return " ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _valid_axes(text: str) -> str:
+    alternatives(text)
+    return text
+
+
+def _read_requirements(value: Any) -> Any:
+    return value if isinstance(value, dict) else {str(text): f"the sizes must satisfy {text}" for text in listed(value)}
+
+
+def _apply_rule(rule: str, dtype: DType) -> DType:
+    if rule == "real":
+        return real_dtype(dtype)
+    if rule == "wide" and not is_inexact(dtype):
+        return UINT64 if KINDS[dtype] == "unsigned" else INT64
+    return DTYPES.get(rule, dtype)
 
 
 def _result_rule(rule: str) -> str:
@@ -44,20 +63,48 @@ def _result_rule(rule: str) -> str:
 
 _RESULT_RULES = ("same", "real", "wide", "param")
 Bound = Annotated[float, Field(ge=EXACT, allow_inf_nan=False), BeforeValidator(_read_bound)]
+Rule = Annotated[str, AfterValidator(_result_rule)]
+Axes = Annotated[str, Field(max_length=400), BeforeValidator(_read_axes), AfterValidator(_valid_axes)]
 
 
-class Input(Record):
+class Operand(Record):
     name: Identifier
-    dtype: Annotated[str, AfterValidator(_result_rule)] | None = None
-    """Fixed, whatever the other operands are; it then takes no part in promotion."""
-    optional: bool = False
-    domain: PerDType[tuple[Formula, Formula]] = Field(default_factory=dict)
-    """Where values are drawn densely. Values outside it are still tried."""
+    axes: Axes = LEADING
+    dtype: Rule | None = None
+    """Fixed, whatever the other operands are. Such an input takes no part in promotion."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, fields: Any) -> Any:
         return {"name": fields} if isinstance(fields, str) else fields
+
+
+class Input(Operand):
+    optional: bool = False
+    default: Float | None = None
+    """The value of each element of an optional input that is left out."""
+    domain: PerDType[tuple[Formula, Formula]] = Field(default_factory=dict)
+    """Where values are drawn densely. Values outside it are still tried."""
+    broadcasts: Axes = ""
+    """The axes along which it may have size one, and which it may lack if they come first."""
+    mask: bool = False
+    """It is either of bools, of which true keeps an element, or added. Formulas see 0 for true and -inf for false."""
+    indexes: Identifier | None = None
+    """The axis in which its elements are positions."""
+
+    @property
+    def promoted(self) -> bool:
+        return not (self.dtype or self.mask or self.indexes)
+
+
+class Output(Operand):
+    reference: Formula | None = None
+
+
+class Benchmark(Record):
+    shapes: dict[Identifier, tuple[Annotated[int, Field(ge=1)], ...]]
+    """Of the first input, and of any other whose shape does not follow from those before it."""
+    params: dict[Identifier, Any] = Field(default_factory=dict)
 
 
 class EdgeCase(Record):
@@ -92,7 +139,7 @@ class Call(Record):
 
 
 class Example(Call):
-    """A whole call with its result, for the families whose results span several inputs."""
+    """A whole call with its result, for the ops whose results span several elements."""
 
     gives: Any
     dtypes: OneOrMore[DTypeName] = ("all",)
@@ -100,20 +147,31 @@ class Example(Call):
 
 
 class Spec(Record):
-    format: Annotated[int, Field(ge=1, le=1)] = 1
+    format: Annotated[int, Field(ge=1, le=2)] = 1
     name: Identifier
-    family: Annotated[str, AfterValidator(_family)] = "elementwise"
+    family: Identifier = "elementwise"
+    """In format 1 it says what kind of op this is. In format 2 it only groups ops, for `--op`."""
     summary: str = ""
     aliases: OneOrMore[Identifier] = ()
     inputs: Annotated[OneOrMore[Input], Field(min_length=1, max_length=8)] = (Input(name="x"),)
-    outputs: Annotated[OneOrMore[Identifier], Field(min_length=1, max_length=4)] = ("y",)
+    declared_outputs: Annotated[OneOrMore[Output], Field(min_length=1, max_length=4, alias="outputs")] = (
+        Output(name="y"),
+    )
     params: dict[Identifier, Param] = Field(default_factory=dict)
     dtypes: Annotated[OneOrMore[DTypeName], Field(min_length=1)]
-    result: PerDType[OneOrMore[Annotated[str, AfterValidator(_result_rule)]]] = Field(default={"all": ("same",)})
+    result: PerDType[OneOrMore[Rule]] = Field(default={"all": ("same",)})
     """One rule, or one for each output."""
+    sizes: dict[Identifier, Formula] = Field(default_factory=dict)
+    """Of the axes that follow from others."""
+    requires: Annotated[dict[Formula, str], BeforeValidator(_read_requirements, json_schema_input_type=Any)] = Field(
+        default_factory=dict
+    )
+    """Constraints between the sizes of axes, each with the message for a call that breaks it."""
+    let: dict[Identifier, Formula] = Field(default_factory=dict)
     quantized: OneOrMore[Identifier] = ()
     """The inputs and the output that have a scale and a zero point. Formulas are about their real values."""
-    reference: PerDType[OneOrMore[Formula]]
+    reference: PerDType[OneOrMore[Formula]] = Field(default_factory=dict)
+    """For each output, in place of its own."""
     rounded: OneOrMore[Formula] = ()
     """For each output, the integer that the reference's real `value` becomes."""
     exact_when: Formula | None = None
@@ -125,59 +183,28 @@ class Spec(Record):
     points: OneOrMore[Formula] = ()
     edge_cases: tuple[EdgeCase, ...] = ()
     examples: tuple[Example, ...] = ()
-    empty: Literal["defined", "undefined"] = "defined"
-    """Whether a reduction over no elements has a result."""
+    empty: Literal["defined", "undefined"] | None = None
+    """Whether a fold of no elements has a result. Left out in format 2, a kernel may give it or raise."""
+    benchmarks: dict[str, Benchmark] = Field(default_factory=dict)
     notes: OneOrMore[str] = ()
 
-    @model_validator(mode="after")
-    def _check_consistency(self) -> "Spec":
-        names = [*(operand.name for operand in self.inputs), *self.parameters]
-        if len(set(names)) < len(names) or "out" in names:
-            raise ValueError("inputs: inputs and params need distinct names, and none may be `out`")
-        if all(operand.dtype or operand.optional for operand in self.inputs):
-            raise ValueError("inputs: one required input must take the op's dtype")
-        if any("param" in rules for rules in self.result.values()) and "dtype" not in self.params:
-            raise ValueError("result: `param` needs a parameter named dtype")
-        if self.form != "layer" and any(operand.optional for operand in self.inputs):
-            raise ValueError("inputs: only a layer has optional inputs")
-        for field in ("result", "error_scale"):
-            if any(len(entries) not in (1, len(self.outputs)) for entries in getattr(self, field).values()):
-                raise ValueError(f"{field}: give one, or one for each of {', '.join(self.outputs)}")
-        self._check_rounding()
-        for dtype in self.supported:
-            self._check_covers(dtype)
-        for index, edge in enumerate(self.edge_cases):
-            self._check_edge(f"edge_cases.{index}", edge)
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_2(cls, fields: Any) -> Any:
+        """Operands are keyed by their names, and a lone value is their axes."""
+        if str(fields.get("format")) != "2":
+            return fields
+        fields = dict(fields)
+        for key in (key for key in ("inputs", "outputs") if isinstance(fields.get(key), dict)):
+            pairs = fields[key].items()
+            fields[key] = [
+                {**(rest if isinstance(rest, dict) else {"axes": rest}), "name": name} for name, rest in pairs
+            ]
+        return fields
 
-    def _check_rounding(self) -> None:
-        if not set(self.quantized) <= {*(operand.name for operand in self.inputs), self.outputs[0]}:
-            raise ValueError(f"quantized: names inputs, and the output ({self.outputs[0]})")
-        if self.quantized and (self.rounded or len(self.outputs) > 1):
-            raise ValueError("quantized: such an op has one output, and no `rounded`")
-        if self.quantized and self.family not in ("elementwise", "softmax", "convolution"):
-            raise ValueError(f"quantized: a {self.family} cannot be")
-        if set(self.quantized) - {self.outputs[0]} and not set(self.supported) <= set(QUANTIZED_DTYPES):
-            raise ValueError("dtypes: a quantised input is uint8, int8 or int16")
-        if self.rounded and (len(self.rounded) != len(self.outputs) or self.form != "elementwise"):
-            raise ValueError("rounded: it has one formula for each output of an elementwise op")
-
-    def _check_covers(self, dtype: DType) -> None:
-        if len(pick(self.reference, dtype) or ()) != len(self.outputs):
-            raise ValueError(f"reference: {dtype} needs one formula for each of {', '.join(self.outputs)}")
-        rules = pick(self.result, dtype) or ("same",)
-        inexact = any(is_inexact(DTYPES.get(rule, dtype)) and rule != "param" for rule in rules)
-        if (inexact or self.rounds_to_integer) and pick(self.bound, dtype) is None:
-            raise ValueError(f"bound: none is given for {dtype}; give a number of ULP, or `exact`")
-
-    def _check_edge(self, where: str, edge: EdgeCase) -> None:
-        if edge.at and len(edge.at) != len(self.inputs):
-            raise ValueError(f"{where}.at: needs one value for each of the {len(self.inputs)} inputs")
-        if not set(edge.outputs) <= set(self.outputs) or not set(edge.params) <= set(self.parameters):
-            raise ValueError(f"{where}: names an output or a parameter that the op does not have")
-        count = len(edge.outputs or self.outputs)
-        if any(len(results) != count for results in (edge.gives, *edge.one_of) if results):
-            raise ValueError(f"{where}: needs one result for each of the {count} outputs")
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(output.name for output in self.declared_outputs)
 
     @cached_property
     def supported(self) -> tuple[DType, ...]:
@@ -185,8 +212,41 @@ class Spec(Record):
         return tuple(dtype for dtype in DTYPES.values() if dtype in named)
 
     @cached_property
-    def form(self) -> Form:
-        return FAMILIES[self.family].form
+    def borrows(self) -> bool:
+        """Whether it names a function of its family, as format 1 does. A dialect may make a built-in op do so."""
+        overridden = bool(self.reference) and all(output.reference for output in self.declared_outputs)
+        return self.family in FAMILIES and self.family != "elementwise" and (self.format == 1 or overridden)
+
+    @cached_property
+    def elementwise(self) -> bool:
+        """Whether it is judged element by element in MPFR, against the bound that it states."""
+        if self.format == 1:
+            return not self.borrows
+        plain = all(operand.axes == LEADING for operand in (*self.inputs, *self.declared_outputs))
+        return plain and bool(self.bound) and not any(operand.optional for operand in self.inputs)
+
+    @property
+    def group(self) -> str:
+        """Its family, unless it has axes and names none."""
+        return "formula" if self.family == "elementwise" and not self.elementwise else self.family
+
+    def references(self, dtype: DType) -> tuple[str, ...]:
+        """The formula of each output, or none for a dtype that has none."""
+        texts = pick(self.reference, dtype) or [output.reference for output in self.declared_outputs]
+        return tuple(text for text in texts if text)
+
+    def written_out(self, text: str) -> str:
+        """An elementwise formula without the names of `let`."""
+        return written_out(text, self.let) if self.let else text
+
+    def input_dtypes(self, dtype: DType) -> tuple[DType, ...]:
+        """What each input is converted to, unless it is a mask of bools."""
+        return tuple(_apply_rule(x.dtype or ("int64" if x.indexes else "same"), dtype) for x in self.inputs)
+
+    def result_dtypes(self, dtype: DType, params: Params) -> tuple[DType, ...]:
+        shared, chosen = pick(self.result, dtype) or ("same",), params.get("dtype")
+        rules = [output.dtype or shared[i % len(shared)] for i, output in enumerate(self.declared_outputs)]
+        return tuple(chosen if rule == "param" and chosen is not None else _apply_rule(rule, dtype) for rule in rules)
 
     @cached_property
     def quantization(self) -> dict[str, Quantization]:
@@ -206,7 +266,7 @@ class Spec(Record):
     def parameters(self) -> dict[str, Param]:
         """The family's parameters, those of quantisation, then the op's own."""
         return {
-            **FAMILIES[self.family].params,
+            **(FAMILIES[self.family].params if self.format == 1 else {}),
             **quantization_params(self.quantization, self.outputs[0]),
             **self.params,
         }

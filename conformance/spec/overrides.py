@@ -9,6 +9,7 @@ from pydantic import Field
 
 from conformance.errors import UsageError, unknown
 from conformance.spec.catalogue import SPECS
+from conformance.spec.consistency import checked_spec
 from conformance.spec.dtypes import KINDS, DType
 from conformance.spec.fields import DTypeName, Identifier, OneOrMore, PerDType, Record, expand, pick
 from conformance.spec.model import EXACT, Bound, Spec
@@ -36,7 +37,8 @@ class Difference(Record):
     source: str
     flush_to_zero: bool = False
     spec: dict[str, Any] = Field(default_factory=dict)
-    """Fields that replace the spec's. Edge cases are put before the spec's own, unless `reference` is given."""
+    """Fields that replace the spec's. Edge cases are put before the spec's own, unless `reference` is given,
+    and `let` replaces only the names that it has."""
 
 
 class Dialect(Record):
@@ -61,11 +63,15 @@ class Rules:
     def bound(self) -> float:
         return self.adjust(pick(self.spec.bound, self.dtype) or EXACT)
 
+    @property
+    def states_bound(self) -> bool:
+        return pick(self.spec.bound, self.dtype) is not None
+
     def adjust(self, bound: float) -> float:
         """A bound of the spec, under the profile."""
         if bound == EXACT:
             return bound
-        if self.profile.max_bound and self.spec.family == "elementwise" and KINDS[self.dtype] == "float":
+        if self.profile.max_bound and self.spec.elementwise and KINDS[self.dtype] == "float":
             bound = min(bound, self.profile.max_bound)
         return max(bound, pick(self.profile.min_bound, self.dtype) or EXACT)
 
@@ -82,7 +88,7 @@ def rules_for(spec: Spec, dtype: DType, profile: str = "default", dialect: str |
                 flush |= difference.flush_to_zero
                 if difference.spec:
                     fields = _overridden(spec, dtype, difference.spec)
-                    spec = file.validate(Spec, fields, ["differences", index, "spec"])
+                    spec = checked_spec(file, fields, ["differences", index, "spec"])
     return Rules(spec, dtype, chosen, flush, tuple(said))
 
 
@@ -97,11 +103,12 @@ def load_dialect(name: str) -> Dialect:
 
 
 def _overridden(spec: Spec, dtype: DType, changes: dict[str, Any]) -> dict[str, Any]:
-    own = spec.model_dump(exclude_unset=True)
+    own = spec.model_dump(exclude_unset=True, by_alias=True)
     # The spec's edge cases and examples were written for its own reference and result dtype.
     inherited = () if "reference" in changes else own.get("edge_cases", ())
     edges = [*changes.get("edge_cases", ()), *inherited]
-    return own | {"dtypes": [dtype.name], "examples": ()} | changes | {"edge_cases": edges}
+    merged = {"let": spec.let | changes["let"]} if isinstance(changes.get("let"), dict) else {}
+    return own | {"dtypes": [dtype.name], "examples": ()} | changes | merged | {"edge_cases": edges}
 
 
 @cache

@@ -2,10 +2,10 @@
 
 import math
 import operator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import TypeAdapter, model_validator
+from pydantic import Field, TypeAdapter, model_validator
 
 from conformance.spec.dtypes import as_dtype
 from conformance.spec.fields import Float, Record, listed, read_number
@@ -22,6 +22,8 @@ class Param(Record):
     minimum: Float = -math.inf
     maximum: Float = math.inf
     positive: bool = False
+    length: Annotated[int, Field(ge=0, le=16)] = 0
+    """How many integers an `ints` stands for. Fewer are each repeated, so (a, b) for four is (a, a, b, b)."""
     note: str = ""
 
     @model_validator(mode="before")
@@ -38,6 +40,8 @@ class Param(Record):
     def _check_values(self) -> "Param":
         if self.required and not self.candidates:
             raise ValueError("give a default, or values to try")
+        if self.length and self.type != "ints":
+            raise ValueError("only `ints` has a length")
         return self
 
     @property
@@ -74,6 +78,12 @@ class Param(Record):
             for number in listed(value):
                 self._check_range(name, number)
         return value
+
+    def spread(self, name: str, value: int | tuple[int, ...]) -> tuple[int, ...]:
+        numbers, counts = listed(value), [count for count in range(1, self.length + 1) if self.length % count == 0]
+        if len(numbers) not in counts:
+            raise ValueError(f"{name} must have {' or '.join(map(str, counts))} numbers, not {value}")
+        return tuple(number for number in numbers for _ in range(self.length // len(numbers)))
 
     def _convert(self, value: Any) -> Any:
         match self.type:

@@ -8,22 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformance.spec.dtypes import (
-    DTYPES,
-    FLOAT32,
-    INT64,
-    KINDS,
-    PYTHON_SCALARS,
-    UINT64,
-    DType,
-    is_inexact,
-    promote,
-    promote_scalar,
-    real_dtype,
-)
-from conformance.spec.families import FAMILIES, Params, Shape, axes_of
-from conformance.spec.fields import pick
+from conformance.spec.axes import Binding, Params, Shape
+from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, PYTHON_SCALARS, DType, is_inexact, promote, promote_scalar
 from conformance.spec.model import Input, Spec
+from conformance.spec.program import Program, program_for
 from conformance.spec.quantization import check_zero_point
 
 
@@ -34,11 +22,20 @@ class Signature:
     input_dtypes: tuple[DType, ...]
     """What each operand is converted to before the op."""
     result_dtypes: tuple[DType, ...]
-    shape: Shape
+    shapes: tuple[Shape, ...]
     params: Params
     """Every parameter, in its normal form."""
-    undefined: bool
-    """A reduction over no elements, of an op that gives it no result."""
+    program: Program | None = None
+    binding: Binding | None = None
+    """An elementwise op has neither this nor a program."""
+    undefined: bool = False
+    """It folds no elements, and the op gives that no result."""
+    may_refuse: bool = False
+    """It folds no elements, and the op does not promise a result."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.shapes[0]
 
     @property
     def result_dtype(self) -> DType:
@@ -100,25 +97,6 @@ def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:
     return _resolve(spec, described, accepted, repr(accepted) if accepted else "")
 
 
-def result_dtypes(spec: Spec, dtype: DType, params: Params) -> tuple[DType, ...]:
-    rules, chosen = pick(spec.result, dtype) or ("same",), params.get("dtype")
-    dtypes = tuple(chosen if rule == "param" and chosen is not None else _apply_rule(rule, dtype) for rule in rules)
-    return dtypes * (len(spec.outputs) // len(dtypes))
-
-
-@lru_cache(maxsize=4096)
-def input_dtypes(spec: Spec, dtype: DType) -> tuple[DType, ...]:
-    return tuple(_apply_rule(operand.dtype or "same", dtype) for operand in spec.inputs)
-
-
-def _apply_rule(rule: str, dtype: DType) -> DType:
-    if rule == "real":
-        return real_dtype(dtype)
-    if rule == "wide" and not is_inexact(dtype):
-        return UINT64 if KINDS[dtype] == "unsigned" else INT64
-    return DTYPES.get(rule, dtype)
-
-
 def accepted_params(spec: Spec, params: Params) -> dict[str, Any]:
     """In their normal forms."""
     for name in params.keys() - spec.parameters.keys():
@@ -136,17 +114,23 @@ def _resolve(
     missing = [x.name for x, gone in zip(spec.inputs, absent, strict=True) if gone and not x.optional]
     if missing := missing + [name for name in spec.parameters if name not in params]:
         raise TypeError(f"{spec.name}() is missing the argument {missing[0]!r}")
-    present = [(x, *operand) for x, operand, gone in zip(spec.inputs, operands, absent, strict=True) if not gone]
-    dtype = _common_dtype(spec, [kind for x, kind, _ in present if not x.dtype])
-    inputs, results = input_dtypes(spec, dtype), result_dtypes(spec, dtype, params)
-    for x, kind, _shape in present:
-        _check_operand(spec, x, kind, _apply_rule(x.dtype or "same", dtype))
+    dtype = _common_dtype(spec, [kind for x, (kind, _) in zip(spec.inputs, operands, strict=True) if x.promoted])
+    inputs, results = list(spec.input_dtypes(dtype)), spec.result_dtypes(dtype, params)
+    for position, (operand, (kind, _shape)) in enumerate(zip(spec.inputs, operands, strict=True)):
+        inputs[position] = BOOL if operand.mask and kind in (BOOL, bool) else inputs[position]
+        _check_operand(spec, operand, kind, inputs[position])
     for name, names in spec.quantization.items():
         check_zero_point(names.zero_point, params, results[0] if name in spec.outputs else dtype)
-    shape = FAMILIES[spec.family].result_shape({x.name: own for x, _, own in present}, params)
-    first = operands[0][1]
-    undefined = spec.empty == "undefined" and any(first[i] == 0 for i in axes_of(len(first), params["axis"]))
-    return Signature(dtype, inputs, results, shape, params, undefined)
+    if spec.elementwise:
+        shape = np.broadcast_shapes(*(shape for _, shape in operands))
+        return Signature(dtype, tuple(inputs), results, (shape,) * len(results), params)
+    program = program_for(spec, dtype, params, [not gone for gone in absent])
+    shapes = [None if gone else shape for gone, (_, shape) in zip(absent, operands, strict=True)]
+    binding, result_shapes = program.bind(tuple(operand.name for operand in spec.inputs), shapes, params)
+    empty = any(binding.sizes[axis] == 0 for axis in program.mixed)
+    promised = spec.empty == "defined" or (spec.empty is None and spec.format == 1)
+    undefined, may_refuse = empty and spec.empty == "undefined", empty and not promised
+    return Signature(dtype, tuple(inputs), results, result_shapes, params, program, binding, undefined, may_refuse)
 
 
 def _check_operand(spec: Spec, operand: Input, kind: Any, dtype: DType) -> None:
@@ -155,14 +139,14 @@ def _check_operand(spec: Spec, operand: Input, kind: Any, dtype: DType) -> None:
         return
     if operand.name in spec.quantization:
         raise TypeError(f"{operand.name} is {kind}, but the quantised inputs of {spec.name} must have one dtype")
-    if operand.dtype and KINDS[dtype] in ("signed", "unsigned") and not np.can_cast(kind, dtype):
+    if not operand.promoted and KINDS[dtype] in ("signed", "unsigned") and not np.can_cast(kind, dtype):
         raise TypeError(f"{operand.name} must be {dtype}, not {kind}")
 
 
 def _common_dtype(spec: Spec, kinds: list[Any]) -> DType:
     arrays = [kind for kind in kinds if isinstance(kind, np.dtype)]
     dtype = reduce(promote, arrays) if arrays else None
-    for scalar in (kind for kind in kinds if not isinstance(kind, np.dtype)):
+    for scalar in (kind for kind in kinds if not isinstance(kind, np.dtype) and kind is not type(None)):
         dtype = promote_scalar(dtype, scalar)
     assert dtype is not None
     if dtype in spec.supported:

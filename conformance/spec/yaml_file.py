@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from conformance.errors import UsageError
+from conformance.errors import FieldError, UsageError
 
 MAX_BYTES = 4 << 20
 MAX_NODES = 400_000
@@ -28,6 +28,7 @@ class YamlFile:
         self.path = path
         self._nodes_left = MAX_NODES
         self._lines: dict[tuple[str, ...], int] = {(): 1}
+        self._named_lists: list[tuple[str, ...]] = []
         try:
             if path.stat().st_size > max_bytes:
                 raise UsageError(f"{path}: larger than the limit of {max_bytes >> 10} KiB")
@@ -45,6 +46,7 @@ class YamlFile:
         if not isinstance(root, yaml.MappingNode):
             raise UsageError(f"{path}:1: expected `key: value` lines")
         self.data: dict[str, Any] = self._plain(root, ())
+        self._named_lists = [("inputs",), ("outputs",)] if self.data.get("format") == "2" else []
 
     def validate(self, model: type[Model], data: Any = None, under: Location = ()) -> Model:
         """The file's data as a model, or other `data` whose errors are reported `under` a key of the file."""
@@ -59,17 +61,19 @@ class YamlFile:
             message = f"unknown key; did you mean {nearest[0]}?" if nearest else "unknown key"
         elif location == ["format"] and first["type"] == "less_than_equal":
             message = f"{first['input']} is newer than this release reads; upgrade kernel-conformance"
-        elif not location and ": " in message:
-            field, message = message.split(": ", 1)
-            location = list(field.split("."))
+        elif isinstance(cause := first.get("ctx", {}).get("error"), FieldError):
+            location += cause.location
         raise self.error([*under, *location], message)
 
     def error(self, location: Location, message: str) -> UsageError:
         found: tuple[str, ...] = ()
         # Short forms (one value for a list, or for every dtype) leave steps that the file does not have.
         for step in map(str, location):
-            if (*found, step) in self._lines:
-                found = (*found, step)
+            # A mapping from names is read as a list, so an index may stand for a key.
+            keys = [known[-1] for known in self._lines if known[:-1] == found and known]
+            by_index = step.isdigit() and int(step) < len(keys) and found in self._named_lists
+            if step in keys or by_index:
+                found = (*found, step if step in keys else keys[int(step)])
         absent = [str(step) for step in location[-1:] if message == "Field required"]
         field = ".".join([*found, *absent] or map(str, location))
         return UsageError(f"{self.path}:{self._lines[found]}: {field}: {message}")

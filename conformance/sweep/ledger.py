@@ -14,8 +14,8 @@ from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure
 from conformance.report.numbers import with_bits
 from conformance.report.results import Covered, Finding, Result, Sweep, status_of
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import Array, bits_of, is_inexact
-from conformance.spec.families import Params
 from conformance.spec.overrides import Rules
 from conformance.sweep.screening import BIN_ENDS, BINS
 from conformance.sweep.tally import worst_by_binade

@@ -8,12 +8,10 @@ import gmpy2
 from conformance.oracle import screen
 from conformance.oracle.table import edge_applies
 from conformance.oracle.vocabulary import expand
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, DType, float_format
-from conformance.spec.families import Params
-from conformance.spec.fields import pick
 from conformance.spec.formula import Apply, Name, Node, Number, walk
 from conformance.spec.overrides import Rules
-from conformance.spec.signature import input_dtypes
 from conformance.sweep.screening import Program, Step
 
 
@@ -39,7 +37,7 @@ class _Steps:
 
 def program_for(rules: Rules, params: Params, result: DType) -> Program | None:
     """None for an op that only the oracle itself can judge: one with conditional edge cases, say."""
-    spec, dtypes = rules.spec, input_dtypes(rules.spec, rules.dtype)
+    spec, dtypes = rules.spec, rules.spec.input_dtypes(rules.dtype)
     conditional = any(edge.when for edge in spec.edge_cases if edge_applies(rules, edge, params))
     floats = all(
         KINDS[dtype] == "float" and dtype.itemsize <= 4 for dtype in (*dtypes, FLOAT32 if result == BOOL else result)
@@ -47,7 +45,7 @@ def program_for(rules: Rules, params: Params, result: DType) -> Program | None:
     if conditional or not floats or len(spec.outputs) > 1 or spec.error_scale:
         return None
     builder = _Steps(tuple(operand.name for operand in spec.inputs), [])
-    formula = expand((pick(spec.reference, rules.dtype) or ("",))[0], rules.dtype, builder.inputs, params)
+    formula = expand(spec.written_out(spec.references(rules.dtype)[0]), rules.dtype, builder.inputs, params)
     if not all(node.function in screen.FUNCTIONS for node in walk(formula) if isinstance(node, Apply)):
         return None
     last = builder.add(formula)

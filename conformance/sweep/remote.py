@@ -8,8 +8,8 @@ import numpy as np
 from conformance.cases.job import Outcome
 from conformance.run.call import failed
 from conformance.run.host import Host
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import FLOAT32, DType
-from conformance.spec.families import Params
 from conformance.sweep.screening import Program, Screened
 from conformance.sweep.space import Space
 

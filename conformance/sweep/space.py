@@ -8,7 +8,6 @@ import numpy as np
 from conformance.errors import UsageError
 from conformance.spec.dtypes import BOOL, KINDS, Array, DType, bits_of, integer_range, real_dtype
 from conformance.spec.model import Spec
-from conformance.spec.signature import input_dtypes
 
 UNIT = 1 << 26
 """Inputs in a unit of work, which is what a checkpoint records and a shard takes."""
@@ -22,7 +21,7 @@ class Space:
 
     @classmethod
     def of(cls, spec: Spec, dtype: DType) -> "Space":
-        return cls(input_dtypes(spec, dtype))
+        return cls(spec.input_dtypes(dtype))
 
     @property
     def widths(self) -> list[int]:

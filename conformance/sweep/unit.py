@@ -17,7 +17,6 @@ from conformance.run.worker import Died
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import DTYPES, Array, bits_of, is_inexact
 from conformance.spec.overrides import rules_for
-from conformance.spec.signature import result_dtypes
 from conformance.sweep import screening
 from conformance.sweep.ledger import Ledger
 from conformance.sweep.program import program_for
@@ -63,7 +62,7 @@ class _Sweeper:
         self._params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
         known = [entry for entry in unit.settings.known if entry.is_about(unit.backend, spec.name, dtype)]
         self._ledger = Ledger(unit.backend, self._rules, self._params, known, caller.script(spec.name))
-        self._result = result_dtypes(self._rules.spec, dtype, spec.defaults | self._params)[0]
+        self._result = self._rules.spec.result_dtypes(dtype, spec.defaults | self._params)[0]
 
     def run(self) -> Result:
         unit = self._unit

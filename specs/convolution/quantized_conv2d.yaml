@@ -1,19 +1,47 @@
-format: 1
+format: 2
 name: quantized_conv2d
 family: convolution
 summary: conv2d on quantised integers, accumulated in int32.
 aliases: [QLinearConv]
 inputs:
-  - x
-  - weight
-  - {name: bias, optional: true, dtype: int32}
+  x: batch input_channels height width if layout == 'NCHW' else batch height width input_channels
+  weight: filters input_channels down across if layout == 'NCHW' else filters down across input_channels
+  bias: {axes: filters, optional: true, default: 0, dtype: int32}
+params:
+  stride: {type: ints, length: 2, default: 1, minimum: 1, maximum: 32768, tries: [2, [1, 3], [5, 2]], note: "One number, or (H, W)."}
+  padding: {type: ints, length: 4, default: 0, minimum: 0, maximum: 32768, tries: [1, [4, 3], [1, 0, 2, 3]], note: "One number, (H, W), or (top, bottom, left, right)."}
+  layout: {type: choice, default: NCHW, choices: [NCHW, NHWC], note: The weight is OIHW or OHWI to match.}
 dtypes: [uint8, int8]
 quantized: [x, weight, y]
 notes:
   - The padding is a real zero, which is x_zero_point. The scale of the bias is x_scale * weight_scale.
   - A sum that int32 cannot hold gives any result.
-reference: conv2d(x, weight, bias)
+sizes:
+  rows: (height + padding[0] + padding[1] - down) // stride[0] + 1
+  columns: (width + padding[2] + padding[3] - across) // stride[1] + 1
+requires:
+  batch * input_channels * height * width > 0: x is empty
+  filters * down * across > 0: weight is empty
+  rows > 0 and columns > 0: "the output would be empty: weight is {down}×{across}, which is larger than x ({height}×{width}) with its padding"
+let:
+  windows: at(steps(x), height=rows * stride[0] + down - padding[0], width=columns * stride[1] + across - padding[2], outside=0)
+  total: sum(windows * steps(weight), input_channels, down, across) + bias
+outputs:
+  y:
+    axes: batch filters rows columns if layout == 'NCHW' else batch rows columns filters
+    reference: (total if total == saturate(total, 'int32') else undefined) * x_scale * weight_scale
+exact_when: binary_scales and fits_float32
 bound: 5
 bound_source: The sum is exact. The rest is float32 arithmetic, with OpenCL's 2.5 for the division by the scale.
 examples:
   - {inputs: [[[[[11, 12]]]], [[[[3, 1]]]], [4]], params: {x_scale: 1, x_zero_point: 10, weight_scale: 1, out_scale: 1, padding: [0, 1]}, gives: [[[[5, 9, 10]]]], dtypes: [uint8, int8]}
+benchmarks:
+  ResNet-50 conv1 7×7 3→64/2: {shapes: {x: [1, 3, 224, 224], weight: [64, 3, 7, 7]}, params: {stride: 2, padding: 3, out_scale: 14.7}}
+  ResNet-50 conv2 3×3 64→64: {shapes: {x: [1, 64, 56, 56], weight: [64, 64, 3, 3]}, params: {stride: 1, padding: 1, out_scale: 57.6}}
+  ResNet-50 conv2 1×1 64→256: {shapes: {x: [1, 64, 56, 56], weight: [256, 64, 1, 1]}, params: {stride: 1, padding: 0, out_scale: 6.4}}
+  ResNet-50 conv3 3×3 128→128/2: {shapes: {x: [1, 128, 56, 56], weight: [128, 128, 3, 3]}, params: {stride: 2, padding: 1, out_scale: 115.2}}
+  ResNet-50 conv3 1×1 512→128: {shapes: {x: [1, 512, 28, 28], weight: [128, 512, 1, 1]}, params: {stride: 1, padding: 0, out_scale: 51.2}}
+  ResNet-50 conv4 3×3 256→256: {shapes: {x: [1, 256, 14, 14], weight: [256, 256, 3, 3]}, params: {stride: 1, padding: 1, out_scale: 230.4}}
+  ResNet-50 conv4 1×1 256→1024: {shapes: {x: [1, 256, 14, 14], weight: [1024, 256, 1, 1]}, params: {stride: 1, padding: 0, out_scale: 25.6}}
+  ResNet-50 conv5 3×3 512→512: {shapes: {x: [1, 512, 7, 7], weight: [512, 512, 3, 3]}, params: {stride: 1, padding: 1, out_scale: 460.8}}
+  ResNet-50 conv5 1×1 2048→512: {shapes: {x: [1, 2048, 7, 7], weight: [512, 2048, 1, 1]}, params: {stride: 1, padding: 0, out_scale: 204.8}}

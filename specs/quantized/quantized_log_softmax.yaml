@@ -1,12 +1,17 @@
-format: 1
+format: 2
 name: quantized_log_softmax
 family: softmax
 summary: The logarithm of softmax, on quantised integers.
+inputs: {x: "... line@axis"}
 params:
+  axis: {type: axis, default: -1}
+  beta: {default: 1, tries: [0.5, 2, 0.3, -1.5]}
   out_scale: {type: scale, default: 0.0625}
 dtypes: [uint8, int8, int16]
 quantized: [x, y]
-reference: log_softmax(x)
+empty: defined
+outputs:
+  y: {axes: "... line@axis", reference: "log_softmax(beta * x, line)"}
 bound: 12
 bound_source: That of log_softmax in float32, with OpenCL's 2.5 for the division by the scale.
 examples:

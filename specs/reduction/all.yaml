@@ -1,10 +1,16 @@
-format: 1
+format: 2
 name: all
 family: reduction
 summary: Whether every element is non-zero.
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axes, default: null}
+  keepdims: {type: bool, default: false}
 dtypes: [all]
 result: bool
-reference: all(x)
+empty: defined
+outputs:
+  y: {axes: "... 1@axis if keepdims else ...", reference: "all(x, line)"}
 examples:
   - {inputs: [[]], gives: true, dtypes: all}
   - {inputs: [[nan, LEAST]], gives: true, dtypes: float}

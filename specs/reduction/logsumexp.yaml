@@ -1,9 +1,15 @@
-format: 1
+format: 2
 name: logsumexp
 family: reduction
 summary: The logarithm of the sum of exponentials.
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axes, default: null}
+  keepdims: {type: bool, default: false}
 dtypes: [float]
-reference: logsumexp(x)
+empty: defined
+outputs:
+  y: {axes: "... 1@axis if keepdims else ...", reference: "logsumexp(x, line)"}
 bound: 4
 bound_source: OpenCL's limits for exp and log, plus the error of any order of accumulation, computed from the input.
 examples:

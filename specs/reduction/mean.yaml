@@ -1,9 +1,15 @@
-format: 1
+format: 2
 name: mean
 family: reduction
 summary: The arithmetic mean.
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axes, default: null}
+  keepdims: {type: bool, default: false}
 dtypes: [float, complex]
-reference: mean(x)
+empty: defined
+outputs:
+  y: {axes: "... 1@axis if keepdims else ...", reference: "mean(x, line)"}
 bound: 3
 bound_source: OpenCL's limit for divide, plus the error of any order of accumulation, computed from the input.
 examples:

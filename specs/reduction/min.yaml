@@ -1,11 +1,16 @@
-format: 1
+format: 2
 name: min
 family: reduction
 summary: The least element, or NaN if there is one.
 aliases: [amin]
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axes, default: null}
+  keepdims: {type: bool, default: false}
 dtypes: [bool, real]
 empty: undefined
-reference: min(x)
+outputs:
+  y: {axes: "... 1@axis if keepdims else ...", reference: "min(x, line)"}
 bound: exact
 bound_source: The result is one of the inputs.
 examples:

@@ -1,9 +1,16 @@
-format: 1
+format: 2
 name: cummax
 family: scan
 summary: Running maxima. A NaN stays.
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axis, default: null}
+  reverse: {type: bool, default: false}
+  inclusive: {type: bool, default: true}
 dtypes: [bool, real]
-reference: max(x)
+empty: defined
+outputs:
+  y: {axes: "... line@axis", reference: "cummax(x, line, reverse=reverse, inclusive=inclusive)"}
 bound: exact
 bound_source: The result is one of the inputs.
 examples:

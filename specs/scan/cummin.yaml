@@ -1,9 +1,16 @@
-format: 1
+format: 2
 name: cummin
 family: scan
 summary: Running minima. A NaN stays.
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axis, default: null}
+  reverse: {type: bool, default: false}
+  inclusive: {type: bool, default: true}
 dtypes: [bool, real]
-reference: min(x)
+empty: defined
+outputs:
+  y: {axes: "... line@axis", reference: "cummin(x, line, reverse=reverse, inclusive=inclusive)"}
 bound: exact
 bound_source: The result is one of the inputs.
 examples:

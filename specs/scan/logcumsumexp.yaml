@@ -1,10 +1,17 @@
-format: 1
+format: 2
 name: logcumsumexp
 family: scan
 summary: The logarithm of the running sum of exponentials.
 aliases: [cumlogsumexp]
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axis, default: null}
+  reverse: {type: bool, default: false}
+  inclusive: {type: bool, default: true}
 dtypes: [float]
-reference: logsumexp(x)
+empty: defined
+outputs:
+  y: {axes: "... line@axis", reference: "logcumsumexp(x, line, reverse=reverse, inclusive=inclusive)"}
 bound: 4
 bound_source: OpenCL's limits for exp and log, plus the error of any order of accumulation, computed from the input.
 examples:

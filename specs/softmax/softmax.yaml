@@ -1,10 +1,16 @@
-format: 1
+format: 2
 name: softmax
 family: softmax
 summary: exp(beta * x), scaled to sum to one along an axis.
+inputs: {x: "... line@axis"}
+params:
+  axis: {type: axis, default: -1}
+  beta: {default: 1, tries: [0.5, 2, 0.3, -1.5]}
 dtypes: [float]
 notes: A line that holds a NaN is all NaN. One whose greatest beta * x is infinite is undefined.
-reference: softmax(x)
+empty: defined
+outputs:
+  y: {axes: "... line@axis", reference: "softmax(beta * x, line)"}
 bound: {half: 2, float: 8}
 bound_source: OpenCL's limits for exp and divide, plus the errors of the exponent and of any order of summation, computed from the input.
 examples:

@@ -1,53 +1,46 @@
-"""Classes of values for scans, reductions and softmax. Each class makes whole lines."""
+"""Classes of values that make whole lines, for the axes along which an op folds or gathers."""
 
+from collections.abc import Sequence, Set
 from math import prod
 
 import numpy as np
 
 from conformance.cases import numbers
-from conformance.cases.recipe import Recipe
+from conformance.oracle.evaluate import constant
 from conformance.spec.dtypes import KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
-from conformance.spec.families import axes_of
-from conformance.spec.model import Spec
 
 LINE_CLASSES = (
-    *("exact", "plain", "nan", "spike", "negative", "large", "balanced", "equal", "offset", "inf", "ties"),
-    *("ones", "ramp", "masked", "sparse", "extreme", "bits", "scaled", "zeros", "tiny", "special"),
+    *("exact", "plain", "nan", "spike", "negative", "large", "balanced", "equal", "offset", "inf", "ties", "few"),
+    *("ones", "ramp", "masked", "lone", "hole", "extreme", "bits", "scaled", "zeros", "tiny", "special", "positive"),
 )
 CLASSES = (*LINE_CLASSES, "mixed")
+_FEW = 3
 
 
-class FoldValues:
-    def __init__(self, spec: Spec, dtype: DType, random: numbers.Random, fold: str) -> None:
-        self._spec, self._dtype, self._random, self._fold = spec, dtype, random, fold
-        self._part = real_dtype(dtype)
+class LineValues:
+    def __init__(self, dtype: DType, random: numbers.Random, functions: Set[str], points: Sequence[str] = ()) -> None:
+        """`functions` are those of the op's steps, and `points` the spec's own special values."""
+        self._dtype, self._random, self._part, self._points = dtype, random, real_dtype(dtype), points
+        self._multiplies = bool(functions & {"prod", "cumprod"})
+        self._seeks_least = bool(functions & {"min", "cummin", "argmin"})
         ends: tuple[float, float] = (
             (-float_format(dtype).max, float_format(dtype).max) if is_inexact(dtype) else integer_range(dtype)
         )
         self._low, self._high = ends
 
-    def fill(self, recipe: Recipe) -> list[Array]:
-        shape = recipe.shapes[0]
-        if 0 in shape:
-            return [np.zeros(shape, self._dtype)]
-        axes = axes_of(len(shape), {**self._spec.defaults, **recipe.params}["axis"])
-        order = [*(axis for axis in range(len(shape)) if axis not in axes), *axes]
-        length = prod(shape[axis] for axis in axes)
-        lines = np.empty((prod(shape) // length, length), self._dtype)
-        if recipe.values == "mixed":
-            names = self._random.permutation(LINE_CLASSES)[: len(lines)]
-            for first, name in enumerate(names):
-                own = lines[first :: len(names)]
-                own[:] = self._lines(name, own.shape, int(self._random.integers(64)))
-        else:
-            lines[:] = self._lines(recipe.values, lines.shape, recipe.variant)
-        return [lines.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))]
+    def lines(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
+        lines = np.empty(shape, self._dtype)
+        names = self._random.permutation(LINE_CLASSES)[: len(lines)] if name == "mixed" else [name]
+        for first, chosen in enumerate(names):
+            share = lines[first :: len(names)]
+            share[:] = self._lines(chosen, share.shape, int(self._random.integers(64)) if name == "mixed" else variant)
+        return lines
 
     def _lines(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
         real = self._real_lines(name, shape, variant)
         if KINDS[self._dtype] != "complex":
             return real
-        if self._fold == "prod":
+        if self._multiplies:
             turns = (
                 self._random.integers(0, 4, shape)
                 if name in ("exact", "balanced")
@@ -63,15 +56,16 @@ class FoldValues:
         if name in ("bits", "scaled"):
             return (numbers.any_bits if name == "bits" else numbers.scaled)(random, size, part).reshape(shape)
         if name in ("special", "extreme"):
-            special = numbers.specials(part)
+            points = [point for text in self._points if (point := constant(text, part)) is not None]
+            special = np.concatenate([numbers.specials(part)[:14], np.array(points, part)])
             ends = np.array([self._high, self._low], part)
-            few = random.choice(special[:14], 3) if name == "special" else ends[[[0], [1], [0, 1]][variant % 3]]
+            few = random.choice(special, 3) if name == "special" else ends[[[0], [1], [0, 1]][variant % 3]]
             return random.choice(few, shape)
         lines = numbers.cast(self._background(name, shape, variant), part)
-        if self._fold == "prod" and KINDS[part] in ("signed", "unsigned") and name not in ("zeros", "sparse"):
+        if self._multiplies and KINDS[part] in ("signed", "unsigned") and name not in ("zeros", "lone", "hole", "few"):
             # Even factors would soon wrap the product to zero, and hide everything after.
             lines |= random.random(shape) > 8 / shape[1]
-        if name in ("nan", "inf", "spike", "sparse"):
+        if name in ("nan", "inf", "spike", "lone", "hole"):
             rows, last = np.arange(shape[0]), shape[1] - 1
             places = np.array([last, min(1, last), 0, random.integers(last + 1), last // 2, max(last - 3, 0)])
             lines[rows, places[(variant + rows) % len(places)]] = self._planted(name, variant // len(places) + rows)
@@ -79,11 +73,11 @@ class FoldValues:
 
     def _planted(self, name: str, turns: Array) -> Array:
         """The one odd element of each line. It is the extreme that the fold looks for, more often than not."""
-        sought = np.where((turns % 3 == 2) == ("min" in self._fold), 1, -1)
-        if name == "sparse":
-            return numbers.cast(np.full(len(turns), 0.0 if self._fold in ("all", "prod") else 3.0), self._part)
+        sought = np.where((turns % 3 == 2) == self._seeks_least, 1, -1)
+        if name in ("lone", "hole"):
+            return numbers.cast(np.full(len(turns), 3.0 if name == "lone" else 0.0), self._part)
         if name == "spike":
-            return numbers.cast(sought * (3.0 if self._fold == "prod" else 30000.0), self._part)
+            return numbers.cast(sought * (3.0 if self._multiplies else 30000.0), self._part)
         if not is_inexact(self._part):
             return np.array([self._low, self._high], self._part)[(sought > 0).astype(int)]
         return (sought * (np.nan if name == "nan" else np.inf)).astype(self._part)
@@ -91,7 +85,7 @@ class FoldValues:
     def _background(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
         random, length, floats = self._random, shape[1], is_inexact(self._part)
         normal = random.standard_normal(shape, np.float32 if self._part.itemsize < 8 else np.float64).astype(np.float64)
-        if self._fold == "prod" and floats and name in ("exact", "plain", "nan", "inf", "spike"):
+        if self._multiplies and floats and name in ("exact", "plain", "nan", "inf", "spike"):
             exponent = np.rint(normal) * (random.random(shape) < 6 / length) if name != "plain" else normal / length * 4
             return np.exp2(exponent) * random.choice([-1, 1], shape)
         match name:
@@ -105,16 +99,27 @@ class FoldValues:
                 return np.broadcast_to(random.choice([0.1, 0, -3, 1000, 1 / 3], (shape[0], 1)), shape)
             case "offset":
                 return normal + 2.0 ** (min(float_format(self._part).precision * 0.6, 30) if floats else 6)
-            case "ones":
+            case "ones" | "hole":
                 return np.ones(shape)
             case "ramp":
                 return np.linspace(-60, 60, length) * random.choice([-1, 1], (shape[0], 1))
             case "masked" if floats:
                 before = np.arange(length) < random.integers(1, length + 1, (shape[0], 1))
-                return np.where(before, np.inf if "min" in self._fold else -np.inf, normal)
-            case "sparse" | "zeros":
-                full = name == "sparse" and self._fold in ("all", "prod")
-                return np.ones(shape) if full else np.copysign(0, normal)
+                return np.where(before, np.inf if self._seeks_least else -np.inf, normal)
+            case "lone" | "zeros":
+                return np.copysign(0, normal)
+            case "positive" if floats:
+                return np.abs(normal) + 0.5
+            case "few":
+                # They lie anywhere, and on either side of where a tile may end.
+                edges = (1 << random.integers(0, length.bit_length(), (shape[0], 1))) - random.integers(
+                    0, 2, (shape[0], 1)
+                )
+                kept = np.zeros(shape, bool)
+                np.put_along_axis(
+                    kept, np.hstack([edges % length, random.integers(0, length, (shape[0], _FEW - 1))]), True, 1
+                )
+                return normal * kept * (1 if floats else 20)
             case "tiny" if floats:
                 return np.abs(normal) * float_format(self._part).tiny / (1, 64)[variant % 2]
         spread = (1, 1, 10)[variant % 3] if floats else 20

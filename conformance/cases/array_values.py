@@ -1,0 +1,99 @@
+"""The values of an op's inputs. One input takes a class of lines, and the others take values that let it show."""
+
+import math
+
+import numpy as np
+
+from conformance.cases import numbers
+from conformance.cases.line_values import LineValues
+from conformance.cases.sketch import Sketch
+from conformance.oracle.evaluate import constant
+from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, float_format, is_inexact
+from conformance.spec.fields import pick
+from conformance.spec.model import Input, Spec
+from conformance.spec.program import usual_program
+from conformance.spec.signature import Signature
+
+_SHARED_CLASSES = ("exact", "balanced", "ones", "positive", "large", "scaled")
+"""Those that make their point only if every input has them."""
+_RAW_CLASSES = ("extreme", "bits")
+"""Integer inputs share these too: products of the ends of the range overflow a narrow accumulator."""
+_DOMAIN_SCALES = (1, 1, 1, 1, 1, 30, 1e-3, 1e-5, 0)
+"""Small variances are where epsilon matters."""
+_RESULT_SPREAD = 50
+"""In steps, of a quantised sum of products, so that most results do not saturate."""
+
+
+class ArrayValues:
+    def __init__(self, spec: Spec, dtype: DType, random: numbers.Random) -> None:
+        self._spec, self._dtype, self._random = spec, dtype, random
+        self._functions = usual_program(spec, dtype).functions
+
+    def fill(self, signature: Signature, sketch: Sketch) -> list[Array | None]:
+        assert signature.program and signature.binding
+        program, binding, random = signature.program, signature.binding, self._random
+        given = [position for position, is_given in enumerate(binding.given) if is_given]
+        data = [i for i in given if not (program.operands[i].mask or program.operands[i].indexes)]
+        folded = [i for i in data if program.folded.intersection(program.inputs[i].names)]
+        rivals = folded or data if sketch.values == "few" else data
+        leader = rivals[0] if random.random() < 0.6 else random.choice(rivals)
+        arrays: list[Array | None] = [None] * len(binding.given)
+        for position in given:
+            labels, shape = binding.inputs[position], binding.shapes[position]
+            mixed = [place for place, (name, _) in enumerate(labels) if name in program.mixed]
+            mixed = mixed or [
+                place for place, (name, _) in enumerate(labels) if name == program.inputs[position].names[-1]
+            ]
+            order = [*(place for place in range(len(shape)) if place not in mixed), *mixed]
+            length = math.prod(shape[place] for place in mixed)
+            dtype = signature.input_dtypes[position]
+            if 0 in shape:
+                arrays[position] = np.zeros(shape, dtype)
+                continue
+            lines = self._lines(position, (math.prod(shape) // length, length), signature, sketch, position == leader)
+            arrays[position] = lines.reshape([shape[place] for place in order]).transpose(np.argsort(order))
+        return arrays
+
+    def _lines(self, position: int, shape: tuple[int, int], signature: Signature, sketch: Sketch, leads: bool) -> Array:
+        assert signature.program and signature.binding
+        operand, dtype, random = self._spec.inputs[position], signature.input_dtypes[position], self._random
+        if operand.indexes:
+            size = signature.binding.sizes[operand.indexes]
+            ends = random.choice([0, size - 1], shape)
+            return numbers.cast(
+                np.where(random.random(shape) < 0.2, ends, random.integers(0, max(size, 1), shape)), dtype
+            )
+        if operand.mask or operand.dtype == "bool":
+            return self._mask(shape, BOOL if random.random() < 0.5 else dtype)
+        raw = sketch.values in _RAW_CLASSES and not is_inexact(dtype)
+        if self._spec.out_quantization and "contract" in self._functions and not (raw and operand.promoted):
+            return numbers.cast(self._unsaturated(operand, shape, signature), dtype)
+        if (domain := pick(operand.domain, self._dtype)) and not (leads and sketch.values != "plain"):
+            low, high = (constant(end, FLOAT64) for end in domain)
+            return numbers.cast(random.uniform(low, high, shape) * random.choice(_DOMAIN_SCALES, shape), dtype)
+        values = LineValues(dtype, random, self._functions, self._spec.points)
+        if leads or raw or sketch.values in _SHARED_CLASSES:
+            return values.lines(sketch.values, shape, sketch.variant)
+        return values.lines("plain", shape, 0)
+
+    def _mask(self, shape: tuple[int, int], dtype: DType) -> Array:
+        """Lines that keep most, few, a prefix or a suffix. Some keep nothing."""
+        random, positions = self._random, np.arange(shape[1])
+        edges = random.integers(0, shape[1] + 1, (shape[0], 1))
+        styles = [random.random(shape) < 0.8, random.random(shape) < 0.2, positions <= edges, positions >= edges]
+        kept = styles[random.integers(len(styles))]
+        if not is_inexact(dtype):
+            return kept.astype(dtype)
+        hidden = random.choice([-np.inf, -np.inf, -1e4, -float_format(dtype).max])
+        return np.where(kept, random.standard_normal(shape) * random.integers(2), hidden).astype(dtype)
+
+    def _unsaturated(self, operand: Input, shape: tuple[int, int], signature: Signature) -> Array:
+        """Quantised factors lie about their zero points. Any other input is added to their sum."""
+        assert signature.program and signature.binding
+        *of_inputs, of_output = (signature.params[names.scale] for names in self._spec.quantization.values())
+        spread, normal = _RESULT_SPREAD * of_output / math.prod(of_inputs), self._random.standard_normal(shape)
+        if operand.name not in self._spec.quantization:
+            return np.clip(normal * spread / 2, -1e9, 1e9)
+        terms = math.prod(signature.binding.sizes[axis] for axis in signature.program.folded)
+        centre = signature.params[self._spec.quantization[operand.name].zero_point]
+        return centre + normal * np.clip(math.sqrt(spread / math.sqrt(terms)), 1, 70)

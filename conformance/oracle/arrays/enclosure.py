@@ -1,0 +1,186 @@
+"""Enclosure arrays, and the arithmetic that a kernel is assumed to have."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from conformance.oracle import multiprecision, screen
+from conformance.oracle.arrays import double_double
+from conformance.oracle.arrays.double_double import DoubleDouble, to_mpfr
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import Array, DType, FloatFormat, float_format
+from conformance.spec.model import EXACT
+from conformance.spec.overrides import Profile, Rules
+
+_WITHOUT_A_SPEC = 2.0
+"""The bound of cbrt, the one rounding function that formulas have and the catalogue lacks. It is OpenCL's."""
+
+
+class Numbers(Enum):
+    """What true values are computed in. MPFR has the precision of the current context."""
+
+    FLOAT64 = auto()
+    DOUBLE_DOUBLE = auto()
+    MPFR = auto()
+
+
+def nearest(numbers: Any) -> Array:
+    """Any of those, or integers, as float64."""
+    return np.asarray(numbers).real.astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Enclosure:
+    """The true value of a step, and how far from it a correct kernel's value may be."""
+
+    value: Any
+    """An array of float64 or of the wider numbers; if `integer`, of int64 or Python's integers."""
+    radius: Any = 0.0
+    undefined: Any = False
+    integer: bool = False
+    whole: bool = False
+    """It is made of integers by sums and products alone, so no order of them rounds while `mass` is small."""
+    ulps: float = 0
+    """The error of the last step itself. It is not yet in the radius, since a stated bound takes its place."""
+    mass: Array | None = None
+    """The sum of the magnitudes of its terms, if it has several. A kernel may regroup them, or multiply them out."""
+    terms: Any = 1
+    headroom: int = 1
+    """A kernel may hold it so many times as large, and divide later."""
+    overflows: tuple[tuple[Array, float], ...] = ()
+    """Where some order of accumulation ends in this infinity or NaN."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value", np.asarray(self.value))
+
+    @cached_property
+    def near(self) -> Array:
+        return nearest(self.value)
+
+    @cached_property
+    def finite(self) -> Any:
+        finite = np.isfinite(self.near)
+        return np.True_ if finite.all() else finite
+
+    @cached_property
+    def size(self) -> Array:
+        """The magnitude, or zero where the value is not finite and so has no error."""
+        return self.where_finite(np.abs(self.near))
+
+    @property
+    def weight(self) -> Array:
+        return self.size if self.mass is None else self.mass
+
+    @cached_property
+    def uncertain(self) -> bool:
+        return bool(np.any(self.radius))
+
+    def where_finite(self, numbers: Any) -> Any:
+        return numbers if self.finite is np.True_ else np.where(self.finite, numbers, 0)
+
+    def changed(self, **fields: Any) -> "Enclosure":
+        """With the same value, whose conversions are kept."""
+        result = replace(self, **fields)
+        result.__dict__.update({name: vars(self)[name] for name in vars(self).keys() & {"near", "finite", "size"}})
+        return result
+
+    def moved(self, move: Callable[[Array], Array]) -> "Enclosure":
+        """Rule for reshaping, slicing and gathering: nothing is computed, so each part moves with the value."""
+
+        def each(part: Any) -> Any:
+            return move(np.broadcast_to(part, self.value.shape)) if isinstance(part, np.ndarray) else part
+
+        parts = {name: each(getattr(self, name)) for name in ("value", "radius", "undefined", "mass", "terms")}
+        result = replace(self, **parts, overflows=tuple((each(where), end) for where, end in self.overflows))
+        if self.value.dtype == object and "near" in vars(self):
+            result.__dict__["near"] = move(self.near)
+        return result
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    dtype: DType
+    """The narrowest in which a kernel may compute."""
+    profile: Profile
+    truncates: bool
+    """The operands are of a half type, so their products may be summed by a matrix unit."""
+    flushed: float
+    """Operands below this may be read as zero."""
+    numbers: Numbers
+
+    @cached_property
+    def format(self) -> FloatFormat:
+        return float_format(self.dtype)
+
+    @cached_property
+    def roundoff(self) -> float:
+        """The kernel's, with room for that of the true value itself."""
+        return self.format.roundoff * (1 + 2.0**-20)
+
+    @cached_property
+    def least(self) -> float:
+        """The error of a result that underflows."""
+        return self.format.tiny if self.flushed else self.format.least
+
+    def growth(self, roundings: Any) -> Any:
+        """The relative error after so many roundings in a row."""
+        first_order = np.maximum(roundings, 0) * self.roundoff
+        return first_order * (1 + first_order)
+
+    def bound(self, op: str) -> float:
+        """That of a built-in op, in ULP."""
+        spec = catalogue().find(op)
+        return Rules(spec, self.dtype, self.profile).bound if spec else _WITHOUT_A_SPEC
+
+    def wide(self, numbers: Any) -> Any:
+        """Numbers, or the value of an enclosure, in the type that true values are computed in."""
+        is_real = isinstance(numbers, Enclosure) and not numbers.integer
+        numbers = numbers.value if isinstance(numbers, Enclosure) else numbers
+        if self.numbers is Numbers.MPFR:
+            return numbers if is_real and numbers.dtype == object else np.asarray(to_mpfr(numbers), object)
+        return DoubleDouble(numbers) if self.numbers is Numbers.DOUBLE_DOUBLE else np.asarray(numbers, np.float64)
+
+    def compute(self, primitive: str, *arguments: Any) -> Any:
+        """A primitive of the formula language, on values of that type."""
+        if self.numbers is Numbers.MPFR:
+            return np.asarray(multiprecision.on_arrays(primitive, len(arguments))(*arguments), object)
+        if self.numbers is Numbers.DOUBLE_DOUBLE:
+            return double_double.compute(primitive, *map(DoubleDouble, arguments))
+        return self.wide(screen.POINTWISE[primitive](*arguments))
+
+    def real(self, x: Enclosure) -> Enclosure:
+        """Rule for converting an integer: it rounds once, unless the precision holds it."""
+        if not x.integer:
+            return x
+        rounds = x.size > 2.0**self.format.precision
+        radius = x.radius + self.roundoff * x.size * rounds if rounds.any() else x.radius
+        return Enclosure(self.wide(x) if rounds.any() else x.near, radius, x.undefined, whole=not x.uncertain)
+
+    def settled(self, x: Enclosure, harmless: float | None = None) -> Enclosure:
+        """As the next step gets it: with its own error in the radius, and undefined where it may have overflowed.
+
+        One ULP is at most twice the roundoff times the value. `harmless` is an overflow that the next step absorbs.
+        """
+        if not x.ulps and not x.overflows:
+            return x
+        radius, undefined = x.radius, x.undefined
+        if x.ulps:
+            reach = x.size + radius
+            radius = radius + 2 * x.ulps * self.roundoff * reach + max(x.ulps, 1) * self.least * (reach > 0)
+        for where, end in x.overflows:
+            undefined = undefined if end == harmless else undefined | where
+        return self.exact_if_whole(x.changed(radius=x.where_finite(radius), undefined=undefined, ulps=0, overflows=()))
+
+    def exact_if_whole(self, x: Enclosure) -> Enclosure:
+        """Integers whose magnitudes together fit the precision add and multiply exactly in any order."""
+        if not x.whole:
+            return x
+        fits = x.weight < 2.0**self.format.precision
+        return x.changed(radius=0.0 if fits.all() else np.where(fits, 0, x.radius))
+
+    def rounded_once(self, value: Array, **fields: Any) -> Enclosure:
+        return self.exact_if_whole(Enclosure(value, ulps=EXACT, **fields))

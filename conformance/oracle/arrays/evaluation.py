@@ -1,0 +1,177 @@
+"""Evaluates the steps of a program. Every array has all of its axes, in one order, with size one for those it lacks."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from conformance.oracle.arrays import fold_rules, map_rules
+from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
+from conformance.spec.axes import Names, Shape
+from conformance.spec.dtypes import BOOL, INT64, Array, integer_range, is_inexact
+from conformance.spec.signature import Signature
+from conformance.spec.steps import FOLDS, REDUCTIONS, SCANS, Step
+
+Window = Mapping[str, Array]
+"""The positions that are wanted along some axes."""
+_ABSORBS_MINUS_INFINITY = ("softmax",)
+
+
+class Evaluation:
+    def __init__(self, inputs: Sequence[Array], signature: Signature, arithmetic: Arithmetic, window: Window) -> None:
+        assert signature.program and signature.binding
+        self._inputs, self._binding, self._axes = inputs, signature.binding, signature.program.axes
+        self._dtype, self._arithmetic, self._window = signature.dtype, arithmetic, window
+        self._known: dict[tuple[Step, Names, Any], Enclosure] = {}
+
+    def result(self, step: Step, names: Names) -> Enclosure:
+        """Within the window, with one axis for each of `names`."""
+        return self._grouped(self._visit(step, tuple(self._window)), tuple(self._window), *((name,) for name in names))
+
+    def _length(self, axis: str, cropped: Names) -> int:
+        return len(self._window[axis]) if axis in cropped else self._binding.sizes[axis]
+
+    def _shape(self, axes: Names, cropped: Names) -> Shape:
+        return tuple(self._length(axis, cropped) if axis in axes else 1 for axis in self._axes)
+
+    def _grouped(self, x: Enclosure, cropped: Names, *groups: Names) -> Enclosure:
+        """With one axis for each group of axes."""
+        listed = [axis for group in groups for axis in group]
+        order = [self._axes.index(axis) for axis in dict.fromkeys([*listed, *self._axes])]
+        full, shape = self._shape(tuple(listed), cropped), [prod(self._length(a, cropped) for a in g) for g in groups]
+        return x.moved(lambda part: np.broadcast_to(part, full).transpose(order).reshape(shape))
+
+    def _ungrouped(self, array: Array, cropped: Names, axes: Names) -> Array:
+        """The inverse of `_grouped`, for an array whose elements are in the order of `axes`."""
+        lacking = [axis for axis in self._axes if axis not in axes]
+        array = array.reshape([self._length(axis, cropped) for axis in axes] + [1] * len(lacking))
+        return array.transpose([[*axes, *lacking].index(axis) for axis in self._axes])
+
+    def _crop(self, array: Array, cropped: Names) -> Array:
+        for axis in cropped:
+            array = array.take(self._window[axis], self._axes.index(axis))
+        return array
+
+    def _visit(self, step: Step, cropped: Names) -> Enclosure:
+        """`cropped` has the axes along which only the window is needed."""
+        key = (step, tuple(axis for axis in cropped if axis in step.axes), "as computed")
+        if key not in self._known:
+            self._known[key] = self._compute(step, key[1])
+        return self._known[key]
+
+    def _argument(self, step: Step, cropped: Names, harmless: float | None = None) -> Enclosure:
+        key = (step, tuple(axis for axis in cropped if axis in step.axes), harmless)
+        if key not in self._known:
+            self._known[key] = self._arithmetic.settled(self._visit(step, cropped), harmless)
+        return self._known[key]
+
+    def _compute(self, step: Step, cropped: Names) -> Enclosure:
+        arithmetic, shape = self._arithmetic, self._shape(step.axes, cropped)
+        if step.function in FOLDS:
+            return self._fold(step, cropped)
+        if step.function in ("contract", "at"):
+            return (self._contract if step.function == "contract" else self._gather)(step, cropped)
+        arguments = [self._argument(argument, cropped) for argument in step.arguments]
+        match step.function, arguments:
+            case "input", []:
+                return self._input(step, cropped)
+            case "number", []:
+                return map_rules.number(step.constant, shape, arithmetic)
+            case "size", []:
+                return map_rules.number(self._binding.sizes[step.over[0]], shape, arithmetic)
+            case "position", []:
+                positions = self._ungrouped(np.arange(self._binding.sizes[step.axes[0]]), (), step.axes)
+                return Enclosure(self._crop(positions, cropped), integer=True)
+            case "undefined", []:
+                return Enclosure(np.zeros(shape, INT64), undefined=True, integer=True)
+            case "additive", [mask]:
+                is_bool = mask.integer and step.arguments[0].function != "number"
+                added = Enclosure(np.where(mask.near != 0, 0, -np.inf), undefined=mask.undefined) if is_bool else mask
+                return added.moved(lambda part: np.broadcast_to(part, shape))
+            case "negative", [x]:
+                return replace(x, value=-x.value)
+            case "add", [a, b]:
+                return map_rules.add(a, b, arithmetic)
+            case "product", _:
+                return map_rules.multiply(arguments, arithmetic) if arguments[1:] else arguments[0]
+            case "inverse", [x]:
+                return map_rules.invert(x, arithmetic)
+            case "stored", [x]:
+                return map_rules.store(x, step.constant, arithmetic)
+            case "where", [condition, a, b]:
+                return map_rules.select(condition, a, b, arithmetic)
+            case function, [a, b] if function in map_rules.COMPARISONS:
+                return map_rules.compare(function, a, b, arithmetic)
+        result = map_rules.apply(step.function, dict(step.constant or ()), arguments, arithmetic)
+        return result if result.value.shape == shape else result.moved(lambda part: np.broadcast_to(part, shape))
+
+    def _input(self, step: Step, cropped: Names) -> Enclosure:
+        position, part = step.constant
+        named = self._binding.by_name(getattr(self._inputs[position], part), self._binding.inputs[position], step.axes)
+        array = self._crop(self._ungrouped(named, (), step.axes), cropped)
+        if not is_inexact(array.dtype):
+            return Enclosure(array.astype(INT64 if array.itemsize < 8 else object, order="C"), integer=True)
+        values = array.astype(np.float64, order="C")
+        return Enclosure(values, whole=bool((values == np.rint(values)).all()))
+
+    def _fold(self, step: Step, cropped: Names) -> Enclosure:
+        options, scan = dict(step.constant or ()), step.function in SCANS
+        function, whole_lines = SCANS.get(step.function, step.function), tuple(a for a in cropped if a not in step.over)
+        others = tuple(axis for axis in self._axes if axis in step.axes and axis not in step.over)
+        harmless = -math.inf if function in _ABSORBS_MINUS_INFINITY else None
+        direction = -1 if options.get("reverse") else 1
+        parts = []
+        for position, argument in enumerate(step.arguments):
+            lines = self._grouped(self._argument(argument, whole_lines, harmless), whole_lines, others, step.over)
+            lines, length = lines.moved(lambda part: part[:, ::direction]), lines.value.shape[1]
+            if not options.get("inclusive", True):
+                lines = self._after_identity(lines, function if position == 0 else "sum", length)
+            elif not length and function in fold_rules.EXTREMES and not scan:
+                lines = self._after_identity(lines, function, 1).changed(undefined=function not in ("min", "max"))
+            parts.append(lines)
+        result = fold_rules.fold(function, fold_rules.Lines(parts[0], scan, self._arithmetic, options, *parts[1:]))
+        axes = others if step.function in REDUCTIONS else (*others, *step.over)
+        later = tuple(axis for axis in cropped if axis in step.over)
+        return result.moved(lambda part: self._crop(self._ungrouped(part[:, ::direction], whole_lines, axes), later))
+
+    def _after_identity(self, lines: Enclosure, function: str, length: int) -> Enclosure:
+        """The first `length` elements of lines that start with the element that changes no fold."""
+        integer = lines.integer and function != "logsumexp"
+        lines = lines if integer else self._arithmetic.real(lines)
+        ends = integer_range(INT64 if is_inexact(self._dtype) else self._dtype) if integer else (-math.inf, math.inf)
+        identity = {"sum": 0, "prod": 1, "min": ends[1]}.get(function, ends[0])
+        result = lines.moved(lambda part: np.insert(part, 0, part.dtype.type(0), axis=1)[:, :length])
+        value = result.value.astype(object) if integer else result.value
+        value[:, :1] = self._arithmetic.wide(identity) if value.dtype == object and not integer else identity
+        return replace(result, value=value)
+
+    def _contract(self, step: Step, cropped: Names) -> Enclosure:
+        first, second = step.arguments
+        shared = tuple(axis for axis in step.axes if axis in first.axes and axis in second.axes)
+        rows, columns = (tuple(a for a in step.axes if a in x.axes and a not in shared) for x in (first, second))
+        a = self._grouped(self._argument(first, cropped), cropped, shared, rows, step.over)
+        b = self._grouped(self._argument(second, cropped), cropped, shared, step.over, columns)
+        result = fold_rules.contract(a, b, (first.function != "input", second.function != "input"), self._arithmetic)
+        return result.moved(lambda part: self._ungrouped(part, cropped, (*shared, *rows, *columns)))
+
+    def _gather(self, step: Step, cropped: Names) -> Enclosure:
+        source_step, fill, *index_steps = step.arguments
+        source = self._argument(source_step, tuple(axis for axis in cropped if axis not in step.over))
+        indices = {axis: self._argument(index, cropped) for axis, index in zip(step.over, index_steps, strict=True)}
+        shape, offsets, doubted, inside = source.value.shape, [], np.False_, np.ones(self._shape((), ()), BOOL)
+        for place, axis in enumerate(self._axes):
+            positions = np.arange(shape[place]).reshape([-1 if other == axis else 1 for other in self._axes])
+            if index := indices.get(axis):
+                doubted = doubted | index.undefined | (index.radius > 0) | (index.near != np.rint(index.near))
+                inside = inside & (within := (index.near >= 0) & (index.near < shape[place]))
+                positions = np.where(within, index.near, 0).astype(INT64)
+            offsets.append(positions * prod(shape[place + 1 :]))
+        flat = sum(sorted(offsets, key=np.size))
+        taken = source.moved(lambda part: part.take(flat) if part.size else np.zeros(np.shape(flat), part.dtype))
+        if inside.all() and not doubted.any() and not fill.axes:
+            return taken
+        condition = Enclosure(inside, undefined=doubted if doubted.any() else False, integer=True)
+        return map_rules.select(condition, taken, self._argument(fill, cropped), self._arithmetic)

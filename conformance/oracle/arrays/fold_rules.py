@@ -1,0 +1,333 @@
+"""The rules of reductions, scans, softmax and contractions: the error that any order of accumulation can reach.
+
+Lines lie along the last axis, u is the roundoff of the kernel's arithmetic, and r is the radius of an argument.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import gmpy2
+import numpy as np
+
+from conformance.oracle import integers
+from conformance.oracle.arrays.double_double import DoubleDouble
+from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, Numbers, nearest
+from conformance.oracle.arrays.map_rules import exact, may_vanish
+from conformance.spec.dtypes import Array
+
+_EXACT_IN_FLOAT64 = 2.0**53
+_SCALE = 2.0**-64
+_VANISHING = 800
+"""The exponential of minus this is zero in every dtype."""
+_MOST_EXPONENT_ERROR = 50
+_COMPLEX_ROUNDINGS = 3
+"""A complex product is within sqrt(5) u."""
+_wrapping_product = np.frompyfunc(lambda a, b: a * b % integers.MODULUS, 2, 1)
+
+
+@dataclass(frozen=True)
+class Lines:
+    x: Enclosure
+    scan: bool
+    """Every prefix has a result."""
+    arithmetic: Arithmetic
+    options: Mapping[str, Any]
+    imag: Enclosure | None = None
+
+    @property
+    def length(self) -> int:
+        return self.x.value.shape[1]
+
+    def fold(self, operation: np.ufunc, terms: Any, identity: Any) -> Array:
+        terms = np.broadcast_to(terms, self.x.value.shape)
+        if self.scan:
+            return operation.accumulate(terms, axis=1)
+        return operation.reduce(terms, axis=1, keepdims=True, initial=identity)
+
+    def total(self, terms: Any) -> Any:
+        if isinstance(terms, DoubleDouble):
+            sums = terms.running_sums() if self.length else DoubleDouble(np.zeros((len(self.x.value), 1)))
+            return sums if self.scan else sums[:, -1:]
+        if np.ndim(terms) == 0 and not terms:
+            return 0.0
+        return self.fold(np.add, terms, gmpy2.mpfr(0) if np.asarray(terms).dtype == object else 0)
+
+    def merged(self, merge: Callable[[Any, Any], Any], terms: Array, identity: Any) -> Array:
+        """A fold by any associative function of wide values."""
+        wide = self.arithmetic.wide
+        if not self.length:
+            return np.asarray(wide(np.broadcast_to(identity, (len(terms), 1, *terms.shape[2:]))))
+
+        def prefixes(items: Array) -> Array:
+            if (length := items.shape[1]) == 1:
+                return items
+            pairs = prefixes(
+                np.asarray(merge(wide(Enclosure(items[:, : length - 1 : 2])), wide(Enclosure(items[:, 1::2]))))
+            )
+            result = items.copy()
+            result[:, 1::2] = pairs
+            result[:, 2::2] = merge(wide(Enclosure(pairs[:, : (length - 1) // 2])), wide(Enclosure(items[:, 2::2])))
+            return result
+
+        return prefixes(terms)[:, 0 if self.scan else -1 :]
+
+    def any(self, flags: Any) -> Any:
+        return np.any(flags) and self.fold(np.logical_or, flags, False)
+
+    def result(self, value: Array, radius: Any, undefined: Any = False, **fields: Any) -> Enclosure:
+        result = Enclosure(value, **fields)
+        return result.changed(radius=radius, undefined=self.any(self.x.undefined) | undefined)
+
+
+def _on_integers(lines: Lines, operation: np.ufunc, identity: int) -> Enclosure:
+    x = lines.x
+    only_counts = operation is np.add and x.size.max(initial=0) <= 1
+    value = lines.fold(operation, x.value if only_counts else x.value.astype(object), identity)
+    return lines.result(value, 0.0, lines.any(x.radius > 0), integer=True)
+
+
+def _sum(lines: Lines, divisor: int = 1) -> Enclosure:
+    """k terms that are not zero are within (k - 1) u Σ|x| in any order.
+
+    Multiples of one quantum, whose magnitudes together fit the precision, add exactly. Where the terms of one sign
+    overflow together, so may some order.
+    """
+    if lines.x.integer:
+        return _on_integers(lines, np.add, 0)
+    x, arithmetic, most = lines.x, lines.arithmetic, lines.arithmetic.format.max
+    mass, count = lines.total(x.weight), lines.total((x.weight + x.radius > 0) * x.terms)
+    radius = _summation_error(lines, count - 1, mass)
+    if not x.uncertain and x.mass is None:
+        quantum = np.ldexp(1.0, np.frexp(mass[:, -1:])[1] - arithmetic.format.precision)
+        steps = x.size / quantum
+        radius = radius * ((np.rint(steps) != steps).any(axis=1, keepdims=True) | np.isinf(mass[:, -1:]))
+    radius = radius + lines.total(x.radius) * (1 + arithmetic.growth(count)) + count * arithmetic.flushed
+    value, overflows, undefined = lines.total(arithmetic.wide(x)), (), False
+    value = value if divisor == 1 else value / divisor
+    if np.isinf(mass).any():
+        # Float64 terms may overflow on the way. Just past the range, a rounding error could bring a kernel back.
+        scaled = lines.total(arithmetic.wide(x) * _SCALE) / divisor
+        value = np.where(np.isinf(mass), scaled / _SCALE, value)
+        undefined = np.isinf(nearest(value)) & (np.abs(nearest(scaled)) - radius * _SCALE <= most * _SCALE)
+    if np.any((mass + radius) * x.headroom > most):
+        up, down = (lines.total(np.where(side, x.weight, 0)) + radius > most for side in (x.near > 0, x.near < 0))
+        rises, falls = (lines.any(x.near == end) for end in (np.inf, -np.inf))
+        no_nan = ~lines.any(np.isnan(x.near))
+        ends = ((up & ~falls, np.inf), (down & ~rises, -np.inf), ((up | rises) & (down | falls), np.nan))
+        overflows = tuple((where & no_nan, end) for where, end in ends)  # type: ignore[assignment]
+    undefined = undefined | ((x.headroom > 1 or x.mass is not None) and mass * x.headroom > most)
+    result = lines.result(value, radius, undefined, whole=x.whole, mass=mass, terms=count, overflows=overflows)
+    return arithmetic.exact_if_whole(result)
+
+
+def _summation_error(lines: Lines, roundings: Any, mass: Array) -> Array:
+    growth = lines.arithmetic.growth(roundings)
+    if np.isinf(mass).any():
+        # The mass of float64 terms can overflow while their error does not.
+        return np.where(np.isinf(mass), growth * lines.total(lines.x.weight * _SCALE) / _SCALE, growth * mass)
+    return growth * mass
+
+
+def _mean(lines: Lines) -> Enclosure:
+    """A running mean rounds at every step, so even integers are only within (n + 1) u Σ|x| / n."""
+    total, count, arithmetic = _sum(lines, lines.length), lines.length, lines.arithmetic
+    assert total.mass is not None
+    radius = _summation_error(lines, (count + 1) * (count > 1), total.mass) + lines.total(lines.x.radius)
+    radius = radius / max(count, 1) + max(count - 1, 0) * arithmetic.least + arithmetic.flushed
+    mass, ulps = total.mass / max(count, 1), arithmetic.bound("mean")
+    return Enclosure(total.value, radius, total.undefined, ulps=ulps, mass=mass, overflows=total.overflows)
+
+
+def _prod(lines: Lines) -> Enclosure:
+    """Each factor that is not a power of two costs u of the result. Some order may overflow or underflow on the way."""
+    if lines.x.integer:
+        return _on_integers(lines, _wrapping_product, 1)
+    x, imag, arithmetic = lines.x, lines.imag, lines.arithmetic
+    size, factors = np.hypot(x.near, imag.near if imag else 0), np.asarray(arithmetic.wide(x))
+    mantissa, exponent = np.frexp(np.where(np.isfinite(size) & (size != 0), size, 1))
+    highest, lowest = (lines.total(side(np.log2(mantissa) + exponent, 0)) for side in (np.maximum, np.minimum))
+    escapes = (highest > math.log2(arithmetic.format.max) - 1) | (lowest < math.log2(arithmetic.format.tiny) + 1)
+    undefined, radius = escapes & ~lines.any(np.isnan(size)), x.radius + (imag.radius if imag else 0)
+    roundings = lines.total((mantissa != 0.5) | (radius > 0)) - 1
+    if imag:
+        roundings = _COMPLEX_ROUNDINGS * lines.total((x.near != 1) | (imag.near != 0))
+        undefined = undefined | lines.any(~np.isfinite(size) | imag.undefined)
+        parts = lines.merged(_complex_product, np.stack([factors, np.asarray(arithmetic.wide(imag))], axis=2), (1, 0))
+        value, size_of_result = parts[..., ("real", "imag").index(lines.options["part"])], np.hypot(*nearest(parts).T).T
+    else:
+        value = lines.merged(operator.mul, factors, 1)
+        size_of_result = np.abs(nearest(value))
+    inherited = np.expm1(lines.total(np.where(radius > 0, radius / size, 0))) if np.any(radius) else 0
+    radius = (inherited + arithmetic.growth(roundings) * (1 + inherited)) * size_of_result
+    return lines.result(value, radius, undefined)
+
+
+def _complex_product(a: Any, b: Any) -> Array:
+    real, imag = a[..., 0] * b[..., 0] - a[..., 1] * b[..., 1], a[..., 0] * b[..., 1] + a[..., 1] * b[..., 0]
+    return np.stack([np.asarray(real), np.asarray(imag)], axis=-1)
+
+
+def _var(lines: Lines) -> Enclosure:
+    """Welford's method is within (n + 4) u sqrt(Σ(x - mean)² Σx²) to first order. That covers two passes too."""
+    x, count, arithmetic = lines.x, lines.length, lines.arithmetic
+    freedom, values = count - lines.options.get("correction", 0), arithmetic.wide(x)
+    # Shifting by an element first keeps equal values at a variance of exactly zero.
+    shifted = values - values[:, :1]
+    centred = shifted - lines.total(shifted) / count
+    spread = Enclosure(lines.total(centred * centred))
+    largest = np.maximum(lines.fold(np.maximum, x.size, 0), arithmetic.least)
+    norm = largest * np.sqrt(lines.total((x.size / largest) ** 2))
+    rounding, inherited = arithmetic.growth(count + 4) * norm, np.sqrt(lines.total(x.radius**2))
+    radius = (
+        (rounding + 2 * inherited) * np.sqrt(spread.size) + (rounding + inherited) ** 2 + 2 * count * arithmetic.least
+    )
+    escapes = (4 * (np.abs(spread.near) + radius) > arithmetic.format.max) | (
+        2 * lines.total(x.size) > arithmetic.format.max
+    )
+    undefined = (freedom <= 0) | (escapes & ~lines.any(~x.finite))
+    value = arithmetic.wide(spread) / float(freedom)
+    return lines.result(value, radius / abs(float(freedom) or 1), undefined, ulps=arithmetic.bound("var"))
+
+
+def _logaddexp(arithmetic: Arithmetic, a: Any, b: Any) -> Array:
+    first_wins = np.asarray(a) > np.asarray(b)
+    high, low = (arithmetic.wide(Enclosure(np.where(first_wins, *pair))) for pair in ((a, b), (b, a)))
+    total = high + arithmetic.compute("log1p", arithmetic.compute("exp", low - high))
+    return np.where(np.isinf(nearest(high)) & ~np.isnan(nearest(low)), high, total)
+
+
+def _logsumexp(lines: Lines) -> Enclosure:
+    """Each of n - 1 merges rounds an exponent, a logarithm and a sum: 2 u (4 + |result| + log n) for each.
+
+    The result moves by no more than the largest r among the terms that count.
+    """
+    x, arithmetic = lines.x, lines.arithmetic
+    if lines.scan:
+        terms, in_float64 = np.asarray(arithmetic.wide(x)), arithmetic.numbers is Numbers.FLOAT64
+        result = Enclosure(
+            np.logaddexp.accumulate(terms, axis=1)
+            if in_float64
+            else lines.merged(partial(_logaddexp, arithmetic), terms, -np.inf)
+        )
+    else:
+        top = lines.fold(np.maximum, x.near, -np.inf)
+        shift = arithmetic.wide(np.where(np.isfinite(top), top, 0))
+        powers = arithmetic.compute("exp", arithmetic.wide(x) - shift)
+        result = Enclosure(shift + arithmetic.compute("log", lines.total(powers)))
+    count = lines.total(x.near > -np.inf)
+    radius = arithmetic.growth(2 * (count - 1)) * (4 + result.size + np.log1p(count))
+    if x.uncertain:
+        radius = radius + lines.fold(np.maximum, x.radius * (x.near + x.radius >= result.near - _VANISHING), 0)
+    return lines.result(result.value, radius, ulps=arithmetic.bound("logsumexp"))
+
+
+def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:
+    """An exponent is off by its r, and by 3 u of its distance from the peak for a subtraction and a change of base.
+
+    The sum is off by the mean of those errors, weighted by the result, and by 4 u for each term that an online
+    method rescales. A line is undefined if its peak is infinite, or if an exponent that counts may be off by one.
+    """
+    x, arithmetic = lines.x, lines.arithmetic
+    peak = lines.fold(np.maximum, x.near, -np.inf)
+    exponent = Enclosure(arithmetic.wide(x) - arithmetic.wide(peak))
+    powers = arithmetic.compute("exp", arithmetic.wide(exponent))
+    total = lines.total(powers)
+    shares = Enclosure(powers / total)
+    # Scaled before the subtraction, which may overflow float64.
+    distance = np.abs(3 * arithmetic.roundoff * x.near - 3 * arithmetic.roundoff * peak)
+    error = x.where_finite(x.radius + distance)
+    rough = (error > 1) & (exponent.near + error > math.log(arithmetic.format.least))
+    undefined = np.isinf(peak) | (lines.any(rough) & ~np.isnan(peak))
+    shared = lines.total(shares.size * np.expm1(np.minimum(error, _MOST_EXPONENT_ERROR)))
+    error = error + shared + arithmetic.growth(4 * (lines.total(x.near > -np.inf) - 1))
+    if logarithm:
+        # A kernel may subtract before it multiplies by a small beta.
+        overflows = ((exponent.near < -arithmetic.format.max / 4, -np.inf),)
+        value, ulps = arithmetic.wide(exponent) - arithmetic.compute("log", total), arithmetic.bound("log_softmax")
+        return lines.result(value, error, undefined, ulps=ulps, overflows=overflows)
+    radius = shares.size * np.expm1(np.minimum(error, _MOST_EXPONENT_ERROR)) + arithmetic.flushed
+    ulps, undefined = arithmetic.bound("softmax"), lines.any(x.undefined) | undefined
+    return shares.changed(radius=radius, undefined=undefined, ulps=ulps, headroom=lines.length)
+
+
+def _extreme(lines: Lines, *, least: bool, index: bool) -> Enclosure:
+    """The first NaN, or else the first extreme. It moves by no more than the largest r of those that may win."""
+    x, rank = lines.x, -lines.x.value if least else lines.x.value
+    missing, positions = np.isnan(x.near), np.arange(lines.length)
+    best = np.maximum.accumulate(np.where(missing, -np.inf, rank) if missing.any() else rank, axis=1)
+    leads = np.ones(rank.shape, bool)
+    leads[:, 1:] = best[:, 1:] != best[:, :-1]
+    if missing.any():
+        seen = np.cumsum(missing, axis=1)
+        leads = np.where(seen > 0, missing & (seen == 1), leads)
+    places = lines.fold(np.maximum, leads * positions, 0)
+    value, radius, contested = np.take_along_axis(x.value, places, axis=1), 0.0, False
+    if x.uncertain:
+        behind = np.abs(x.near - nearest(value))
+        radius = lines.fold(np.maximum, x.radius * (behind <= 2 * x.radius), 0)  # type: ignore[assignment]
+        contested = (radius > 0) & (lines.total(behind <= 2 * (x.radius + radius)) > 1)
+    if index:
+        return lines.result(places, 0.0, contested, integer=True)
+    return lines.result(value, radius, integer=x.integer, whole=x.whole and not x.uncertain)
+
+
+_RULES: dict[str, Callable[[Lines], Enclosure]] = {
+    **{"sum": _sum, "mean": _mean, "prod": _prod, "var": _var, "logsumexp": _logsumexp, "softmax": _softmax},
+    "log_softmax": lambda lines: _softmax(lines, logarithm=True),
+    "min": lambda lines: _extreme(lines, least=True, index=False),
+    "max": lambda lines: _extreme(lines, least=False, index=False),
+    "argmin": lambda lines: _extreme(lines, least=True, index=True),
+    "argmax": lambda lines: _extreme(lines, least=False, index=True),
+}
+EXTREMES = ("min", "max", "argmin", "argmax")
+
+
+def fold(function: str, lines: Lines) -> Enclosure:
+    if function not in ("sum", "prod", *EXTREMES) or lines.imag:
+        lines = replace(lines, x=lines.arithmetic.real(lines.x))
+    return _RULES[function](lines)
+
+
+def contract(a: Enclosure, b: Enclosure, sparse: tuple[bool, bool], arithmetic: Arithmetic) -> Enclosure:
+    """Rule for stacks of matrices, whose terms are never formed: k products that are not zero are within k u Σ|a b|.
+
+    A matrix unit truncates each term and each partial sum, which costs up to 2 u for a lone term, and a quarter of u
+    for one in a full group. `sparse` says which factors are not plain inputs. Their zeros may be padding or masked
+    weights, which a kernel may skip or may multiply by an infinity.
+    """
+    length = a.value.shape[-1]
+    undefined: Any = False
+    for x, axis in ((a, -1), (b, -2)):
+        if np.any(doubted := x.undefined | (a.integer and b.integer and x.radius > 0)):
+            undefined = undefined | np.broadcast_to(doubted, x.value.shape).any(axis=axis, keepdims=True)
+    if a.integer and b.integer:
+        if length * a.size.max(initial=0) * b.size.max(initial=0) < _EXACT_IN_FLOAT64:
+            return Enclosure((a.near @ b.near).astype(np.int64), undefined=undefined, integer=True)
+        return exact(np.matmul, math.inf, Enclosure(a.value), Enclosure(b.value)).changed(undefined=undefined)
+    a, b = arithmetic.real(a), arithmetic.real(b)
+
+    def summed(first: Any, second: Any, dtype: Any = np.float64) -> Array:
+        return np.broadcast_to(first, a.value.shape).astype(dtype) @ np.broadcast_to(second, b.value.shape).astype(
+            dtype
+        )
+
+    mass = a.weight @ b.size if b.mass is None else np.maximum(a.weight @ b.size, a.size @ b.mass)
+    count = summed(a.weight + a.radius > 0, b.weight + b.radius > 0, np.float32).astype(np.float64)
+    growth = arithmetic.growth(count + arithmetic.truncates * np.minimum(2 * count, length / 4 + 3))
+    inherited = summed(a.radius, b.size + b.radius) if a.uncertain else 0
+    inherited = inherited + (summed(a.size, b.radius) if b.uncertain else 0)
+    radius = growth * mass + (1 + growth) * inherited + count * max(arithmetic.least, arithmetic.flushed)
+    undefined = undefined | ((mass + radius) * a.headroom * b.headroom > arithmetic.format.max)
+    shaky = [may_vanish(x) | (skips & (x.near == 0)) if y.finite is not np.True_ else None
+             for x, y, skips in ((a, b, sparse[0]), (b, a, sparse[1]))]  # fmt: skip
+    if shaky[0] is not None:
+        undefined = undefined | (summed(shaky[0], ~b.finite) > 0)
+    if shaky[1] is not None:
+        undefined = undefined | (summed(~a.finite, shaky[1]) > 0)
+    value = arithmetic.wide(a) @ arithmetic.wide(b) if length else arithmetic.wide(np.zeros(mass.shape))
+    whole = a.whole and b.whole
+    return arithmetic.exact_if_whole(Enclosure(value, radius, undefined, whole=whole, mass=mass, terms=count))

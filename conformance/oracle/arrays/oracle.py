@@ -1,0 +1,157 @@
+"""Asks for the enclosures of a call, and audits a sample of them in MPFR."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from math import prod
+
+import gmpy2
+import numpy as np
+
+from conformance.oracle import multiprecision
+from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, Numbers
+from conformance.oracle.arrays.evaluation import Evaluation, Window
+from conformance.oracle.arrays.rows import nearest_float64, rows_for
+from conformance.oracle.expected import Expected, Oracle, exact_rows
+from conformance.oracle.memo import joined
+from conformance.spec.axes import KEPT, Names
+from conformance.spec.dtypes import FLOAT32, FLOAT64, GROUPS, Array, DType, float_format, is_inexact, real_dtype
+from conformance.spec.overrides import Rules, load_profile
+from conformance.spec.program import usual_program
+from conformance.spec.signature import Signature
+from conformance.spec.steps import SCANS
+
+_WORKING_BITS = 128
+_EXACT_BITS, _FUNCTION_BITS = 4400, 512
+"""For `reference`. The first holds any sum of products of float64 values."""
+_MOVES = frozenset(
+    ("input", "number", "size", "position", "undefined", "at", "where", "min", "max", "cummin", "cummax")
+)
+_ALGEBRAIC = _MOVES | {"add", "negative", "product", "contract", "sum", "cumsum", "mean", "var"}
+_MOST_AT_ONCE = 1 << 23
+"""In elementwise steps. A larger call is evaluated in pieces, which bounds the memory."""
+_AUDIT_EVERY, _MOST_AUDITED = 8, 20_000
+_AUDITED_SHARE = 2.0**-6
+"""Of what a kernel is allowed."""
+_OWN_ERROR, _OWN_SHARE = 2.0**-40, 2.0**-16
+"""Of a true value in float64, relative to itself and to the radius, which bounds the same steps in float32."""
+
+
+def accumulator(dtypes: Sequence[DType]) -> DType:
+    """The narrowest dtype that a kernel may compute in: that of the first float, but at least float32."""
+    first = next((real_dtype(dtype) for dtype in dtypes if is_inexact(dtype)), FLOAT32)
+    return FLOAT64 if first == FLOAT64 else FLOAT32
+
+
+class ArrayOracle(Oracle):
+    def __init__(self, rules: Rules) -> None:
+        super().__init__(rules)
+        program = usual_program(rules.spec, rules.dtype)
+        self.allows_any_order = (
+            is_inexact(rules.spec.result_dtypes(rules.dtype, {})[0]) and not program.functions <= _MOVES
+        )
+        self._calls = count()
+
+    def expect(self, inputs: Sequence[Array], signature: Signature, *, exact: bool = False) -> list[Expected]:
+        assert signature.program and signature.binding
+        dtypes, rules, outputs = (signature.dtype, *signature.result_dtypes), self.rules, []
+        has_float64 = any(real_dtype(dtype) == FLOAT64 for dtype in (*dtypes, *signature.input_dtypes))
+        arithmetic = Arithmetic(
+            accumulator(dtypes),
+            # A profile changes a stated bound, or else those of the steps, but not both.
+            load_profile("default") if rules.spec.bound else rules.profile,
+            truncates=signature.dtype in GROUPS["half"],
+            flushed=float_format(signature.dtype).tiny if rules.flush_to_zero and is_inexact(signature.dtype) else 0,
+            numbers=Numbers.FLOAT64 if not has_float64 else Numbers.MPFR if exact else Numbers.DOUBLE_DOUBLE,
+        )
+        call = _Call(rules, inputs, signature, arithmetic)
+        for output, shape in enumerate(signature.shapes):
+            if signature.undefined or not prod(shape):
+                rows = exact_rows(np.zeros(prod(shape), signature.result_dtypes[output]))
+                rows["limit"] = np.inf
+                outputs.append(Expected(rows))
+            else:
+                outputs.append(call.expect(output, exact, audit=next(self._calls) % _AUDIT_EVERY == 0))
+        return outputs
+
+
+class _Call:
+    def __init__(self, rules: Rules, inputs: Sequence[Array], signature: Signature, arithmetic: Arithmetic) -> None:
+        assert signature.program and signature.binding
+        self._rules, self._inputs, self._signature, self._arithmetic = rules, inputs, signature, arithmetic
+        self._program, self._binding = signature.program, signature.binding
+        self._whole = Evaluation(inputs, signature, arithmetic, {})
+        self._bits = _EXACT_BITS if self._program.functions <= _ALGEBRAIC else _FUNCTION_BITS
+
+    def expect(self, output: int, exact: bool, audit: bool) -> Expected:
+        names, pieces, places, done = self._names(output), [], None, 0
+        for window in self._windows(names):
+            with np.errstate(all="ignore"), multiprecision.precision(self._bits if exact else _WORKING_BITS):
+                parts = self._enclose(output, window, self._arithmetic)
+                rows = rows_for(parts, output, self._signature, self._rules, self._arithmetic)
+                if self._arithmetic.numbers is not Numbers.MPFR and not parts[0].integer:
+                    if exact:
+                        self._round_exactly(output, window, parts, rows)
+                    elif audit and not window:
+                        self._audit(output, parts[0])
+            pieces.append(rows)
+            if places is None:
+                places = np.empty([self._binding.sizes[name] for name in names], np.intp)
+            piece = tuple(window.get(name, slice(None)) for name in names)
+            places[piece] = np.arange(done, done := done + len(rows)).reshape(parts[0].value.shape)
+        assert places is not None
+        return Expected(joined(pieces), self._binding.by_label(places, names, self._binding.outputs[output]).ravel())
+
+    def _names(self, output: int) -> Names:
+        return tuple(name for name in self._program.outputs[output].names if name != KEPT)
+
+    def _windows(self, names: Names) -> Iterator[Window]:
+        """A scan or a softmax needs its whole line for any part of it, so those are never split."""
+        sizes = self._binding.sizes
+        whole = self._program.over(*SCANS, "softmax", "log_softmax")
+        axis = max((name for name in names if name not in whole), key=sizes.__getitem__, default=None)
+        if axis is None or (pieces := self._program.cost(sizes) // _MOST_AT_ONCE + 1) == 1:
+            yield {}
+        else:
+            yield from ({axis: part} for part in np.array_split(np.arange(sizes[axis]), min(pieces, sizes[axis])))
+
+    def _enclose(self, output: int, window: Window, arithmetic: Arithmetic) -> list[Enclosure]:
+        is_whole = not window and arithmetic is self._arithmetic
+        evaluation = self._whole if is_whole else Evaluation(self._inputs, self._signature, arithmetic, window)
+        return [evaluation.result(step, self._names(output)) for step in self._program.results[output]]
+
+    def _round_exactly(self, output: int, window: Window, parts: list[Enclosure], rows: Array) -> None:
+        """Computes again in MPFR around the elements whose rounding float64 does not decide."""
+        names, shape, precise = (
+            self._names(output),
+            parts[0].value.shape,
+            replace(self._arithmetic, numbers=Numbers.MPFR),
+        )
+        doubted = np.isinf(rows["limit"])
+        for side in (-1, 1):
+            ends = [Enclosure(x.near + side * (_OWN_SHARE * x.radius + _OWN_ERROR * x.size)) for x in parts]
+            other = rows_for(ends, output, self._signature, self._rules, self._arithmetic)["wanted"]
+            doubted |= (other != rows["wanted"]) & np.isfinite(parts[0].near).ravel()
+        if doubted.any():
+            picked = [np.unique(along) for along in np.nonzero(doubted.reshape(shape))] if shape else []
+            within = {name: window[name][at] if name in window else at for name, at in zip(names, picked, strict=True)}
+            again = rows_for(self._enclose(output, within, precise), output, self._signature, self._rules, precise)
+            rows["wanted"][np.arange(len(rows)).reshape(shape)[np.ix_(*picked)].ravel()] = again["wanted"]
+
+    def _audit(self, output: int, found: Enclosure) -> None:
+        """Raises RuntimeError if MPFR gives the middle element another true value."""
+        names, index = self._names(output), tuple(size // 2 for size in found.value.shape)
+        element, alone = (
+            found.moved(lambda part: part.reshape(1, *part.shape)[:, *index]),
+            dict.fromkeys(set(names) - self._program.mixed, 1),
+        )
+        if element.undefined or element.overflows or self._program.cost(self._binding.sizes | alone) > _MOST_AUDITED:
+            return
+        window = {name: np.array([position]) for name, position in zip(names, index, strict=True)}
+        again = self._enclose(output, window, replace(self._arithmetic, numbers=Numbers.MPFR))[0]
+        value, true = (
+            sum(map(gmpy2.mpfr, np.ravel(np.hstack(nearest_float64(x.moved(np.ravel)))))) for x in (element, again)
+        )
+        slack = _AUDITED_SHARE * (element.radius + self._arithmetic.roundoff * abs(true)) + 2 * self._arithmetic.least
+        if abs(value - true) > slack or np.isnan(element.near) != np.isnan(again.near).any():
+            raise RuntimeError(f"{self._rules.spec.name} at {index}: the oracle gave {value}, but MPFR gave {true}")

@@ -1,0 +1,121 @@
+"""Turns the enclosures of an output into the rows that the judge reads."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import gmpy2
+import numpy as np
+
+from conformance.oracle import integers
+from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
+from conformance.oracle.expected import complex_rows, exact_rows, rounded_rows
+from conformance.oracle.rounding import Quantizer, is_exact
+from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, bits_of, float_format, is_inexact, real_dtype
+from conformance.spec.model import EXACT
+from conformance.spec.overrides import Rules
+from conformance.spec.signature import Signature
+from conformance.spec.steps import FOLDS
+
+_LEAST_TOLERANCE = 1e-6
+"""In ULP: enough to show in a float32 limit, so that it does not read as "correctly rounded"."""
+_LARGEST_LIMIT = 1e30
+_NOISE_BITS = 16
+"""The last bits of MPFR's result are its own roundings, which must not break a tie."""
+
+
+def nearest_float64(x: Enclosure) -> tuple[Array, Any]:
+    """The true value as a float64, and what is left of it."""
+    if x.value.dtype != object:
+        return x.near, x.value.imag if np.iscomplexobj(x.value) else 0.0
+    with gmpy2.context(precision=gmpy2.get_context().precision - _NOISE_BITS):
+        value = np.asarray(x.value * gmpy2.mpfr(1))
+    nearest = value.astype(np.float64)
+    return nearest, np.asarray(value - nearest)
+
+
+def _rounded_to_odd(x: Enclosure) -> Array:
+    """A float64 that any narrower rounding takes to where it takes the true value."""
+    nearest, rest = nearest_float64(x)
+    if np.ndim(rest) == 0:
+        return nearest
+    side = np.where(np.isfinite(nearest) & (bits_of(nearest) % 2 == 0), (rest > 0) * 1 - (rest < 0), 0)
+    return np.where(side == 0, nearest, np.nextafter(nearest, side * np.inf))
+
+
+def rows_for(
+    parts: Sequence[Enclosure], output: int, signature: Signature, rules: Rules, arithmetic: Arithmetic
+) -> Array:
+    """`parts` holds a real result, or the two parts of a complex one."""
+    assert signature.program and signature.binding
+    parts, dtype = [part.moved(np.ravel) for part in parts], signature.result_dtypes[output]
+    if not is_inexact(dtype):
+        return _integer_rows(parts[0], dtype, signature, rules, arithmetic)
+    root = signature.program.results[output][0]
+    folded = prod(signature.binding.sizes[axis] for axis in root.over) if root.function in (*FOLDS, "contract") else 0
+    real, *imag = (_float_rows(part, real_dtype(dtype), folded, rules, arithmetic) for part in parts)
+    if not imag:
+        real["signed"] |= root.function in ("prod", "cumprod")
+        return real
+    rows = complex_rows(real, imag[0], dtype)
+    allowed = [(part["limit"] - rules.bound) * np.minimum(part["unit"] / rows["unit"], 1) for part in (real, *imag)]
+    reach = np.maximum(np.maximum(*allowed), (rows["limit"] > rules.bound) * _LEAST_TOLERANCE)
+    rows["limit"] = np.where(np.isinf(rows["limit"]), np.inf, rules.bound + reach)
+    rows["signed"] = ~np.isfinite(np.stack([real["wanted"], imag[0]["wanted"]], axis=1))
+    for part in parts:
+        # A complex product or quotient spreads an infinity or a NaN to the other part, and only a sum has neither.
+        spreads = root.function not in ("sum", "cumsum") and ~part.finite
+        rows["limit"][np.broadcast_to(arithmetic.settled(part).undefined | spreads, len(rows))] = np.inf
+    return rows
+
+
+def _float_rows(x: Enclosure, dtype: DType, folded: int, rules: Rules, arithmetic: Arithmetic) -> Array:
+    """The limit is the stated bound, or else that of the last step, with the radius on top."""
+    if x.integer:
+        x = Enclosure(x.value, x.radius, x.undefined)
+    form, bound, radius = float_format(dtype), rules.bound, x.radius
+    if not rules.states_bound and dtype == arithmetic.dtype:
+        bound = max(x.ulps, EXACT)
+    elif not rules.states_bound:
+        radius = arithmetic.settled(x).radius
+    if dtype == FLOAT64:
+        nearest, rest = nearest_float64(x)
+        rows = rounded_rows(nearest, dtype)
+        rows["residual"][:, 0] = x.where_finite(np.asarray(rest / rows["unit"], np.float64))
+    else:
+        rows = rounded_rows(_rounded_to_odd(x), dtype)
+    finite = np.isfinite(x.near)
+    # The last rounding is of the kernel's value, which may be larger than the true one by the radius.
+    tolerance = np.where(finite, radius * (1 + 2 * form.roundoff) + (form.tiny if arithmetic.flushed else 0), 0)
+    # Where terms cancel, the result's ULP says nothing: error is then in ULP of one rounding of the terms.
+    unit = np.fmax(rows["unit"], tolerance / (4 * (folded or np.max(x.terms)) + 4))
+    unit = np.fmin(np.exp2(np.floor(np.log2(unit))), form.max)
+    rows["residual"][:, 0] *= rows["unit"] / unit
+    rows["unit"] = unit
+    rows["limit"] = np.fmin(bound + tolerance / unit + (tolerance > 0) * _LEAST_TOLERANCE, _LARGEST_LIMIT)
+    rows["limit"][x.undefined | ~np.isfinite(tolerance)] = np.inf
+    rows["pinned"][:, 0], rows["signed"][:, 0] = ~finite, rows["wanted"] != 0
+    for slot, (where, other) in enumerate(x.overflows):
+        rows["others"][where, slot] = other
+    return rows
+
+
+def _integer_rows(x: Enclosure, dtype: DType, signature: Signature, rules: Rules, arithmetic: Arithmetic) -> Array:
+    spec, undefined = rules.spec, arithmetic.settled(x).undefined
+    radius = x.radius if rules.states_bound and spec.out_quantization else arithmetic.settled(x).radius
+    if spec.out_quantization:
+        quantizer = Quantizer(spec, signature.params, dtype)
+        steps = _rounded_to_odd(Enclosure(arithmetic.wide(x) / quantizer.scale))
+        exact = is_exact(spec, signature.params, quantizer.fits_float32(steps))
+        bound = rules.bound if rules.states_bound else arithmetic.bound("divide")
+        rows = quantizer.rows(steps, radius / quantizer.scale, bound, exact)
+    elif x.integer:
+        rows = exact_rows(integers.wrap(x.value, dtype) if x.value.dtype == object else x.value.astype(dtype))
+        undefined = undefined | (radius > 0)
+    else:
+        rows = exact_rows(np.trunc(x.where_finite(x.near)).astype(dtype) if dtype != BOOL else x.near != 0)
+        ends = [x.near + side * radius for side in (-1, 1)]
+        low, high = map(np.sign if dtype == BOOL else np.trunc, ends)
+        undefined = undefined | (low != high) | ((dtype != BOOL) & (rows["wanted"] != low))
+    rows["limit"][np.broadcast_to(undefined, len(rows))] = np.inf
+    return rows

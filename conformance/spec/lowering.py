@@ -1,0 +1,292 @@
+"""Turns the formulas of a spec into steps: names are looked up, parameters put in, and called ops written out."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import cache
+from typing import Any, NamedTuple
+
+from conformance.errors import FieldError, unknown
+from conformance.spec import formula
+from conformance.spec.axes import LEADING, Names, Params, Pattern, alternatives
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import BOOL, DType, as_dtype, is_inexact, limits_of
+from conformance.spec.formula import Apply, Name, Node, Number, Text
+from conformance.spec.model import Spec
+from conformance.spec.steps import FOLDS, ON_INTEGERS, SCANS, Builder, Complex, Step, Value, axes_in, reachable
+
+_CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "e": math.e}
+_FOLD_OPTIONS = {
+    **dict.fromkeys(SCANS, ("reverse", "inclusive")),
+    **dict.fromkeys(("softmax", "log_softmax"), ("beta",)),
+    "var": ("correction",),
+}
+_parse = cache(formula.parse)
+
+
+class Requirement(NamedTuple):
+    holds: Step
+    message: str
+    axes: Mapping[str, str]
+    """The axis behind each name that the message may have in braces."""
+
+    def describe(self, sizes: Mapping[str, int]) -> str:
+        return re.sub(r"\{(\w+)\}", lambda field: str(sizes.get(self.axes.get(field[1], ""), field[0])), self.message)
+
+
+class Lowering(Builder):
+    """What the formulas of one op share with those of the ops that it calls."""
+
+    def __init__(self, dtype: DType, spare_axes: Sequence[str]) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.sizes: dict[str, Step] = {}
+        self.requirements: list[Requirement] = []
+        self.spare_axes = list(spare_axes)
+        """The output's axes that nothing else defines. Those that a called op makes take their names."""
+
+
+def as_constant(value: Any) -> Value:
+    """A number as an exact one. A whole number is an int, so that it can be a size or an index."""
+    if not isinstance(value, float | Fraction) or not -math.inf < value < math.inf:
+        return value
+    return int(value) if value == int(value) else Fraction(value)
+
+
+@contextmanager
+def blaming(*location: str | int) -> Iterator[None]:
+    """Says which field an error is about, unless an inner block has."""
+    try:
+        yield
+    except FieldError:
+        raise
+    except (ValueError, TypeError, ArithmeticError, IndexError) as error:
+        raise FieldError(location, str(error)) from None
+
+
+class Scope:
+    """The names that the formulas of one spec can use."""
+
+    def __init__(self, spec: Spec, params: Params, lowering: Lowering) -> None:
+        self._spec, self._build = spec, lowering
+        self.names: dict[str, Value] = {name: as_constant(value) for name, value in params.items()}
+        self.axes: dict[str, str] = {}
+        """The name that each of the spec's axes has among the steps."""
+        self.left_out: set[str] = {name for name, value in params.items() if value is None}
+        self.integers: dict[str, Value] = {}
+        """For each quantised input, its distance from the zero point."""
+        self.stored: dict[str, DType] = {}
+        """The values that are outputs too, and which a kernel may therefore read back rounded."""
+        self._pending, self._measuring = dict(spec.let), False
+        for name, param in spec.parameters.items():
+            if param.length:
+                self.names[name] = param.spread(name, params[name])
+
+    def pattern(self, text: str) -> Pattern:
+        return next(pattern for pattern, condition in alternatives(text) if self._constant(_parse(condition)))
+
+    def leave_out(self, name: str, default: float | None, axes: Names) -> None:
+        self.left_out.add(name)
+        if default is not None:
+            self.names[name] = self._build.step("number", axes=axes, constant=as_constant(default))
+
+    def measure(self) -> None:
+        """Lowers the sizes and the constraints, in which the name of an axis stands for its size."""
+        self._measuring, build = True, self._build
+        for name, text in self._spec.sizes.items():
+            with blaming("sizes", name):
+                size = self._integer(text)
+                build.sizes[self.axes.setdefault(name, name)] = size
+        for text, message in self._spec.requires.items():
+            with blaming("requires", text):
+                build.requirements.append(Requirement(self._integer(text), message, self.axes))
+        self._measuring = False
+
+    def _integer(self, text: str) -> Step:
+        result = self._build.as_step(self.lower(_parse(text)))
+        for step in reachable([result]):
+            is_whole = step.function == "number" and isinstance(step.constant, int)
+            if not is_whole and step.function not in (*ON_INTEGERS, "size", "product"):
+                raise ValueError("a size or a constraint is integer arithmetic on axes and parameters; divide with //")
+        return result
+
+    def output(self, text: str) -> Value:
+        node = _parse(text)
+        return self._look_up(node.name) if isinstance(node, Name) and node.name in self.stored else self.lower(node)
+
+    def lower(self, node: Node) -> Value:
+        if isinstance(node, Number | Text):
+            return as_constant(node.value)
+        if isinstance(node, Apply):
+            return self._apply(node)
+        value = self._look_up(node.name)
+        return self._store(value, self.stored[node.name]) if node.name in self.stored else value
+
+    def _look_up(self, name: str) -> Value:
+        if name in self._pending and not self._measuring:
+            with blaming("let", name):
+                self.names[name] = self.lower(_parse(self._pending.pop(name)))
+        if name in self.names and not (self._measuring and name in self.axes):
+            return self.names[name]
+        if name in self.axes:
+            axis = (self.axes[name],)
+            return self._build.step("size", over=axis) if self._measuring else self._build.step("position", axes=axis)
+        if name in self.left_out:
+            raise ValueError(f"{name} may be left out: give it a default, or use it only if given({name})")
+        if name in self._spec.let:
+            raise ValueError(f"{name} cannot be used in a size, a constraint or its own definition")
+        constants = {**_CONSTANTS, **limits_of(self._build.dtype)}
+        if name in constants:
+            return as_constant(constants[name]) if name not in _CONSTANTS else constants[name]
+        if name == "undefined":
+            return self._build.step("undefined")
+        raise unknown("name", name, {*self.names, *self._spec.let, *self.axes, *constants})
+
+    def _constant(self, node: Node) -> Any:
+        if isinstance(value := self.lower(node), Step | Complex):
+            raise ValueError("an option, or the condition of some axes, can depend on parameters alone")
+        return value
+
+    def _axis(self, node: Node) -> str:
+        if not isinstance(node, Name):
+            raise ValueError("expected the name of an axis; minimum and maximum are the ops that compare two values")
+        if node.name not in self.axes:
+            raise unknown("axis", node.name, self.axes)
+        return self.axes[node.name]
+
+    def _store(self, value: Value, dtype: DType) -> Value:
+        if isinstance(value, Complex):
+            return value
+        if is_inexact(dtype):
+            return self._build.step("stored", value, constant=dtype)
+        return self._build.map("not_equal", value, 0) if dtype == BOOL else self._build.map("trunc", value)
+
+    def _apply(self, node: Apply) -> Value:
+        build, keywords = self._build, dict(node.keywords)
+        match node.function, node.arguments:
+            case "at", (source,):
+                outside = self.lower(keywords.pop("outside")) if "outside" in keywords else None
+                indices = {self._axis(Name(axis)): self.lower(index) for axis, index in keywords.items()}
+                return build.gather(self.lower(source), indices, outside)
+            case "astype", (source,) if "dtype" in keywords:
+                return self._store(self.lower(source), as_dtype(self._constant(keywords["dtype"])))
+            case function, (source, *axes) if function in FOLDS:
+                return self._fold(function, self.lower(source), axes, keywords)
+            case function, arguments if keywords or ((spec := catalogue().find(function)) and not spec.elementwise):
+                return self._call(catalogue()[function], arguments, keywords)
+            case "given", (Name(name=name),):
+                return name not in self.left_out and (self._look_up(name) is not None)
+            case "size", (axis,):
+                return build.step("size", over=(self._axis(axis),))
+            case "item", (numbers, index):
+                return self._constant(numbers)[self._constant(index)]
+            case "steps", (Name(name=name),) if name in self.integers:
+                return self.integers[name]
+            case "stored", (source,):
+                return self._store(self.lower(source), build.dtype)
+            case "saturate", (source, dtype):
+                limits = limits_of(as_dtype(self._constant(dtype)))
+                return build.map("minimum", build.map("maximum", self.lower(source), limits["MIN"]), limits["MAX"])
+            case "complex", (real, imag):
+                return Complex(self.lower(real), self.lower(imag))
+            case "where", (test, first, second):
+                # An arm that is not taken may use an input that was left out.
+                if not isinstance(condition := self.lower(test), Step | Complex):
+                    return self.lower(first if condition else second)
+                return build.map("where", condition, self.lower(first), self.lower(second))
+            case "logical_and" | "logical_or" as function, (first, _):
+                left = self.lower(first)
+                if not isinstance(left, Step | Complex) and bool(left) == (function == "logical_or"):
+                    return bool(left)
+                return build.map(function, left, self.lower(node.arguments[1]))
+        return build.map(node.function, *map(self.lower, node.arguments))
+
+    def _fold(self, function: str, value: Value, axes: list[Node], keywords: dict[str, Node]) -> Value:
+        over = tuple(map(self._axis, [*axes, *([keywords.pop("axis")] if "axis" in keywords else [])]))
+        if strays := keywords.keys() - set(_FOLD_OPTIONS.get(function, ())):
+            raise ValueError(f"{function} has no option {min(strays)}")
+        if function in ("softmax", "log_softmax"):
+            over = over or axes_in(value)[-1:]
+            value = self._build.map("multiply", value, self.lower(keywords.pop("beta", Number(Fraction(1)))))
+        if not over or len(set(over)) < len(over):
+            raise ValueError(f"name each axis that {function} runs along once, as in {function}(x, d)")
+        options = tuple((name, self._constant(node)) for name, node in keywords.items())
+        return self._build.fold(function, value, over, options)
+
+    def _call(self, spec: Spec, arguments: Sequence[Node], keywords: dict[str, Node]) -> Value:
+        """Another op. One with axes is written out, and the names of axes may follow its inputs."""
+        if len(spec.outputs) > 1 or spec.quantized or spec.rounded:
+            raise ValueError(f"{spec.name} cannot be called here: it has several outputs, or rounds to integers")
+        only_axes = self.axes.keys() - self.names.keys()
+        along = [self._axis(node) for node in arguments[1:] if isinstance(node, Name) and node.name in only_axes]
+        along = [] if spec.elementwise else along
+        nodes = dict(zip([x.name for x in spec.inputs], arguments[: len(arguments) - len(along)], strict=False))
+        if len(nodes) + len(along) < len(arguments):
+            raise ValueError(f"{spec.name} takes {len(spec.inputs)} arrays, and its parameters by name")
+        nodes |= {x.name: keywords.pop(x.name) for x in spec.inputs if x.name in keywords}
+        along += [self._axis(keywords.pop("axis"))] if "axis" in keywords else []
+        for name in keywords.keys() - spec.parameters.keys():
+            raise unknown(f"parameter of {spec.name}", name, spec.parameters)
+        params = {name: spec.parameters[name].accept(name, self._constant(node)) for name, node in keywords.items()}
+        if spec.elementwise:
+            return self._build.map(spec.name, *map(self.lower, nodes.values()), constant=tuple(params.items()))
+        absent = [name for name, node in nodes.items() if isinstance(node, Name) and node.name in self.left_out]
+        values = {name: self.lower(node) for name, node in nodes.items() if name not in absent}
+        return Scope(spec, spec.defaults | params, self._build).write_out(values, along)
+
+    def write_out(self, values: Mapping[str, Value], along: Sequence[str]) -> Value:
+        """The op's result on these values, whose axes are matched to its patterns as an array's would be."""
+        spec, build = self._spec, self._build
+        patterns = {operand.name: self.pattern(operand.axes) for operand in spec.inputs}
+        for operand in spec.inputs:
+            if operand.name not in values and not operand.optional:
+                raise ValueError(f"{spec.name} is missing the argument {operand.name}")
+        vectors = [axes_in(value) for name, value in values.items() if len(patterns[name].names) == 1]
+        aliases: dict[str, str] = {}
+        for operand in (operand for operand in spec.inputs if operand.name in values):
+            pattern, value = patterns[operand.name], values[operand.name]
+            actual = axes_in(value)
+            if pattern.placed_by:
+                usual = actual[self.names[pattern.placed_by] % len(actual)]
+                actual, along = ([*along] or [axes[-1] for axes in vectors] or [usual])[:1], ()
+            named = [axis for axis in pattern.names if axis != LEADING]
+            named = [axis for axis in named if axis not in pattern.optional or len(actual) >= len(named)]
+            if operand.broadcasts and all(axis in self.axes for axis in named):
+                named = []
+            elif len(actual) < len(named) or (len(actual) > len(named) and LEADING not in pattern.names):
+                raise ValueError(f"{operand.name} of {spec.name} has the axes {operand.axes}, not {' '.join(actual)}")
+            renamed = {}
+            for name, axis in zip(named, actual[len(actual) - len(named) :], strict=True):
+                if name not in self.axes and axis in self.axes.values():
+                    aliases[self._new_axis(name, build.step("size", over=(axis,)))] = axis
+                if self.axes.setdefault(name, axis) != axis:
+                    if aliases.get(self.axes[name], self.axes[name]) != aliases.get(axis, axis):
+                        raise ValueError(f"{spec.name} needs {axis} and {self.axes[name]} to have one name")
+                    renamed[axis] = build.step("position", axes=(self.axes[name],))
+            value = build.gather(value, renamed) if renamed else value
+            if operand.mask:
+                value = build.step("additive", value, axes=axes_in(value) + self._lacking(pattern, value))
+            self.names[operand.name] = value
+        if along:
+            raise ValueError(f"{spec.name} takes no axis")
+        output = self.pattern(spec.declared_outputs[0].axes).names
+        for name in spec.sizes:
+            self.axes[name] = build.spare_axes.pop(0) if name in output and build.spare_axes else self._new_axis(name)
+        for operand in (operand for operand in spec.inputs if operand.name not in values):
+            self.leave_out(operand.name, operand.default, self._lacking(patterns[operand.name], 0))
+        self.measure()
+        result = self.lower(_parse(spec.references(build.dtype)[0]))
+        free = {alias: axis for alias, axis in aliases.items() if axis not in axes_in(result)}
+        back = {alias: build.step("position", axes=(axis,)) for alias, axis in free.items() if alias in axes_in(result)}
+        return build.gather(result, back) if back else result
+
+    def _lacking(self, pattern: Pattern, value: Value) -> Names:
+        return tuple(self.axes[name] for name in pattern.names if self.axes[name] not in axes_in(value))
+
+    def _new_axis(self, name: str, size: Step | None = None) -> str:
+        """An axis that only the called op sees. No spec can write its name."""
+        self.axes[name] = axis = f"{self._spec.name}.{name}.{len(self._build.sizes)}"
+        self._build.sizes |= {axis: size} if size else {}
+        return axis

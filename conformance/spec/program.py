@@ -1,0 +1,194 @@
+"""What an op with axes computes, for one dtype and one choice of parameters, and which sizes it takes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from math import prod
+from typing import Any
+
+from conformance.spec.axes import KEPT, LEADING, Binding, Names, Params, Pattern, Shape, alternatives
+from conformance.spec.borrowing import definition_of
+from conformance.spec.dtypes import KINDS, DType
+from conformance.spec.lowering import Lowering, Requirement, Scope, as_constant, blaming
+from conformance.spec.model import Input, Spec
+from conformance.spec.steps import FOLDS, Complex, Step, axes_in, integer_value, reachable
+
+MAX_AXES = 24
+_TERMS_PER_ELEMENT = 32
+"""A product of matrices takes about so many terms in the time of one elementwise step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    operands: tuple[Input, ...]
+    """What the definition says of each input."""
+    inputs: tuple[Pattern, ...]
+    outputs: tuple[Pattern, ...]
+    results: tuple[tuple[Step, ...], ...]
+    """For each output, the step of its value, or those of its real and imaginary parts."""
+    derived: Mapping[str, Step]
+    """The sizes that follow from others."""
+    requirements: Sequence[Requirement]
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return reachable(part for result in self.results for part in result)
+
+    @cached_property
+    def functions(self) -> frozenset[str]:
+        return frozenset(step.function for step in self.steps)
+
+    @cached_property
+    def axes(self) -> Names:
+        """All of them, with the folded ones last, where sums are quickest."""
+        named = [axis for pattern in (*self.outputs, *self.inputs) for axis in pattern.names if axis != KEPT]
+        return tuple(sorted(dict.fromkeys([*named, *self.derived]), key=lambda axis: axis in self.folded))
+
+    def over(self, *functions: str) -> frozenset[str]:
+        return frozenset(axis for step in self.steps if step.function in functions for axis in step.over)
+
+    @cached_property
+    def folded(self) -> frozenset[str]:
+        return self.over(*FOLDS, "contract")
+
+    @cached_property
+    def mixed(self) -> frozenset[str]:
+        """The axes along which one result depends on elements at other positions."""
+        return self.folded | self.over("at")
+
+    @cached_property
+    def taps(self) -> frozenset[str]:
+        """The sides of windows: folded axes that make an index together with another axis."""
+        indices = [index for step in self.steps if step.function == "at" for index in step.arguments[2:]]
+        positions = [[step.axes[0] for step in reachable([index]) if step.function == "position"] for index in indices]
+        return self.folded.intersection(axis for axes in positions if len(axes) > 1 for axis in axes)
+
+    @cached_property
+    def independent(self) -> Names:
+        """The axes along which a part of the inputs gives that part of every output."""
+        steps = [*self.steps, *reachable(self.derived.values())]
+        used = {axis for step in steps for axis in (step.axes if step.function == "position" else step.over)}
+        shared = [axis for axis in self.axes if all(axis in output.names for output in self.outputs)]
+        return tuple(axis for axis in shared if axis not in used and axis not in self.derived)
+
+    def cost(self, sizes: Mapping[str, int]) -> int:
+        """The work of evaluating it, in elementwise steps."""
+        elements, terms = (
+            sum(count * prod(map(sizes.__getitem__, axes)) for axes, count in work.items()) for work in self._work
+        )
+        return elements + terms // _TERMS_PER_ELEMENT
+
+    @cached_property
+    def _work(self) -> tuple[Counter[Names], Counter[Names]]:
+        contractions = [step for step in self.steps if step.function == "contract"]
+        return Counter(step.axes for step in self.steps), Counter(axes_in(*step.arguments) for step in contractions)
+
+    def misfits(self, sizes: dict[str, int]) -> list[tuple[Step, str]]:
+        """Adds the derived sizes to `sizes`, and gives each constraint that they break, with its message."""
+        found = []
+        for axis, step in self.derived.items():
+            size = _value_or(step, sizes, -1)
+            if sizes.setdefault(axis, size) != size:
+                found.append((step, f"{axis} must have size {size}, not {sizes[axis]}"))
+            elif size < 0 or (size == 0 and all(sizes[part.over[0]] for part in reachable([step]) if part.over)):
+                found.append((step, f"{axis} would have size {size}"))
+        broken = [requirement for requirement in self.requirements if not _value_or(requirement.holds, sizes, 0)]
+        return [(requirement.holds, requirement.describe(sizes)) for requirement in broken] + found
+
+    def bind(self, names: Names, shapes: Sequence[Shape | None], params: Params) -> tuple[Binding, tuple[Shape, ...]]:
+        """The axes of a call, and the shapes of its results. Raises ValueError where the inputs do not fit."""
+        binding = Binding()
+        for name, operand, pattern, shape in zip(names, self.operands, self.inputs, shapes, strict=True):
+            binding.add_input(name, pattern, shape, tuple(operand.broadcasts.split()), params)
+        sizes = dict.fromkeys(self.axes, 1) | binding.sizes
+        sizes = {axis: size for axis, size in sizes.items() if axis not in self.derived or binding.parts(axis)}
+        for _, message in self.misfits(sizes):
+            raise ValueError(message)
+        for axis in self.derived:
+            binding.add_axis(axis, sizes[axis])
+        binding.sizes |= sizes
+        return binding, tuple(binding.add_output(pattern, params) for pattern in self.outputs)
+
+
+def _value_or(step: Step, sizes: Mapping[str, int], fallback: int) -> int:
+    try:
+        return integer_value(step, sizes)
+    except ZeroDivisionError:
+        return fallback
+
+
+def program_for(spec: Spec, dtype: DType, params: Params, given: Sequence[bool]) -> Program:
+    """`given` says which inputs the call has. Raises FieldError for a mistake in the spec."""
+    return _program(spec, dtype, tuple(sorted(params.items())), tuple(given))
+
+
+def usual_program(spec: Spec, dtype: DType) -> Program:
+    """With every input, and the plainest value of each parameter."""
+    params = {name: param.candidates[0] for name, param in spec.parameters.items()}
+    return program_for(spec, dtype, params, [True] * len(spec.inputs))
+
+
+@lru_cache(maxsize=2048)
+def _program(spec: Spec, dtype: DType, items: tuple[tuple[str, Any], ...], given: tuple[bool, ...]) -> Program:
+    results = spec.result_dtypes(dtype, dict(items))
+    definition, operands, params = definition_of(spec, dtype, dict(items))
+    declared = {axis for x in definition.inputs for pattern, _ in alternatives(x.axes) for axis in pattern.names}
+    lowering = Lowering(dtype, [])
+    scope, patterns, outputs = Scope(definition, params, lowering), {}, []
+    for position, operand in enumerate(definition.inputs):
+        with blaming("inputs", position):
+            patterns[operand.name] = scope.pattern(operand.axes)
+    for position, output in enumerate(definition.declared_outputs):
+        with blaming("outputs", position):
+            outputs.append(scope.pattern(output.axes))
+    made = [axis for axis in outputs[0].names if axis not in {*declared, *definition.sizes, LEADING, KEPT}]
+    lowering.spare_axes += made
+    scope.axes = {axis: axis for pattern in patterns.values() for axis in pattern.names}
+    scope.measure()
+    scope.axes |= {axis: axis for axis in made}
+    positions = {operand.name: position for position, operand in enumerate(operands) if given[position]}
+    for operand in definition.inputs:
+        if operand.name not in positions:
+            scope.leave_out(operand.name, operand.default, patterns[operand.name].names)
+            continue
+        position = positions[operand.name]
+        is_complex = KINDS[spec.input_dtypes(dtype)[position]] == "complex"
+        parts = [
+            lowering.step("input", axes=patterns[operand.name].names, constant=(position, part))
+            for part in Complex._fields[: 1 + is_complex]
+        ]
+        value = Complex(*parts) if is_complex else lowering.step("additive", parts[0]) if operand.mask else parts[0]
+        if names := definition.quantization.get(operand.name):
+            scope.integers[operand.name] = value = lowering.map("subtract", value, params[names.zero_point])
+            value = lowering.map("multiply", value, as_constant(params[names.scale]))
+        scope.names[operand.name] = value
+    texts = definition.references(dtype)
+    scope.stored = {text: result for text, result in zip(texts, results, strict=True) if text in definition.let}
+    roots = []
+    for position, (text, pattern) in enumerate(zip(texts, outputs, strict=True)):
+        with blaming(*(["reference"] if definition.reference else ["outputs", position, "reference"])):
+            value = scope.output(text)
+            if isinstance(value, Complex) != (KINDS[results[position]] == "complex"):
+                raise ValueError(
+                    f"the formula is {'complex' if isinstance(value, Complex) else 'real'}, but the result is {results[position]}"
+                )
+            roots.append(tuple(map(lowering.as_step, value if isinstance(value, Complex) else [value])))
+        with blaming("outputs", position):
+            _check_axes(axes_in(value), pattern, known=scope.axes.keys() - set(lowering.spare_axes))
+    inputs = tuple(patterns[operand.name] for operand in operands)
+    program = Program(operands, inputs, tuple(outputs), tuple(roots), lowering.sizes, lowering.requirements)
+    with blaming("inputs"):
+        if len(program.axes) > MAX_AXES:
+            raise ValueError(f"an op has at most {MAX_AXES} axes")
+    return program
+
+
+def _check_axes(found: Names, declared: Pattern, known: set[str]) -> None:
+    written = " ".join(declared.names)
+    for axis in (axis for axis in declared.names if axis not in (*found, KEPT)):
+        if axis not in known:
+            raise ValueError(f"unknown axis {axis!r}: no input has it, and `sizes` does not give it")
+        raise ValueError(f"the output is declared as {written!r}, but its formula has no axis {axis}")
+    for axis in (axis for axis in found if axis not in declared.names):
+        raise ValueError(f"the axis {axis} is unreduced: the formula has it, but the output's axes {written!r} do not")

@@ -1,0 +1,208 @@
+"""The steps of an array formula, and the rewriting of everything else into a few primitives."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from conformance.spec.axes import LEADING, Names
+
+MAX_STEPS = 400
+_MOST_FACTORS = 8
+
+REDUCTIONS = ("sum", "prod", "min", "max", "mean", "var", "logsumexp", "argmin", "argmax", "all", "any")
+SCANS = {"cumsum": "sum", "cumprod": "prod", "cummin": "min", "cummax": "max", "logcumsumexp": "logsumexp"}
+"""Each with the reduction that it applies to every prefix."""
+FOLDS = (*REDUCTIONS, *SCANS, "softmax", "log_softmax")
+_COMPARISONS: dict[str, Callable[..., Any]] = {
+    **{"equal": operator.eq, "not_equal": operator.ne, "less": operator.lt, "less_equal": operator.le},
+    **{"greater": operator.gt, "greater_equal": operator.ge, "logical_not": operator.not_},
+    **{"logical_and": lambda a, b: bool(a and b), "logical_or": lambda a, b: bool(a or b)},
+}
+ON_INTEGERS: dict[str, Callable[..., Any]] = {
+    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "negative": operator.neg},
+    **{"floor_divide": operator.floordiv, "remainder": operator.mod, "minimum": min, "maximum": max, "abs": abs},
+    "where": lambda condition, first, second: first if condition else second,
+    **_COMPARISONS,
+}
+"""What sizes and constraints are computed with."""
+_ON_EACH_PART = ("add", "subtract", "negative", "sum", "mean", "cumsum")
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    function: str
+    arguments: tuple["Step", ...]
+    axes: Names
+    """Of its result."""
+    over: Names
+    """The axes of its arguments that it folds, indexes or measures."""
+    constant: Any
+
+
+class Complex(NamedTuple):
+    """Complex arithmetic is written out on the parts."""
+
+    real: Any
+    imag: Any
+
+
+Value = Any
+"""A Step, a Complex, or a constant: a number, a word, a tuple of integers, a dtype or None."""
+
+
+def reachable(roots: Iterable[Step]) -> list[Step]:
+    """Each step once, after its arguments."""
+    found: dict[Step, None] = {}
+
+    def visit(step: Step) -> None:
+        if step not in found:
+            for argument in step.arguments:
+                visit(argument)
+            found[step] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)
+
+
+def integer_value(step: Step, sizes: Mapping[str, int]) -> int:
+    """Of a step that depends on sizes alone."""
+    if step.function in ("size", "number"):
+        return sizes[step.over[0]] if step.over else int(step.constant)
+    if step.function == "product":
+        return math.prod(integer_value(factor, sizes) for factor in step.arguments)
+    return ON_INTEGERS[step.function](*(integer_value(argument, sizes) for argument in step.arguments))
+
+
+def axes_in(*values: Value) -> Names:
+    """The axes that these values broadcast to. Their order matters only to an op that is called on the result."""
+    steps = [part for value in values for part in (value if isinstance(value, Complex) else [value])]
+    ranked = sorted((step.axes for step in steps if isinstance(step, Step)), key=len, reverse=True)
+    return tuple(sorted(dict.fromkeys(axis for axes in ranked for axis in axes), key=lambda axis: axis != LEADING))
+
+
+class Builder:
+    """Makes each distinct step once."""
+
+    def __init__(self) -> None:
+        self._steps: dict[Any, Step] = {}
+
+    def step(
+        self, function: str, *values: Value, axes: Names | None = None, over: Names = (), constant: Any = None
+    ) -> Step:
+        arguments = tuple(map(self.as_step, values))
+        key = (function, arguments, axes_in(*arguments) if axes is None else axes, over, constant)
+        if len(self._steps) > MAX_STEPS:
+            raise ValueError(f"the formulas expand past the limit of {MAX_STEPS} steps")
+        return self._steps.setdefault(key, Step(*key))
+
+    def as_step(self, value: Value) -> Step:
+        if isinstance(value, Step):
+            return value
+        if not isinstance(value, int | Fraction | float):
+            raise ValueError(f"{'a complex value' if isinstance(value, Complex) else repr(value)} is not a real number")
+        return self.step("number", constant=value)
+
+    def map(self, function: str, *values: Value, constant: Any = None) -> Value:
+        """An elementwise function."""
+        if any(isinstance(value, Complex) for value in values):
+            return self._on_complex(function, values)
+        if function in ON_INTEGERS and not any(isinstance(value, Step) for value in values):
+            # Other arithmetic on fractions is left as steps, since a kernel rounds it.
+            whole = all(isinstance(value, int) for value in values)
+            if whole or function in (*_COMPARISONS, "negative"):
+                return ON_INTEGERS[function](*values)
+        match function, values:
+            case "multiply", (1, value) | (value, 1):
+                return value
+            case "multiply", _:
+                factors = [factor for value in values for factor in self._factors(value)]
+                return self.step("product", *factors, axes=axes_in(*values))
+            case "divide", (dividend, divisor):
+                return self.map("multiply", dividend, self.step("inverse", divisor))
+            case ("square", (value,)) | ("pow", (value, 2)):
+                return self.map("multiply", value, value)
+            case "logical_not", (value,):
+                return self.map("equal", value, 0)
+            case "logical_and", (first, second):
+                return self.map("where", first, self._truth(second), 0)
+            case "logical_or", (first, second):
+                return self.map("where", first, 1, self._truth(second))
+            case "subtract", (first, second):
+                return self.step("add", first, self.map("negative", second))
+        return self.step(function, *values, constant=constant)
+
+    def _truth(self, value: Value) -> Value:
+        is_truth = isinstance(value, Step) and value.function in _COMPARISONS
+        return value if is_truth else self.map("not_equal", value, 0)
+
+    def _factors(self, value: Value) -> tuple[Step, ...]:
+        """A kernel may multiply in any order, so a chain of products is one step."""
+        step = self.as_step(value)
+        return step.arguments if step.function == "product" and len(step.arguments) < _MOST_FACTORS else (step,)
+
+    def fold(self, function: str, value: Value, over: Names, constant: Any = None) -> Value:
+        axes = axes_in(value)
+        if missing := [axis for axis in over if axis not in axes]:
+            raise ValueError(f"the argument of {function} has no axis {missing[0]}; it has {' '.join(axes) or 'none'}")
+        kept = tuple(axis for axis in axes if axis not in over or function not in REDUCTIONS)
+        if function in ("all", "any"):
+            truth = self.map("where", value, 1, 0) if isinstance(value, Complex) else self._truth(value)
+            sought = truth if function == "any" else self.map("logical_not", truth)
+            return self.map("greater" if function == "any" else "equal", self.fold("sum", sought, over), 0)
+        if isinstance(value, Complex) and function in ("prod", "cumprod"):
+            options = [(*(constant or ()), ("part", part)) for part in Complex._fields]
+            return Complex(*(self.step(function, *value, axes=kept, over=over, constant=part) for part in options))
+        if isinstance(value, Complex) and function in _ON_EACH_PART:
+            return Complex(*(self.fold(function, part, over, constant) for part in value))
+        if function in ("sum", "mean") and (halves := self._halves(self.as_step(value))):
+            total = self.step("contract", *halves, axes=kept, over=over)
+            count = self.step("product", *(self.step("size", over=(axis,)) for axis in over))
+            return total if function == "sum" else self.map("divide", total, count)
+        return self.step(function, value, axes=kept, over=over, constant=constant)
+
+    def _halves(self, terms: Step) -> tuple[Step, Step] | None:
+        """Two factors that each have fewer axes than their product, which then need never be formed."""
+        factors = terms.arguments if terms.function == "product" else ()
+        for pivot in sorted(factors, key=lambda factor: -len(factor.axes)):
+            within = [factor for factor in factors if set(factor.axes) <= set(pivot.axes)]
+            groups = within, [factor for factor in factors if factor not in within]
+            if all(len(axes_in(*group)) < len(terms.axes) for group in groups):
+                first, second = (group[0] if len(group) == 1 else self.step("product", *group) for group in groups)
+                return first, second
+        return None
+
+    def gather(self, value: Value, indices: Mapping[str, Value], outside: Value = None) -> Value:
+        """The elements at these positions along some axes. `outside` is the value past either end."""
+        if isinstance(value, Complex):
+            fills = (None, None) if outside is None else outside if isinstance(outside, Complex) else (outside, 0)
+            return Complex(*(self.gather(part, indices, fill) for part, fill in zip(value, fills, strict=True)))
+        source = axes_in(value)
+        if missing := [axis for axis in indices if axis not in source]:
+            raise ValueError(f"the argument of at has no axis {missing[0]}; it has {' '.join(source) or 'none'}")
+        fill = self.step("undefined") if outside is None else outside
+        replaced = [name for axis in source for name in (axes_in(indices[axis]) if axis in indices else [axis])]
+        axes = tuple(dict.fromkeys([*replaced, *axes_in(fill)]))
+        return self.step("at", value, fill, *indices.values(), axes=axes, over=tuple(indices))
+
+    def _on_complex(self, function: str, values: tuple[Value, ...]) -> Value:
+        pairs = [value if isinstance(value, Complex) else Complex(value, 0) for value in values]
+        (a, b), (c, d) = pairs[0], pairs[-1]
+        match function:
+            case "real" | "imag":
+                return a if function == "real" else b
+            case "conj":
+                return Complex(a, self.map("negative", b))
+            case "multiply":
+                ac, bd, ad, bc = (self.map("multiply", *factors) for factors in ((a, c), (b, d), (a, d), (b, c)))
+                return Complex(self.map("subtract", ac, bd), self.map("add", ad, bc))
+            case "where" if isinstance(values[0], Complex):
+                return self.map("where", self.map("logical_or", a, b), *values[1:])
+            case "where":
+                return Complex(*(self.map("where", a, *arms) for arms in zip(*pairs[1:], strict=True)))
+        if function not in _ON_EACH_PART:
+            raise ValueError(f"{function} does not take complex values in a formula with axes")
+        return Complex(*(self.map(function, *parts) for parts in zip(*pairs, strict=True)))
