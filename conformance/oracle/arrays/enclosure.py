@@ -79,6 +79,11 @@ class Enclosure:
     def uncertain(self) -> bool:
         return bool(np.any(self.radius))
 
+    @property
+    def surely_nan(self) -> Any:
+        """It makes a sum or a product NaN, whatever else is in it."""
+        return np.False_ if self.finite is np.True_ else np.isnan(self.near) & np.logical_not(self.undefined)
+
     def where_finite(self, numbers: Any) -> Any:
         return numbers if self.finite is np.True_ else np.where(self.finite, numbers, 0)
 

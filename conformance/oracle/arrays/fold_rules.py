@@ -78,9 +78,12 @@ class Lines:
     def any(self, flags: Any) -> Any:
         return np.any(flags) and self.fold(np.logical_or, flags, False)
 
-    def result(self, value: Array, radius: Any, undefined: Any = False, **fields: Any) -> Enclosure:
-        result = Enclosure(value, **fields)
-        return result.changed(radius=radius, undefined=self.any(self.x.undefined) | undefined)
+    def spoilt(self) -> Any:
+        """Where an element is undefined, and no NaN decides the result."""
+        return np.any(self.x.undefined) and self.any(self.x.undefined) & ~self.any(self.x.surely_nan)
+
+    def result(self, value: Any, radius: Any, undefined: Any = False, **fields: Any) -> Enclosure:
+        return Enclosure(value, radius, self.spoilt() | undefined, **fields)
 
 
 def _on_integers(lines: Lines, operation: np.ufunc, identity: int) -> Enclosure:
@@ -102,7 +105,8 @@ def _sum(lines: Lines, divisor: int = 1) -> Enclosure:
     mass, count = lines.total(x.weight), lines.total((x.weight + x.radius > 0) * x.terms)
     radius = _summation_error(lines, count - 1, mass)
     if not x.uncertain and x.mass is None:
-        quantum = np.ldexp(1.0, np.frexp(mass[:, -1:])[1] - arithmetic.format.precision)
+        exponent = np.frexp(mass[:, -1:])[1] - arithmetic.format.precision
+        quantum = np.ldexp(1.0, np.maximum(exponent, arithmetic.format.least_exponent))
         steps = x.size / quantum
         radius = radius * ((np.rint(steps) != steps).any(axis=1, keepdims=True) | np.isinf(mass[:, -1:]))
     radius = radius + lines.total(x.radius) * (1 + arithmetic.growth(count)) + count * arithmetic.flushed
@@ -250,7 +254,7 @@ def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:
         value, ulps = arithmetic.wide(exponent) - arithmetic.compute("log", total), arithmetic.bound("log_softmax")
         return lines.result(value, error, undefined, ulps=ulps, overflows=overflows)
     radius = shares.size * np.expm1(np.minimum(error, _MOST_EXPONENT_ERROR)) + arithmetic.flushed
-    ulps, undefined = arithmetic.bound("softmax"), lines.any(x.undefined) | undefined
+    ulps, undefined = arithmetic.bound("softmax"), lines.spoilt() | undefined
     return shares.changed(radius=radius, undefined=undefined, ulps=ulps, headroom=lines.length)
 
 
@@ -271,7 +275,7 @@ def _extreme(lines: Lines, *, least: bool, index: bool) -> Enclosure:
         radius = lines.fold(np.maximum, x.radius * (behind <= 2 * x.radius), 0)  # type: ignore[assignment]
         contested = (radius > 0) & (lines.total(behind <= 2 * (x.radius + radius)) > 1)
     if index:
-        return lines.result(places, 0.0, contested, integer=True)
+        return lines.result(places, 0.0, contested | lines.any(x.undefined), integer=True)
     return lines.result(value, radius, integer=x.integer, whole=x.whole and not x.uncertain)
 
 

@@ -70,10 +70,11 @@ def add(a: Enclosure, b: Enclosure, arithmetic: Arithmetic) -> Enclosure:
         radius = radius + arithmetic.growth(b.terms) * a.weight + arithmetic.growth(a.terms) * b.weight
     overflows: Any = ()
     if np.any(risky := mass + radius > most):
-        total = a.where_finite(a.near) + b.where_finite(b.near)
+        total = np.where(a.finite & b.finite, a.near + b.near, np.nan)
         overflows = ((total - radius < -most, -np.inf), (total + radius > most, np.inf))
         undefined = undefined | (risky & (a.terms + b.terms > 2))
     value, whole = arithmetic.wide(a) + arithmetic.wide(b), a.whole and b.whole
+    undefined = undefined & ~(a.surely_nan | b.surely_nan)
     return arithmetic.rounded_once(
         value, radius=radius, undefined=undefined, whole=whole, mass=mass, terms=a.terms + b.terms, overflows=overflows
     )
@@ -99,19 +100,22 @@ def multiply(factors: Sequence[Enclosure], arithmetic: Arithmetic) -> Enclosure:
     roundings = len(others) - sum(map(_is_power_of_two, factors))
     if roundings > (mass is None):
         radius = radius + arithmetic.growth(roundings - (mass is None)) * (size if mass is None else mass)
+    lost: Any
     if len(factors) == 2 and mass is None:
-        largest, lost = size + radius, np.sign(first.size) * np.sign(others[0].size)
+        largest, lost = size + radius, 1
     else:
         scales = [np.maximum(factor.weight, 1) for factor in factors]
         largest = _PRODUCT_HEADROOM * math.prod(scales)
         lost = sum(scales) - len(others) if len(factors) <= 3 else largest
-    underflows = size < arithmetic.format.tiny
-    if len(factors) > 2 or underflows.any():
-        radius = radius + arithmetic.least * lost * (len(factors) > 2 or underflows)
+    if np.any(underflows := size < arithmetic.format.tiny * lost):
+        for factor in factors:
+            underflows = underflows & (factor.weight + factor.radius > 0)
+        radius = radius + arithmetic.least * lost * underflows
     undefined = _any([factor.undefined for factor in factors]) | (largest > arithmetic.format.max)
     for factor, other in permutations(factors, 2):
         if factor.finite is not np.True_:
             undefined = undefined | (np.isinf(factor.near) & may_vanish(other))
+    undefined = undefined & ~_any([factor.surely_nan for factor in factors])
     whole, headroom = all(factor.whole for factor in factors), math.prod(factor.headroom for factor in factors)
     result = arithmetic.rounded_once(
         value, radius=radius, undefined=undefined, whole=whole, mass=mass, headroom=headroom

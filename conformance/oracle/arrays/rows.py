@@ -64,7 +64,7 @@ def rows_for(
     rows["signed"] = ~np.isfinite(np.stack([real["wanted"], imag[0]["wanted"]], axis=1))
     for part in parts:
         # A complex product or quotient spreads an infinity or a NaN to the other part, and only a sum has neither.
-        spreads = root.function not in ("sum", "cumsum") and ~part.finite
+        spreads = root.function not in ("sum", "cumsum") and (folded > 0 or not root.over) and ~part.finite
         rows["limit"][np.broadcast_to(arithmetic.settled(part).undefined | spreads, len(rows))] = np.inf
     return rows
 
