@@ -109,9 +109,6 @@ class Ops:
         weight: Any,
         bias: Any = None,
         *,
-        stride: int | Sequence[int] = 1,
-        padding: int | Sequence[int] = 0,
-        layout: Literal["NCHW", "NHWC"] = "NCHW",
         x_scale: float,
         x_zero_point: int = 0,
         weight_scale: float,
@@ -119,6 +116,9 @@ class Ops:
         out_scale: float,
         out_zero_point: int = 0,
         rounding: Literal["even", "away", "even_after_offset"] = "even",
+        stride: int | Sequence[int] = 1,
+        padding: int | Sequence[int] = 0,
+        layout: Literal["NCHW", "NHWC"] = "NCHW",
         out: Any = None,
     ) -> Any:
         """conv2d on quantised integers, accumulated in int32."""
@@ -166,6 +166,21 @@ class Ops:
         """x1 + x2, limited to the dtype's range."""
     def saturating_subtract(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
         """x1 - x2, limited to the dtype's range."""
+    def attention(
+        self,
+        q: Any,
+        k: Any,
+        v: Any,
+        mask: Any = None,
+        *,
+        scale: float | None = None,
+        causal: bool = False,
+        alignment: Literal["top_left", "bottom_right"] = "top_left",
+        out: Any = None,
+    ) -> Any:
+        """softmax(q k^T * scale + mask) v, for each head."""
+    def matmul(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
+        """The product of two stacks of matrices, whose leading axes broadcast. Either may be a vector."""
     def batch_norm(
         self,
         x: Any,
@@ -297,13 +312,13 @@ class Ops:
         self,
         x: Any,
         *,
-        axis: int = -1,
-        beta: float = 1.0,
         x_scale: float,
         x_zero_point: int = 0,
         out_scale: float = 0.0625,
         out_zero_point: int = 0,
         rounding: Literal["even", "away", "even_after_offset"] = "even",
+        axis: int = -1,
+        beta: float = 1.0,
         out: Any = None,
     ) -> Any:
         """The logarithm of softmax, on quantised integers."""
@@ -422,13 +437,13 @@ class Ops:
         self,
         x: Any,
         *,
-        axis: int = -1,
-        beta: float = 1.0,
         x_scale: float,
         x_zero_point: int = 0,
         out_scale: float = 0.00390625,
         out_zero_point: int = 0,
         rounding: Literal["even", "away", "even_after_offset"] = "even",
+        axis: int = -1,
+        beta: float = 1.0,
         out: Any = None,
     ) -> Any:
         """exp(beta * x), scaled to sum to one along an axis, on quantised integers."""

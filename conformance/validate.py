@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from conformance.cases.generate import example_case, written_array
-from conformance.cases.sketch import Sketch, benchmark_call, fitted_sizes, shape_of
+from conformance.cases.sketch import Sketch, benchmark_call, mended, shape_of
 from conformance.errors import FieldError
 from conformance.oracle import oracle_for
 from conformance.oracle.evaluate import constant, evaluate
 from conformance.oracle.expected import Expected
 from conformance.oracle.table import Table
 from conformance.spec import fields
+from conformance.spec.axes import LEADING
 from conformance.spec.catalogue import Catalogue
 from conformance.spec.dtypes import Array, DType, real_dtype
 from conformance.spec.model import Spec
@@ -56,41 +57,34 @@ def _blaming(file: YamlFile, location: Location) -> Iterator[None]:
 
 
 def _try_call(spec: Spec, dtype: DType) -> None:
-    params = {name: param.candidates[0] for name, param in spec.parameters.items()}
+    params = spec.plainest_params
     inputs = [np.ones(1, input_dtype) for input_dtype in spec.input_dtypes(dtype)]
     oracle_for(rules_for(spec, dtype)).expect(inputs, resolve(spec, inputs, params))
 
 
 def _try_program(spec: Spec, dtype: DType, file: YamlFile) -> None:
     """Lowers the formulas for each value of each parameter, with and without each input, and evaluates them."""
-    usual = {name: param.candidates[0] for name, param in spec.parameters.items()}
     switches = {name: param.candidates for name, param in spec.parameters.items() if param.type in ("bool", "choice")}
-    variants = [{name: value} for name, param in spec.parameters.items() for value in param.candidates[1:]]
-    variants += [
-        dict(zip(switches, values, strict=True)) for values in islice(product(*switches.values()), _MOST_VARIANTS)
-    ]
+    combined = islice(product(*switches.values()), _MOST_VARIANTS)
+    variants = [dict(zip(switches, values, strict=True)) for values in combined]
+    variants += [{name: value} for name, param in spec.parameters.items() for value in param.candidates[1:]]
     presences = [[True] * len(spec.inputs), [not x.optional for x in spec.inputs]]
     presences += [[other is not x for other in spec.inputs] for x in spec.inputs if x.optional]
-    random, oracle, seen = np.random.default_rng(0), oracle_for(rules_for(spec, dtype)), set()
+    oracle, seen = oracle_for(rules_for(spec, dtype)), set()
     for variant, given in product(variants, presences):
-        program = program_for(spec, dtype, usual | variant, given)
-        if (form := tuple((step.function, step.axes) for step in program.steps)) in seen:
-            continue
-        seen.add(form)
-        sketch = Sketch(
-            "ones", pool=(1,), params=usual | variant, sizes=dict.fromkeys(program.taps - program.derived.keys(), 1)
-        )
-        sizes = fitted_sizes(program, sketch, random)
-        if sizes is None or program.cost(sizes) > MAX_SMALLEST_COST:
-            limit = f"no call meets these within the limit of {MAX_SMALLEST_COST:,} elementwise steps"
-            raise FieldError(["sizes" if spec.sizes else "requires"], limit)
-        shapes = [
-            shape_of(x, pattern, sizes, sketch, random, False)
-            for x, pattern in zip(program.operands, program.inputs, strict=True)
-        ]
-        arrays = map(np.ones, shapes, spec.input_dtypes(dtype))
-        inputs: list[Any] = [array if present else None for array, present in zip(arrays, given, strict=True)]
-        oracle.expect(inputs, resolve(spec, inputs, sketch.params))
+        sketch = Sketch("ones", params=spec.plainest_params | variant)
+        program = program_for(spec, dtype, sketch.params, given)
+        sizes = mended(program, dict.fromkeys((LEADING, *program.free_axes, *program.taps), 1), {})
+        if sizes is None:
+            raise FieldError(["requires" if spec.requires else "sizes"], "no sizes were found that meet these")
+        if (cost := program.cost(sizes)) > MAX_SMALLEST_COST:
+            message = f"the smallest call takes {cost:,} elementwise steps, and the limit is {MAX_SMALLEST_COST:,}"
+            raise FieldError(["sizes" if spec.sizes else "requires"], message)
+        if (form := tuple((step.function, step.axes) for step in program.steps)) not in seen:
+            seen.add(form)
+            arrays = map(np.ones, (shape_of(axes, sizes, sketch) for axes in program.inputs), spec.input_dtypes(dtype))
+            inputs: list[Any] = [array if is_given else None for array, is_given in zip(arrays, given, strict=True)]
+            oracle.expect(inputs, resolve(spec, inputs, sketch.params))
     for name, benchmark in spec.benchmarks.items():
         with _blaming(file, ["benchmarks", name]):
             benchmark_call(spec, dtype, benchmark)
@@ -110,7 +104,7 @@ def _try_constants(spec: Spec, dtype: DType, file: YamlFile) -> None:
 def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:
     dtypes = spec.input_dtypes(dtype)
     inputs = {operand.name: np.ones(1, own) for operand, own in zip(spec.inputs, dtypes, strict=True)}
-    params = {name: param.candidates[0] for name, param in spec.parameters.items()}
+    params = spec.plainest_params
     formulas: list[tuple[Location, str | None]] = []
     formulas += [(["error_scale"], text) for text in fields.pick(spec.error_scale, dtype) or ()]
     formulas += [(["reference" if spec.reference else "outputs"], text) for text in spec.references(dtype)]

@@ -28,7 +28,7 @@ def test_each_operand_gets_each_trait(op, position):
 @pytest.mark.parametrize("op", ["add", "cumsum"])
 def test_cases_keep_to_the_layouts_that_a_kernel_declares(op):
     spec, limited = catalogue()[op], cases(op, layouts=frozenset(["reversed"]), out=True)
-    assert set().union(*(all_traits(case, spec, case.signature(spec)) for case in limited)) == {"reversed"}
+    assert set().union(*(all_traits(case, case.signature(spec)) for case in limited)) == {"reversed"}
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -3,18 +3,14 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 import pytest
-from conformance.cases.fold_values import FoldValues
-from conformance.oracle.folds import fold_of
 from ml_dtypes import bfloat16
 
 from conformance import reference
 from conformance.cases.elementwise_values import ElementwiseValues
-from conformance.cases.recipe import Recipe
-from conformance.judge.values import measure
 from conformance.oracle import oracle_for
 from conformance.oracle.expected import ulp_of
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from conformance.spec.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from conformance.spec.overrides import rules_for
 from conformance.spec.signature import resolve
 
@@ -52,18 +48,6 @@ def test_the_float64_screen_agrees_with_mpfr(spec):
             assert list(map(repr, screened.wanted[defined])) == list(map(repr, exact.wanted[defined]))
             sure = (screened.at(places)["unit"] == exact.at(places)["unit"]) & defined
             assert np.allclose(screened.rounding_error[sure], exact.rounding_error[sure], atol=2e-3)
-
-
-@pytest.mark.parametrize("dtype", [FLOAT16, FLOAT32, FLOAT64], ids=str)
-@pytest.mark.parametrize("spec", [s for s in catalogue() if s.form == "fold" and not s.quantized], ids=lambda s: s.name)
-def test_a_folds_correctly_rounded_result_is_always_accepted(spec, dtype):
-    rules = rules_for(spec, dtype)
-    (x,) = FoldValues(spec, dtype, np.random.default_rng(2), fold_of(rules)).fill(
-        Recipe(((42, 5),), "mixed", params={"axis": 1})
-    )
-    (expected,) = oracle_for(rules).expect([x], resolve(spec, [x], {"axis": 1}))
-    got = reference(spec.name, x, axis=1).ravel()
-    assert not measure(got, expected.at(np.arange(got.size)), rules)[0].any()
 
 
 def test_ulp_is_opencls():

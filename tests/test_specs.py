@@ -102,7 +102,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline)
         (CUBE.replace("x * x * x", "sign(" * 12 + "x" + ")" * 12), "expands past the limit"),
         (CUBE.replace("bound: 2\n", ""), "bound: none is given for float32"),
         (CUBE + "examples:\n  - {inputs: [[2]], gives: [9]}\n", r"op.yaml:7: .* the reference gives \[8.0\]"),
-        (CUBE + "format: 2\n", "2 is newer than this release reads"),
+        (CUBE + "format: 3\n", "3 is newer than this release reads"),
         (CUBE + "notes: [\n", "not valid YAML"),
         (CUBE.encode("latin-1"), "not UTF-8"),
         (CUBE + "#" * 300_000, "larger than the limit"),
@@ -158,7 +158,11 @@ def test_any_text_is_a_formula_or_a_value_error(text):
 
 @given(st.data())
 def test_a_damaged_spec_loads_or_names_its_file(tmp_path_factory, data):
-    text = catalogue().paths[data.draw(st.sampled_from(["pow", "var", "divmod", "astype"]))].read_text()
+    text = (
+        catalogue()
+        .paths[data.draw(st.sampled_from(["pow", "var", "divmod", "astype", "matmul", "rms_norm"]))]
+        .read_text()
+    )
     start = data.draw(st.integers(0, len(text)))
     filler = data.draw(st.sampled_from([*TOKENS, "", "\n", ": ", "{}", "[]", "&a ", "*a", "\t", "null"]))
     try:

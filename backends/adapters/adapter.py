@@ -93,6 +93,8 @@ class Adapter(Backend):
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         function, compute = eval(self._kernel_source(spec), self._glue), self._glue["compute"]
         rule = self.tie_rules.get(spec.name)
+        # Where sizes must agree with each other, a call with smaller ones is not the same form of call.
+        most = 1 if spec.elementwise or (len(spec.inputs) == 1 and not spec.requires) else sys.maxsize
 
         def kernel(*arrays: Any, **params: Any) -> Any:
             if params.get("rounding", rule) != rule:
@@ -102,12 +104,7 @@ class Adapter(Backend):
             except NotImplementedError:
                 raise
             except Exception as error:
-                if self._declines(
-                    function,
-                    arrays,
-                    params,
-                    sys.maxsize if (len(spec.inputs) > 1 and not spec.elementwise) or spec.requires else 1,
-                ):
+                if self._declines(function, arrays, params, most):
                     raise NotImplementedError(str(error).strip().partition("\n")[0]) from error
                 raise
 

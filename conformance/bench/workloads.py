@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.cases.sketch import Sketch, benchmark_call, free_axes, mended, shape_of
+from conformance.cases.sketch import Sketch, benchmark_call, mended, shape_of
 from conformance.spec.axes import LEADING, Params, Shape
 from conformance.spec.borrowing import definition_of
 from conformance.spec.dtypes import BOOL, KINDS, Array, DType, real_dtype
@@ -79,7 +79,7 @@ def workloads(
     listed: bool = True,
 ) -> Iterator[Workload]:
     """Unless layouts are named, only the largest size gets more than the plainest. A spec may list its own shapes."""
-    required = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
+    required = spec.required_params
     dtypes = spec.input_dtypes(dtype)
     if spec.elementwise:
         offered = ELEMENTWISE_LAYOUTS if len(dtypes) > 1 else ("contiguous", "stepped")
@@ -126,22 +126,17 @@ def _geometry(layout: str, size: int) -> tuple[Shape, tuple[Shape, Shape] | None
 
 def _from_axes(spec: Spec, dtype: DType, required: Params, sizes: Sequence[int], layouts: Sequence[str]) -> Calls:
     """The axes of the largest input share the size evenly, and the other axes are as long as those."""
-    program, random = usual_program(spec, dtype), np.random.default_rng(0)
-    placing, free = program.inputs[0].placed_by, free_axes(program)
+    program = usual_program(spec, dtype)
+    placing, free = program.inputs[0].placed_by, program.free_axes
     rank = max(sum(axis not in (LEADING, *program.taps) for axis in pattern.names) for pattern in program.inputs)
     for layout, size in _chosen(FOLD_LAYOUTS if placing else ["contiguous"], sizes, layouts):
         has_rows = rank < 2 and layout != "1-d" and LEADING in program.axes
         side = int((size + 0.5) ** (1 / (rank + has_rows or 1)))
         params = {**required, **({placing: -1 if layout == "last-axis" else 0} if placing else {})}
-        asked = dict.fromkeys(free, side) | dict.fromkeys(program.taps - program.derived.keys(), _USUAL_TAPS)
+        asked = dict.fromkeys(free, side) | dict.fromkeys(program.taps, _USUAL_TAPS)
         sketch = Sketch("plain", asked, (side,) * has_rows, params=spec.defaults | params)
         if fitted := mended(program, asked | {LEADING: math.prod(sketch.leading)}, {}):
-            pairs = zip(program.operands, program.inputs, strict=True)
-            yield (
-                layout,
-                [shape_of(operand, pattern, fitted, sketch, random, False) for operand, pattern in pairs],
-                params,
-            )
+            yield layout, [shape_of(pattern, fitted, sketch) for pattern in program.inputs], params
 
 
 def _listed(spec: Spec, dtype: DType, listed: Mapping[str, Benchmark], layouts: Sequence[str], batch: int) -> Calls:

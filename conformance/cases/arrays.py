@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations, cycle
+from itertools import combinations, cycle, product
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,18 @@ from conformance.cases.case import ABSENT, Case, Operand
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.line_values import LINE_CLASSES
 from conformance.cases.numbers import Random
-from conformance.cases.sketch import MOST_COST, SMALL, Sketch, fitted_sizes, free_axes, shape_of
+from conformance.cases.sketch import MOST_COST, USUAL_COST, Sketch, fitted_sizes, narrowed, shape_of
 from conformance.protocol import Support
 from conformance.spec.axes import LEADING, Shape
-from conformance.spec.dtypes import BOOL, DType, is_inexact
+from conformance.spec.dtypes import BOOL, Array, DType, is_inexact
 from conformance.spec.model import Spec
 from conformance.spec.program import program_for, usual_program
 from conformance.spec.signature import resolve
 
 _ODD, _OFF_TILES, _TILES = (3, 5, 7, 9, 2), (9, 17, 19, 35, 67), (16, 32, 64, 8)
-_LEFT_OUT, _DEFAULT_WINDOWS = 0.35, 0.4
+_LEFT_OUT, _DEFAULTED = 0.35, 0.4
 """The shares of cases without an optional input, and with the default of a stride or a padding."""
-_COARSE_SIZES = (0, 1, 19, 4099, 65551)
+_COARSE_SIZES, _COARSE_ROWS = (0, 1, 19, 4099, 65551), 43
 _EVERYTHING = "all axes, if the op can take them"
 _VIEWS = (
     Layout(order=(1, 0)),
@@ -45,45 +45,47 @@ class ArrayCases:
         self._values, self._program = ArrayValues(spec, dtype, random), usual_program(spec, dtype)
         # The cover's shapes are the same under every seed.
         self._random = np.random.default_rng(0)
-        self._axes = free_axes(self._program)
+        self._axes = self._program.free_axes
         folded = [axis for axis in self._axes if axis in self._program.folded]
-        self._lines = folded or self._axes[::-1] or [LEADING]
+        self._lines = folded or list(self._axes[::-1]) or [LEADING]
         self._line, self._operand = cycle(self._lines), cycle(range(len(spec.inputs)))
         self._placing = self._program.inputs[0].placed_by
         self._sums = bool(self._program.functions & {"sum", "cumsum", "mean", "contract", "prod", "cumprod"})
         self._common = dtype.name in ("float32", "int32") and not quick
 
     def build(self, sketch: Sketch) -> Case | None:
-        spec, support, random = self._spec, self._support, self._random
-        given = [not x.optional or position < support.inputs_needed or random.random() > _LEFT_OUT
-                 for position, x in enumerate(spec.inputs)]  # fmt: skip
-        plainer = [name for name in sketch.params if spec.parameters[name].type == "ints" and name in spec.defaults]
-        params = {
-            **sketch.params,
-            **{name: spec.defaults[name] for name in plainer if random.random() < _DEFAULT_WINDOWS},
-        }
-        sketch = replace(_coarse(sketch) if support.compiles_each_shape else sketch, params=spec.defaults | params)
-        program = program_for(spec, self._dtype, sketch.params, given)
-        # A backend that compiles each shape gets the same sizes for the same sketch.
-        random = np.random.default_rng(0) if support.compiles_each_shape else random
-        if (sizes := fitted_sizes(program, sketch, random)) is None:
-            return None
-        broadcasts = support.layouts is None or "broadcast" in support.layouts
-        arrays: list[Any] = [
-            np.empty(shape_of(operand, pattern, sizes, sketch, random, broadcasts), dtype) if present else None
-            for operand, pattern, dtype, present in zip(
-                program.operands, program.inputs, spec.input_dtypes(self._dtype), given, strict=True
-            )
-        ]
+        """None if no valid call is near the sketch."""
+        spec, random = self._spec, self._random
+        windows = [name for name in sketch.params if spec.parameters[name].type == "ints" and name in spec.defaults]
+        params = {**sketch.params, **{name: spec.defaults[name] for name in windows if random.random() < _DEFAULTED}}
+        inputs = self._blank_inputs(replace(sketch, params=spec.defaults | params))
         try:
-            signature = resolve(spec, arrays, params)
+            signature = resolve(spec, inputs, params) if inputs else None
         except ValueError:
+            signature = None
+        if signature is None:
             return None
         operands = [
             ABSENT if values is None else Operand(values, sketch.layouts.get(position, PLAIN).for_rank(values.ndim))
             for position, values in enumerate(self._values.fill(signature, sketch))
         ]
         return Case(tuple(operands), params, sketch.out and sketch.out.for_rank(len(signature.shape)))
+
+    def _blank_inputs(self, sketch: Sketch) -> list[Array | None]:
+        spec, support, random = self._spec, self._support, self._random
+        needed = [not x.optional or position < support.inputs_needed for position, x in enumerate(spec.inputs)]
+        given = [is_needed or random.random() > _LEFT_OUT for is_needed in needed]
+        program = program_for(spec, self._dtype, sketch.params, given)
+        if support.compiles_each_shape:
+            # Like sketches must then get the same shapes.
+            sketch, random = _coarse(sketch), np.random.default_rng(0)
+        if (sizes := fitted_sizes(program, sketch, random)) is None:
+            return []
+        broadcasts = support.layouts is None or "broadcast" in support.layouts
+        pairs = zip(program.operands, program.inputs, strict=True)
+        shapes = [narrowed(shape_of(axes, sizes, sketch), x, axes, sketch, random, broadcasts) for x, axes in pairs]
+        arrays = map(np.empty, shapes, spec.input_dtypes(self._dtype))
+        return [array if is_given else None for array, is_given in zip(arrays, given, strict=True)]
 
     def along(
         self, length: int, values: str, leading: Shape = (), axis: Any = -1, line: str = "", **more: Any
@@ -99,18 +101,15 @@ class ArrayCases:
 
     def row(self, length: int) -> Sketch:
         """A call with one long axis, which `--large` repeats along the first."""
-        sketch = self.along(length, "exact", (1,), line=self._lines[-1], pool=(1,))
-        return replace(
-            sketch,
-            sizes=dict.fromkeys([*self._axes, *self._program.taps - self._program.derived.keys()], 1)
-            | dict(sketch.sizes),
-        )
+        sketch = self.along(length, "exact", (1,), line=self._lines[-1])
+        return replace(sketch, sizes=dict.fromkeys([*self._axes, *self._program.taps], 1) | dict(sketch.sizes))
 
     def _viewed(self, layout: Layout) -> dict[int, Layout]:
         return {next(self._operand): layout}
 
     def covering(self) -> Iterator[Sketch | Case]:
         yield from self._long_lines()
+        yield from self._long_products() if "contract" in self._program.functions else ()
         yield from self._short_lines()
         yield from self._tiles()
         yield from self._views()
@@ -131,13 +130,18 @@ class ArrayCases:
             yield from (self.along(length, values, variant=variant) for values in ("nan", *planted))
         for values in ("ones", "equal", "plain", "ties", "large", "masked", "ramp", "offset", "few"):
             yield self.along(4096 + 3 * (values != "ones"), values)
-        # Integers add exactly, so a lost term shows. A few terms leave little room, so a narrowed operand shows.
-        for line in self._lines if "contract" in self._program.functions else ():
-            for values in ("exact", "few"):
-                yield self.along(65536, values, line=line)
-                yield self.along(4096, values, line=line, pool=_TILES, cost=MOST_COST // 4)
-                if self._common:
-                    yield self.along(65536, values, line=line, pool=_TILES, cost=MOST_COST)
+
+    def _long_products(self) -> Iterator[Sketch]:
+        """Integers add exactly, so a lost term shows. A few terms leave little room, so a narrowed operand shows."""
+        forms = [(65536, (1, 2, 3), USUAL_COST), (4096, _TILES, MOST_COST // 4)]
+        forms += [(65536, _TILES, MOST_COST)] if self._common else []
+        # A stride, a padding or a mask could leave most of the terms out.
+        plain = {
+            name: x for name, x in self._spec.defaults.items() if self._spec.parameters[name].type in ("ints", "bool")
+        }
+        for line, values, (length, pool, cost) in product(self._lines, ("exact", "few"), forms):
+            sketch = self.along(length, values, line=line, pool=pool, cost=cost)
+            yield replace(sketch, params={**plain, **sketch.params})
 
     def _short_lines(self) -> Iterator[Sketch]:
         lengths = cycle((3, 17, 67, 5, 33, 2, 9, 129, 8, 259, 16, 7, 64))
@@ -222,37 +226,29 @@ class ArrayCases:
         yield from (self.along(0, "plain", line=line) for line in self._axes)
         for length, leading, axis in ((0, (3,), 1), (3, (0,), 0), (2, (0,), _EVERYTHING)):
             yield self.along(length, "plain", leading, axis)
-        required = {name: param.candidates[0] for name, param in self._spec.parameters.items() if param.required}
-        sketch = self.along(3, "ones", (2,), pool=SMALL[1:])
-        if case := self.build(replace(sketch, params={**required, **sketch.params})):
+        sketch = self.along(3, "ones", (2,), pool=(2, 3))
+        if case := self.build(replace(sketch, params={**self._spec.required_params, **sketch.params})):
             yield from self._misuses(case)
 
     def _misuses(self, case: Case) -> Iterator[Case]:
         """A rank, an axis or a size that is off. If one is valid after all, it is a case like any other."""
         first, last = case.operands[0].drawn, max(i for i, x in enumerate(case.operands) if not x.absent)
         scalar = case.with_operand(0, Operand(np.ones((), first.dtype)))
-        yield replace(
-            scalar,
-            params={name: value for name, value in case.params.items() if name != self._placing}
-            | ({self._placing: self._spec.defaults.get(self._placing, 0)} if self._placing else {}),
-        )
+        yield replace(scalar, params={**case.params, **self.along(1, "ones", axis=_EVERYTHING).params})
         if self._placing:
             yield replace(case, params={**case.params, self._placing: first.ndim})
-        if last:
+        if last and not self._spec.inputs[last].indexes:
             longer = case.operands[last].drawn
             yield case.with_operand(last, Operand(np.ones([size + 1 for size in longer.shape], longer.dtype)))
 
 
 def _coarse(sketch: Sketch) -> Sketch:
     """With one of a few shapes, for a backend that compiles each."""
-    sizes = {
-        axis: min(_COARSE_SIZES, key=lambda other: abs(np.log1p(other) - np.log1p(size)))
-        for axis, size in sketch.sizes.items()
-    }
-    is_tuple = any(isinstance(value, tuple) for value in sketch.params.values())
-    leading = (
-        sketch.leading
-        if is_tuple or len(sketch.leading) != 1 or 0 in sketch.leading
-        else (43 if max(sizes.values(), default=0) < 100 else 3,)
-    )
+
+    def nearest(size: int) -> int:
+        return min(_COARSE_SIZES, key=lambda other: abs(np.log1p(other) - np.log1p(size)))
+
+    sizes, leading = {axis: nearest(size) for axis, size in sketch.sizes.items()}, sketch.leading
+    if len(leading) == 1 and leading[0]:
+        leading = (3,) if max(sizes.values(), default=0) > _COARSE_ROWS else (_COARSE_ROWS,)
     return replace(sketch, sizes=sizes, leading=leading, pool=_ODD[:2])

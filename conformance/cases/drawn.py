@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from conformance.cases import elementwise_values, line_values
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.recipe import Recipe
-from conformance.cases.sketch import Sketch, free_axes
+from conformance.cases.sketch import Sketch
 from conformance.spec.axes import Names, Shape
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Spec
@@ -107,7 +107,7 @@ def _structures(spec: Spec, dtype: DType) -> st.SearchStrategy[Any]:
     program, placing = usual_program(spec, dtype), None
     if name := program.inputs[0].placed_by:
         placing = Placing(name, spec.defaults.get(name, 0) is None, spec.parameters[name].type == "axes")
-    return _shared(_sketches, len(spec.inputs), tuple(free_axes(program)), placing)
+    return _shared(_sketches, len(spec.inputs), program.free_axes, placing)
 
 
 @cache

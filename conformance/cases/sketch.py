@@ -2,26 +2,28 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import chain, combinations
 from math import prod
 from typing import Any
 
 from conformance.cases.layout import Layout
 from conformance.cases.numbers import Random
 from conformance.errors import unknown
-from conformance.spec.axes import LEADING, Params, Pattern, Shape, axes_of
+from conformance.spec.axes import LEADING, Params, Pattern, Shape
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Benchmark, Input, Spec
 from conformance.spec.program import Program, program_for
-from conformance.spec.steps import reachable
+from conformance.spec.steps import Step, reachable
 
-SMALL = (1, 2, 3)
 USUAL_COST, MOST_COST = 1 << 17, 5 << 19
-"""In elementwise steps. The first is shared out among the axes that a sketch leaves open."""
+"""In elementwise steps. The axes that a sketch leaves open keep to the first, and those that it names to the second."""
 _TAPS = (1, 3, 3, 1, 3, 2, 5, 7, 4, 9)
-_SQUARE_WINDOWS, _EQUAL_TWINS, _VECTORS, _STRETCHED = 0.65, 0.6, 0.15, 0.4
-"""The shares of cases that have each. Kernels have fast paths for the first two."""
-_NEAREST = 64
+_VECTOR_WIDTHS = (8, 16, 32, 64, 128)
+_SQUARE_WINDOWS, _EQUAL_TWINS, _WHOLE_VECTORS = 0.65, 0.6, 0.5
+"""The shares of cases that have each. Kernels have fast paths for them, and some take nothing else."""
+_WITHOUT_OPTIONAL_AXES, _STRETCHED = 0.15, 0.4
+_NEAR = 64
+_LONGEST_TWIN = 256
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Sketch:
     """The name of a class of values."""
     sizes: Mapping[str, int] = field(default_factory=dict)
     leading: Shape = ()
-    pool: Shape = SMALL
+    pool: Shape = (1, 2, 3)
     """The sizes that the other axes choose from."""
     params: Params = field(default_factory=dict)
     layouts: Mapping[int, Layout] = field(default_factory=dict)
@@ -40,95 +42,105 @@ class Sketch:
     cost: int = USUAL_COST
 
 
-def free_axes(program: Program) -> list[str]:
-    """Those whose size a caller chooses, apart from the leading ones and the sides of windows."""
-    return [axis for axis in program.axes if axis not in (LEADING, *program.derived, *program.taps)]
-
-
 def fitted_sizes(program: Program, sketch: Sketch, random: Random) -> dict[str, int] | None:
     """Of every axis, or None if no call near the sketch meets the constraints."""
-    sizes = {axis: int(random.choice(sketch.pool)) for axis in free_axes(program)} | dict(sketch.sizes)
-    side = int(random.choice(_TAPS)) if random.random() < _SQUARE_WINDOWS else None
-    sizes = {axis: side or int(random.choice(_TAPS)) for axis in sorted(program.taps - program.derived.keys())} | sizes
-    for first, second in _twins(program):
-        if random.random() < _EQUAL_TWINS and second not in sketch.sizes and sizes[first] <= 4 * _NEAREST:
-            sizes[second] = sizes[first]
-    sizes[LEADING] = prod(sketch.leading)
-    for _ in range(8 * len(sizes) + 20):
-        if (fitted := mended(program, sizes, sketch.sizes)) is None:
-            return None
-        cost, ceilings = program.cost(fitted), {axis: fitted[axis] for axis in sizes}
-        reducible = [axis for axis in sizes if axis != LEADING and sizes[axis] > 1]
-        unasked = [axis for axis in reducible if axis not in sketch.sizes and axis not in program.taps]
-        if not (choices := unasked if unasked and cost > sketch.cost else reducible if cost > MOST_COST else []):
+    asked, side = sketch.sizes, int(random.choice(_TAPS)) if random.random() < _SQUARE_WINDOWS else None
+    sizes = {axis: int(random.choice(sketch.pool)) for axis in program.free_axes}
+    sizes |= {axis: side or int(random.choice(_TAPS)) for axis in program.taps}
+    innermost = [
+        x.names[-1]
+        for x, operand in zip(program.inputs, program.operands, strict=True)
+        if x.names[1:] and not operand.mask
+    ]
+    aligned = [axis for axis in innermost if axis in program.free_axes] if random.random() < _WHOLE_VECTORS else []
+    sizes |= dict.fromkeys(aligned, int(random.choice(_VECTOR_WIDTHS))) | dict(asked) | {LEADING: prod(sketch.leading)}
+    groups = {axis: [axis] for axis in sizes if axis != LEADING}
+    for pair in _twins(program):
+        first, second = sorted(pair, key=lambda axis: axis not in asked)
+        if (
+            (random.random() < _EQUAL_TWINS or second in aligned)
+            and second not in asked
+            and sizes[first] <= _LONGEST_TWIN
+        ):
+            sizes[second], groups[first], groups[second] = sizes[first], [first, second], [first, second]
+    while fitted := mended(program, sizes, asked):
+        unasked = [axis for axis in program.free_axes if asked.keys().isdisjoint(groups[axis])]
+        cost, choices = program.cost(fitted), []
+        if cost > sketch.cost:
+            choices = [axis for axis in unasked if sizes[axis] > (_VECTOR_WIDTHS[0] if axis in aligned else 1)]
+        if cost > MOST_COST and not choices:
+            choices = [axis for axis in (*unasked, *program.taps) if sizes[axis] > 1] or [
+                a for a in groups if sizes[a] > 1
+            ]
+        if not choices:
             return fitted if cost <= MOST_COST else None
-        largest = max(choices, key=ceilings.__getitem__)
-        sizes[largest] = sizes[largest] // 2 | sizes[largest] % 2
+        for axis in groups[max(choices, key=sizes.__getitem__)]:
+            # An odd size stays odd.
+            sizes[axis] = sizes[axis] // 2 | sizes[axis] % 2
     return None
 
 
 def _twins(program: Program) -> Iterator[tuple[str, str]]:
     """Pairs of axes that have the same place in two inputs, such as the widths of keys and of values."""
-    free = free_axes(program)
-    for first, second in combinations(program.inputs, 2):
-        pairs = zip(first.names, second.names, strict=True) if len(first.names) == len(second.names) else ()
-        yield from ((a, b) for a, b in pairs if a != b and a in free and b in free and a not in second.names)
+    pairs = [
+        zip(a.names, b.names, strict=False) for a, b in combinations(program.inputs, 2) if len(a.names) == len(b.names)
+    ]
+    for pair in dict.fromkeys(chain(*pairs)):
+        in_one_input = any(set(pair) <= set(pattern.names) for pattern in program.inputs)
+        if not in_one_input and set(pair) <= set(program.free_axes):
+            yield pair
 
 
 def mended(program: Program, sizes: Mapping[str, int], asked: Mapping[str, int]) -> dict[str, int] | None:
-    """With the derived sizes. Each broken constraint moves one axis, if possible one that was not asked for."""
-
-    def broken(trial: Mapping[str, int]) -> int:
-        return len(program.misfits(dict(trial)))
-
+    """With the derived sizes. A broken constraint moves one axis, if possible one that was not asked for."""
     sizes = dict(sizes)
     while misfits := program.misfits(complete := dict(sizes)):
-        steps = reachable([misfits[0][0]])
-        steps += reachable(program.derived[axis] for step in steps for axis in step.over if axis in program.derived)
-        involved = [axis for axis in sizes if axis != LEADING and any(axis in step.over for step in steps)]
-        units = {*(sizes[axis] for axis in involved), *(step.constant for step in steps if step.function == "number")}
-        trials = (
-            sizes | {axis: size}
-            for axis in sorted(involved, key=lambda axis: (axis in asked, axis in program.taps))
-            for size in _near(sizes[axis], units)
-            if asked.get(axis) != 0
-        )
-        if (better := next((trial for trial in trials if broken(trial) < len(misfits)), None)) is None:
-            # One constraint may be about several axes, each of which must move.
-            better = next(
-                (
-                    t
-                    for t in (sizes | dict.fromkeys(involved, size) for size in _near(1, units))
-                    if broken(t) < len(misfits)
-                ),
-                None,
-            )
-        if better is None:
+        trials = _moves(program, misfits[0][0], sizes, asked)
+        if not (sizes := next((trial for trial in trials if len(program.misfits(dict(trial))) < len(misfits)), {})):
             return None
-        sizes = better
     return complete
 
 
+def _moves(
+    program: Program, constraint: Step, sizes: dict[str, int], asked: Mapping[str, int]
+) -> Iterator[dict[str, int]]:
+    steps = reachable([constraint])
+    steps += reachable(program.derived[axis] for step in steps for axis in step.over if axis in program.derived)
+    axes = [axis for axis in sizes if axis != LEADING and asked.get(axis) != 0 and any(axis in x.over for x in steps)]
+    units = {*(sizes[axis] for axis in axes), *(abs(step.constant) for step in steps if step.function == "number")} - {
+        0
+    }
+    for axis in sorted(axes, key=lambda axis: (axis in asked, axis in program.taps)):
+        yield from (sizes | {axis: size} for size in _near(sizes[axis], units))
+    # One constraint may be about several axes, each of which must move.
+    for group in ([axis for axis in axes if axis not in asked], axes):
+        yield from (sizes | dict.fromkeys(group, size) for size in _near(1, units))
+
+
 def _near(size: int, units: set[int]) -> list[int]:
-    multiples = [-(-size // unit) * unit + extra for unit in units if unit > 0 for extra in (0, 1)]
-    candidates = {*range(max(size - _NEAREST, 1), size + _NEAREST), *multiples, *(unit for unit in units if unit > 0)}
-    return sorted(candidates - {0}, key=lambda other: abs(other - size - 0.25))
+    multiples = [-(-size // unit) * unit + extra for unit in units for extra in (0, 1)]
+    candidates = {*range(max(size - _NEAR, 1), size + _NEAR), *multiples, *units} - {0}
+    return sorted(candidates, key=lambda other: (abs(other - size), other < size))
 
 
-def shape_of(
-    operand: Input, pattern: Pattern, sizes: Mapping[str, int], sketch: Sketch, random: Random, broadcasts: bool
-) -> Shape:
-    named = [axis for axis in pattern.names if axis != LEADING]
+def shape_of(pattern: Pattern, sizes: Mapping[str, int], sketch: Sketch) -> Shape:
+    """With all of its axes, each at its full size."""
+    named = [sizes[axis] for axis in pattern.names if axis != LEADING]
     leading = list(sketch.leading) if LEADING in pattern.names else []
-    if pattern.placed_by:
-        place = sketch.params[pattern.placed_by]
+    if pattern.placed_by and isinstance(place := sketch.params[pattern.placed_by], int):
         # A kernel that does not take the parameter has its default, for which the rank may be too low.
-        leading += [1] * (max(place, -1 - place) - len(leading) if isinstance(place, int) else 0)
-        leading.insert(axes_of(len(leading) + 1, place)[0] if isinstance(place, int) else len(leading), sizes[named[0]])
-        return tuple(leading)
-    if pattern.optional and not pattern.optional & sketch.sizes.keys() and random.random() < _VECTORS:
-        return tuple(sizes[axis] for axis in named if axis not in pattern.optional)
-    axes = [(LEADING, size) for size in leading] + [(axis, sizes[axis]) for axis in named]
+        leading += [1] * (max(place, -1 - place) - len(leading))
+        leading.insert(place % (len(leading) + 1), named.pop())
+    return (*leading, *named)
+
+
+def narrowed(shape: Shape, operand: Input, pattern: Pattern, sketch: Sketch, random: Random, broadcasts: bool) -> Shape:
+    """Now and then without its optional axes, or broadcast along those that allow it."""
+    named = [axis for axis in pattern.names if axis != LEADING]
+    axes = list(zip([LEADING] * (len(shape) - len(named)) + named, shape, strict=True))
+    if pattern.optional and pattern.optional.isdisjoint(sketch.sizes) and random.random() < _WITHOUT_OPTIONAL_AXES:
+        vector = tuple(size for axis, size in axes if axis not in (LEADING, *pattern.optional))
+        return vector if broadcasts or not sketch.leading else shape
     stretching = operand.broadcasts.split() if broadcasts and random.random() < _STRETCHED else []
     axes = [(axis, 1 if axis in stretching and random.random() < 0.5 else size) for axis, size in axes]
     while axes and axes[0][0] in stretching and axes[0][1] == 1 and random.random() < 0.7:
@@ -140,8 +152,7 @@ def benchmark_call(spec: Spec, dtype: DType, benchmark: Benchmark) -> tuple[list
     """The shapes and parameters. An input without a shape takes what follows from the others, unless it is a mask."""
     for name in benchmark.params.keys() - spec.parameters.keys():
         raise unknown("parameter", name, spec.parameters)
-    params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
-    params |= {name: spec.parameters[name].read(name, value) for name, value in benchmark.params.items()}
+    params = spec.required_params | {name: spec.parameters[name].read(name, x) for name, x in benchmark.params.items()}
     program = program_for(spec, dtype, spec.defaults | params, [True] * len(spec.inputs))
     names = tuple(operand.name for operand in program.operands)
     for name in benchmark.shapes.keys() - set(names):

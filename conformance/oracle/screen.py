@@ -31,7 +31,7 @@ _ROUNDED: dict[str, Callable[..., Any]] = {
 _ROUNDED["erfinv"] = lambda x: np.copysign(scipy.special.erfinv(x), x)  # SciPy's loses the sign of -0
 _UNDERFLOWS = frozenset(("exp", "exp2", "erfc", "pow", "multiply", "divide", "atan2"))
 _POLES = frozenset(("atanh", "log1p", "erfinv"))
-POINTWISE = _EXACT | _ROUNDED
+POINTWISE: dict[str, Callable[..., Any]] = _EXACT | _ROUNDED
 FUNCTIONS = frozenset((*_EXACT, *_ROUNDED, "where", "pi", "inf", "nan"))
 
 

@@ -36,7 +36,7 @@ def check_large(caller: Caller, examination: Examination, oracle: Oracle, suppor
     source = source_for(
         oracle.rules, replace(support, layouts=frozenset(), compiles_each_shape=False), random, quick=True
     )
-    params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
+    params = spec.required_params
     wish = Recipe(((1, ROW),) * len(spec.inputs), "plain") if spec.elementwise else source.row(ROW)
     passed = {name: value for name, value in wish.params.items() if name in support.params}
     case = source.build(replace(wish, params=params | passed))

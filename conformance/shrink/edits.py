@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -39,30 +40,31 @@ def span_of(spec: Spec, case: Case) -> Span:
     )
 
 
-def window(case: Case, span: Span, axis: int, start: int, length: int) -> Case:
-    """Along this axis, and along any whose size follows from it. Indices into it move with it."""
-    program, binding, name = span.signature.program, span.signature.binding, span.labels[axis][0]
-    cuts = {axis: (start, length)}
+def window(case: Case, span: Span, axes: Shape, start: int, length: int) -> Case:
+    """Along these axes, and along any whose size follows from them. Indices into them move with them."""
+    program, binding, names = span.signature.program, span.signature.binding, [span.labels[axis][0] for axis in axes]
+    cuts = dict.fromkeys(axes, slice(start, start + length))
     if program and binding:
-        sizes = {other: size for other, size in binding.sizes.items() if other not in program.derived} | {name: length}
-        program.misfits(sizes)
-        followers = [place for place, label in enumerate(span.labels) if label[0] in program.derived and place != axis]
-        cuts |= {place: (0, max(sizes[span.labels[place][0]], 0)) for place in followers}
-    for position, operand in enumerate(case.operands):
-        values = operand.values
-        for place, along in enumerate(span.axes[position]):
-            if along in cuts and values.shape[place] > 1:
-                values = values[(slice(None),) * place + (slice(cuts[along][0], sum(cuts[along])),)]
-        if program and program.operands[position].indexes == name and not operand.absent:
+        sizes = {name: size for name, size in binding.sizes.items() if name not in program.derived}
+        program.misfits(sizes := sizes | dict.fromkeys(names, length))
+        followers = {axis: name for axis, (name, _) in enumerate(span.labels) if name in program.derived}
+        cuts = {axis: slice(max(sizes[name], 0)) for axis, name in followers.items()} | cuts
+
+    def cut(position: int, operand: Operand) -> Operand:
+        pairs = zip(span.axes[position], operand.values.shape, strict=True)
+        values = operand.values[
+            *(cuts[axis] if axis in cuts and size > 1 else slice(None) for axis, size in pairs), ...
+        ]
+        if program and program.operands[position].indexes in names and not operand.absent:
             values = np.asarray(np.clip(values.astype(np.int64) - start, 0, length - 1), values.dtype)
-        if values is not operand.values:
-            case = case.with_operand(position, replace(operand, drawn=values.copy()))
-    return case
+        return replace(operand, drawn=values.copy())
+
+    return replace(case, operands=tuple(starmap(cut, enumerate(case.operands))))
 
 
 def placing_of(span: Span) -> str | None:
     """The parameter that says which axis the op runs along."""
-    return span.signature.program and span.signature.program.inputs[0].placed_by
+    return span.signature.program.inputs[0].placed_by if span.signature.program else None
 
 
 def without_axis(case: Case, span: Span, axis: int) -> Case | None:
@@ -99,11 +101,9 @@ def with_ordinary_values(case: Case, spec: Spec) -> Case:
     def ordinary(turn: int, x: Operand) -> Operand:
         values = (np.arange(x.drawn.size) * 3 + turn) % 7 + 1
         values = values % 2 if x.drawn.dtype == BOOL else values
-        return (
-            x
-            if x.absent or spec.inputs[turn].indexes
-            else replace(x, drawn=values.astype(x.drawn.dtype).reshape(x.drawn.shape))
-        )
+        if x.absent or spec.inputs[turn].indexes or spec.inputs[turn].mask:
+            return x
+        return replace(x, drawn=values.astype(x.drawn.dtype).reshape(x.drawn.shape))
 
     return replace(case, operands=tuple(ordinary(turn, x) for turn, x in enumerate(case.operands)))
 

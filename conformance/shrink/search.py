@@ -8,7 +8,7 @@ import numpy as np
 from conformance.cases.case import Case
 from conformance.judge.verdict import Fault
 from conformance.shrink import edits
-from conformance.spec.axes import Shape
+from conformance.spec.axes import LEADING, Shape
 from conformance.spec.model import Spec
 
 Probe = Callable[[Case], Fault | None]
@@ -50,7 +50,10 @@ class Shrinker:
             if len(self._span.shape) > 1:
                 self._attempt([edits.flattened(self.case, self._span)])
             for axis in np.argsort(self._span.shape)[::-1].tolist():
-                self._shorten(axis)
+                # A kernel may take two axes only if they are equal, and then neither can be shortened alone.
+                if len(twins := self._twins(axis)) > 1:
+                    self._shorten(twins)
+                self._shorten((axis,))
             self._drop_axes()
         # A lone element stays as found, since it has the worst error that was seen.
         if prod(self._span.shape) > 1 or self.fault.index is None:
@@ -89,24 +92,29 @@ class Shrinker:
                 place |= dict(zip(open_axes, map(int, np.unravel_index(np.argmax(oddness), line.shape)), strict=True))
         return tuple(place[axis] for axis in range(len(span.shape)))
 
-    def _shorten(self, axis: int) -> None:
+    def _twins(self, axis: int) -> Shape:
+        span = self._span
+        named = [other for other, (name, _) in enumerate(span.labels) if name != LEADING]
+        return tuple(other for other in named if axis in named and span.shape[other] == span.shape[axis])
+
+    def _shorten(self, axes: Shape) -> None:
         """Short lengths first, then those beside powers of two, then bisection below the first that fails."""
-        size, passing = self._span.shape[axis], 0
+        size, passing = self._span.shape[axes[0]], 0
         lengths = sorted({*range(1, 10), *(2**k + extra for k in range(4, 21) for extra in (0, 1))})
         for length in (length for length in lengths if length < size):
-            if self._cut(axis, length):
+            if self._cut(axes, length):
                 break
             passing = length
-        while (size := self._span.shape[axis]) - passing > 1 and self.finished:
-            if not self._cut(axis, middle := (size + passing) // 2):
+        while (size := self._span.shape[axes[0]]) - passing > 1 and self.finished:
+            if not self._cut(axes, middle := (size + passing) // 2):
                 passing = middle
 
-    def _cut(self, axis: int, length: int) -> bool:
-        last_start, focus = self._span.shape[axis] - length, self._focus()[axis]
+    def _cut(self, axes: Shape, length: int) -> bool:
+        last_start, focus = self._span.shape[axes[0]] - length, self._focus()[axes[0]]
         starts = dict.fromkeys(
             min(max(start, 0), last_start) for start in (focus - length + 1, focus - 1, 0, last_start)
         )
-        return self._attempt(edits.window(self.case, self._span, axis, start, length) for start in starts)
+        return self._attempt(edits.window(self.case, self._span, axes, start, length) for start in starts)
 
     def _drop_axes(self) -> None:
         for axis in reversed(range(len(self._span.shape))):

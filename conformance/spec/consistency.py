@@ -31,7 +31,7 @@ def _given(spec: Spec, fields: tuple[str, ...], of_operands: tuple[str, ...]) ->
     yield from ([field] for field in fields if getattr(spec, field))
     for key, operands in (("inputs", spec.inputs), ("outputs", spec.declared_outputs)):
         for position, operand in enumerate(operands):
-            yield from ([key, position, field] for field in of_operands if field in operand.model_fields_set)
+            yield from ((key, position, field) for field in of_operands if field in operand.model_fields_set)
 
 
 def _format_1(spec: Spec) -> Mistakes:

@@ -14,7 +14,7 @@ from conformance.spec.axes import LEADING, Names, Params, Pattern, alternatives
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import BOOL, DType, as_dtype, is_inexact, limits_of
 from conformance.spec.formula import Apply, Name, Node, Number, Text
-from conformance.spec.model import Spec
+from conformance.spec.model import Input, Spec
 from conformance.spec.steps import FOLDS, ON_INTEGERS, SCANS, Builder, Complex, Step, Value, axes_in, reachable
 
 _CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "e": math.e}
@@ -39,12 +39,12 @@ class Requirement(NamedTuple):
 class Lowering(Builder):
     """What the formulas of one op share with those of the ops that it calls."""
 
-    def __init__(self, dtype: DType, spare_axes: Sequence[str]) -> None:
+    def __init__(self, dtype: DType) -> None:
         super().__init__()
         self.dtype = dtype
         self.sizes: dict[str, Step] = {}
         self.requirements: list[Requirement] = []
-        self.spare_axes = list(spare_axes)
+        self.spare_axes: list[str] = []
         """The output's axes that nothing else defines. Those that a called op makes take their names."""
 
 
@@ -74,8 +74,8 @@ class Scope:
         self.names: dict[str, Value] = {name: as_constant(value) for name, value in params.items()}
         self.axes: dict[str, str] = {}
         """The name that each of the spec's axes has among the steps."""
-        self.left_out: set[str] = {name for name, value in params.items() if value is None}
-        self.integers: dict[str, Value] = {}
+        self._left_out: set[str] = {name for name, value in params.items() if value is None}
+        self._integers: dict[str, Value] = {}
         """For each quantised input, its distance from the zero point."""
         self.stored: dict[str, DType] = {}
         """The values that are outputs too, and which a kernel may therefore read back rounded."""
@@ -87,8 +87,16 @@ class Scope:
     def pattern(self, text: str) -> Pattern:
         return next(pattern for pattern, condition in alternatives(text) if self._constant(_parse(condition)))
 
+    def take_input(self, operand: Input, position: int, axes: Names, is_complex: bool) -> None:
+        real, imag = (self._build.step("input", axes=axes, constant=(position, part)) for part in Complex._fields)
+        value = Complex(real, imag) if is_complex else self._build.step("additive", real) if operand.mask else real
+        if names := self._spec.quantization.get(operand.name):
+            self._integers[operand.name] = value = self._build.map("subtract", value, self.names[names.zero_point])
+            value = self._build.map("multiply", value, self.names[names.scale])
+        self.names[operand.name] = value
+
     def leave_out(self, name: str, default: float | None, axes: Names) -> None:
-        self.left_out.add(name)
+        self._left_out.add(name)
         if default is not None:
             self.names[name] = self._build.step("number", axes=axes, constant=as_constant(default))
 
@@ -133,7 +141,7 @@ class Scope:
         if name in self.axes:
             axis = (self.axes[name],)
             return self._build.step("size", over=axis) if self._measuring else self._build.step("position", axes=axis)
-        if name in self.left_out:
+        if name in self._left_out:
             raise ValueError(f"{name} may be left out: give it a default, or use it only if given({name})")
         if name in self._spec.let:
             raise ValueError(f"{name} cannot be used in a size, a constraint or its own definition")
@@ -177,13 +185,13 @@ class Scope:
             case function, arguments if keywords or ((spec := catalogue().find(function)) and not spec.elementwise):
                 return self._call(catalogue()[function], arguments, keywords)
             case "given", (Name(name=name),):
-                return name not in self.left_out and (self._look_up(name) is not None)
+                return name not in self._left_out and (self._look_up(name) is not None)
             case "size", (axis,):
                 return build.step("size", over=(self._axis(axis),))
             case "item", (numbers, index):
                 return self._constant(numbers)[self._constant(index)]
-            case "steps", (Name(name=name),) if name in self.integers:
-                return self.integers[name]
+            case "steps", (Name(name=name),) if name in self._integers:
+                return self._integers[name]
             case "stored", (source,):
                 return self._store(self.lower(source), build.dtype)
             case "saturate", (source, dtype):
@@ -232,7 +240,7 @@ class Scope:
         params = {name: spec.parameters[name].accept(name, self._constant(node)) for name, node in keywords.items()}
         if spec.elementwise:
             return self._build.map(spec.name, *map(self.lower, nodes.values()), constant=tuple(params.items()))
-        absent = [name for name, node in nodes.items() if isinstance(node, Name) and node.name in self.left_out]
+        absent = [name for name, node in nodes.items() if isinstance(node, Name) and node.name in self._left_out]
         values = {name: self.lower(node) for name, node in nodes.items() if name not in absent}
         return Scope(spec, spec.defaults | params, self._build).write_out(values, along)
 
@@ -243,34 +251,16 @@ class Scope:
         for operand in spec.inputs:
             if operand.name not in values and not operand.optional:
                 raise ValueError(f"{spec.name} is missing the argument {operand.name}")
-        vectors = [axes_in(value) for name, value in values.items() if len(patterns[name].names) == 1]
+        vectors = [axes_in(value)[-1] for name, value in values.items() if len(patterns[name].names) == 1]
+        if along and not patterns[spec.inputs[0].name].placed_by:
+            raise ValueError(f"{spec.name} takes no axis")
         aliases: dict[str, str] = {}
         for operand in (operand for operand in spec.inputs if operand.name in values):
             pattern, value = patterns[operand.name], values[operand.name]
-            actual = axes_in(value)
-            if pattern.placed_by:
-                usual = actual[self.names[pattern.placed_by] % len(actual)]
-                actual, along = ([*along] or [axes[-1] for axes in vectors] or [usual])[:1], ()
-            named = [axis for axis in pattern.names if axis != LEADING]
-            named = [axis for axis in named if axis not in pattern.optional or len(actual) >= len(named)]
-            if operand.broadcasts and all(axis in self.axes for axis in named):
-                named = []
-            elif len(actual) < len(named) or (len(actual) > len(named) and LEADING not in pattern.names):
-                raise ValueError(f"{operand.name} of {spec.name} has the axes {operand.axes}, not {' '.join(actual)}")
-            renamed = {}
-            for name, axis in zip(named, actual[len(actual) - len(named) :], strict=True):
-                if name not in self.axes and axis in self.axes.values():
-                    aliases[self._new_axis(name, build.step("size", over=(axis,)))] = axis
-                if self.axes.setdefault(name, axis) != axis:
-                    if aliases.get(self.axes[name], self.axes[name]) != aliases.get(axis, axis):
-                        raise ValueError(f"{spec.name} needs {axis} and {self.axes[name]} to have one name")
-                    renamed[axis] = build.step("position", axes=(self.axes[name],))
-            value = build.gather(value, renamed) if renamed else value
+            value = self._renamed(value, self._matched(operand, pattern, axes_in(value), [*along, *vectors]), aliases)
             if operand.mask:
                 value = build.step("additive", value, axes=axes_in(value) + self._lacking(pattern, value))
             self.names[operand.name] = value
-        if along:
-            raise ValueError(f"{spec.name} takes no axis")
         output = self.pattern(spec.declared_outputs[0].axes).names
         for name in spec.sizes:
             self.axes[name] = build.spare_axes.pop(0) if name in output and build.spare_axes else self._new_axis(name)
@@ -281,6 +271,30 @@ class Scope:
         free = {alias: axis for alias, axis in aliases.items() if axis not in axes_in(result)}
         back = {alias: build.step("position", axes=(axis,)) for alias, axis in free.items() if alias in axes_in(result)}
         return build.gather(result, back) if back else result
+
+    def _matched(self, operand: Input, pattern: Pattern, actual: Names, along: Sequence[str]) -> dict[str, str]:
+        """The argument's axis for each one that the pattern names. They line up from the right."""
+        named = [axis for axis in pattern.names if axis != LEADING]
+        if pattern.placed_by and actual:
+            return {named[0]: along[0] if along else actual[self.names[pattern.placed_by] % len(actual)]}
+        named = [axis for axis in named if axis not in pattern.optional or len(actual) >= len(named)]
+        if operand.mask:
+            return {}
+        if len(actual) < len(named) or (len(actual) > len(named) and LEADING not in pattern.names):
+            raise ValueError(f"{operand.name} of {self._spec.name} has the axes {operand.axes}, not {' '.join(actual)}")
+        return dict(zip(named, actual[len(actual) - len(named) :], strict=True))
+
+    def _renamed(self, value: Value, matched: Mapping[str, str], aliases: dict[str, str]) -> Value:
+        """Where one axis of the caller serves as two, as the tokens do in self-attention, the second is an alias."""
+        renamed = {}
+        for name, axis in matched.items():
+            if name not in self.axes and axis in self.axes.values():
+                aliases[self._new_axis(name, self._build.step("size", over=(axis,)))] = axis
+            if (known := self.axes.setdefault(name, axis)) != axis:
+                if aliases.get(known, known) != aliases.get(axis, axis):
+                    raise ValueError(f"{self._spec.name} needs the axes {axis} and {known} to have one name")
+                renamed[axis] = self._build.step("position", axes=(known,))
+        return self._build.gather(value, renamed) if renamed else value
 
     def _lacking(self, pattern: Pattern, value: Value) -> Names:
         return tuple(self.axes[name] for name in pattern.names if self.axes[name] not in axes_in(value))

@@ -277,6 +277,15 @@ class Spec(Record):
             name: param.accept(name, param.default) for name, param in self.parameters.items() if not param.required
         }
 
+    @cached_property
+    def plainest_params(self) -> dict[str, Any]:
+        """The defaults, and the first value to try of each parameter that has none."""
+        return {name: param.candidates[0] for name, param in self.parameters.items()}
+
+    @cached_property
+    def required_params(self) -> dict[str, Any]:
+        return {name: value for name, value in self.plainest_params.items() if name not in self.defaults}
+
     # Specs key caches. Comparing their fields on each look-up would cost more than the caches save.
     def __hash__(self) -> int:
         return id(self)

@@ -7,11 +7,12 @@ from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
-from conformance.spec.axes import KEPT, LEADING, Binding, Names, Params, Pattern, Shape, alternatives
+from conformance.errors import FieldError
+from conformance.spec.axes import KEPT, LEADING, Binding, Names, Params, Pattern, Shape
 from conformance.spec.borrowing import definition_of
 from conformance.spec.dtypes import KINDS, DType
-from conformance.spec.lowering import Lowering, Requirement, Scope, as_constant, blaming
-from conformance.spec.model import Input, Spec
+from conformance.spec.lowering import Lowering, Requirement, Scope, blaming
+from conformance.spec.model import Input, Operand, Spec
 from conformance.spec.steps import FOLDS, Complex, Step, axes_in, integer_value, reachable
 
 MAX_AXES = 24
@@ -58,11 +59,17 @@ class Program:
         return self.folded | self.over("at")
 
     @cached_property
-    def taps(self) -> frozenset[str]:
-        """The sides of windows: folded axes that make an index together with another axis."""
+    def taps(self) -> Names:
+        """The sides of windows that a caller chooses: folded axes that make an index together with another axis."""
         indices = [index for step in self.steps if step.function == "at" for index in step.arguments[2:]]
         positions = [[step.axes[0] for step in reachable([index]) if step.function == "position"] for index in indices]
-        return self.folded.intersection(axis for axes in positions if len(axes) > 1 for axis in axes)
+        sliding = self.folded.intersection(axis for axes in positions if len(axes) > 1 for axis in axes)
+        return tuple(axis for axis in self.axes if axis in sliding and axis not in self.derived)
+
+    @cached_property
+    def free_axes(self) -> Names:
+        """The other axes whose size a caller chooses, apart from the leading ones."""
+        return tuple(axis for axis in self.axes if axis not in (LEADING, *self.derived, *self.taps))
 
     @cached_property
     def independent(self) -> Names:
@@ -125,63 +132,53 @@ def program_for(spec: Spec, dtype: DType, params: Params, given: Sequence[bool])
 
 def usual_program(spec: Spec, dtype: DType) -> Program:
     """With every input, and the plainest value of each parameter."""
-    params = {name: param.candidates[0] for name, param in spec.parameters.items()}
+    params = spec.plainest_params
     return program_for(spec, dtype, params, [True] * len(spec.inputs))
 
 
 @lru_cache(maxsize=2048)
 def _program(spec: Spec, dtype: DType, items: tuple[tuple[str, Any], ...], given: tuple[bool, ...]) -> Program:
-    results = spec.result_dtypes(dtype, dict(items))
     definition, operands, params = definition_of(spec, dtype, dict(items))
-    declared = {axis for x in definition.inputs for pattern, _ in alternatives(x.axes) for axis in pattern.names}
-    lowering = Lowering(dtype, [])
-    scope, patterns, outputs = Scope(definition, params, lowering), {}, []
-    for position, operand in enumerate(definition.inputs):
-        with blaming("inputs", position):
-            patterns[operand.name] = scope.pattern(operand.axes)
-    for position, output in enumerate(definition.declared_outputs):
-        with blaming("outputs", position):
-            outputs.append(scope.pattern(output.axes))
-    made = [axis for axis in outputs[0].names if axis not in {*declared, *definition.sizes, LEADING, KEPT}]
-    lowering.spare_axes += made
-    scope.axes = {axis: axis for pattern in patterns.values() for axis in pattern.names}
+    scope = Scope(definition, params, lowering := Lowering(dtype))
+    inputs, outputs = (
+        _patterns(scope, "inputs", definition.inputs),
+        _patterns(scope, "outputs", definition.declared_outputs),
+    )
+    patterns = dict(zip((operand.name for operand in definition.inputs), inputs, strict=True))
+    scope.axes |= {axis: axis for pattern in inputs for axis in pattern.names}
     scope.measure()
-    scope.axes |= {axis: axis for axis in made}
+    lowering.spare_axes += [axis for axis in outputs[0].names if axis not in (*scope.axes, LEADING, KEPT)]
+    scope.axes |= {axis: axis for axis in lowering.spare_axes}
     positions = {operand.name: position for position, operand in enumerate(operands) if given[position]}
     for operand in definition.inputs:
-        if operand.name not in positions:
-            scope.leave_out(operand.name, operand.default, patterns[operand.name].names)
-            continue
-        position = positions[operand.name]
-        is_complex = KINDS[spec.input_dtypes(dtype)[position]] == "complex"
-        parts = [
-            lowering.step("input", axes=patterns[operand.name].names, constant=(position, part))
-            for part in Complex._fields[: 1 + is_complex]
-        ]
-        value = Complex(*parts) if is_complex else lowering.step("additive", parts[0]) if operand.mask else parts[0]
-        if names := definition.quantization.get(operand.name):
-            scope.integers[operand.name] = value = lowering.map("subtract", value, params[names.zero_point])
-            value = lowering.map("multiply", value, as_constant(params[names.scale]))
-        scope.names[operand.name] = value
-    texts = definition.references(dtype)
+        axes, position = patterns[operand.name].names, positions.get(operand.name)
+        if position is None:
+            scope.leave_out(operand.name, operand.default, axes)
+        else:
+            scope.take_input(operand, position, axes, KINDS[spec.input_dtypes(dtype)[position]] == "complex")
+    texts, results, roots = definition.references(dtype), spec.result_dtypes(dtype, dict(items)), []
     scope.stored = {text: result for text, result in zip(texts, results, strict=True) if text in definition.let}
-    roots = []
-    for position, (text, pattern) in enumerate(zip(texts, outputs, strict=True)):
+    for position, (text, pattern, result) in enumerate(zip(texts, outputs, results, strict=True)):
         with blaming(*(["reference"] if definition.reference else ["outputs", position, "reference"])):
             value = scope.output(text)
-            if isinstance(value, Complex) != (KINDS[results[position]] == "complex"):
-                raise ValueError(
-                    f"the formula is {'complex' if isinstance(value, Complex) else 'real'}, but the result is {results[position]}"
-                )
+            if isinstance(value, Complex) != (KINDS[result] == "complex"):
+                raise ValueError(f"the formula is {'complex' if isinstance(value, Complex) else 'real'}, not {result}")
             roots.append(tuple(map(lowering.as_step, value if isinstance(value, Complex) else [value])))
         with blaming("outputs", position):
             _check_axes(axes_in(value), pattern, known=scope.axes.keys() - set(lowering.spare_axes))
-    inputs = tuple(patterns[operand.name] for operand in operands)
-    program = Program(operands, inputs, tuple(outputs), tuple(roots), lowering.sizes, lowering.requirements)
-    with blaming("inputs"):
-        if len(program.axes) > MAX_AXES:
-            raise ValueError(f"an op has at most {MAX_AXES} axes")
+    used = tuple(patterns[operand.name] for operand in operands)
+    program = Program(operands, used, outputs, tuple(roots), lowering.sizes, lowering.requirements)
+    if len(program.axes) > MAX_AXES:
+        raise FieldError(["inputs"], f"an op has at most {MAX_AXES} axes")
     return program
+
+
+def _patterns(scope: Scope, field: str, operands: Sequence[Operand]) -> tuple[Pattern, ...]:
+    patterns = []
+    for position, operand in enumerate(operands):
+        with blaming(field, position):
+            patterns.append(scope.pattern(operand.axes))
+    return tuple(patterns)
 
 
 def _check_axes(found: Names, declared: Pattern, known: set[str]) -> None:

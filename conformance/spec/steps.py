@@ -16,16 +16,31 @@ REDUCTIONS = ("sum", "prod", "min", "max", "mean", "var", "logsumexp", "argmin",
 SCANS = {"cumsum": "sum", "cumprod": "prod", "cummin": "min", "cummax": "max", "logcumsumexp": "logsumexp"}
 """Each with the reduction that it applies to every prefix."""
 FOLDS = (*REDUCTIONS, *SCANS, "softmax", "log_softmax")
-_COMPARISONS: dict[str, Callable[..., Any]] = {
-    **{"equal": operator.eq, "not_equal": operator.ne, "less": operator.lt, "less_equal": operator.le},
-    **{"greater": operator.gt, "greater_equal": operator.ge, "logical_not": operator.not_},
-    **{"logical_and": lambda a, b: bool(a and b), "logical_or": lambda a, b: bool(a or b)},
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+_LOGIC: dict[str, Callable[..., Any]] = {
+    "logical_not": operator.not_,
+    "logical_and": lambda a, b: bool(a and b),
+    "logical_or": lambda a, b: bool(a or b),
+    "where": lambda condition, first, second: first if condition else second,
 }
 ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "negative": operator.neg},
-    **{"floor_divide": operator.floordiv, "remainder": operator.mod, "minimum": min, "maximum": max, "abs": abs},
-    "where": lambda condition, first, second: first if condition else second,
-    **_COMPARISONS,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "minimum": min,
+    "maximum": max,
+    **COMPARISONS,
+    **_LOGIC,
 }
 """What sizes and constraints are computed with."""
 _ON_EACH_PART = ("add", "subtract", "negative", "sum", "mean", "cumsum")
@@ -113,7 +128,7 @@ class Builder:
         if function in ON_INTEGERS and not any(isinstance(value, Step) for value in values):
             # Other arithmetic on fractions is left as steps, since a kernel rounds it.
             whole = all(isinstance(value, int) for value in values)
-            if whole or function in (*_COMPARISONS, "negative"):
+            if whole or function in (*COMPARISONS, *_LOGIC, "negative"):
                 return ON_INTEGERS[function](*values)
         match function, values:
             case "multiply", (1, value) | (value, 1):
@@ -136,7 +151,7 @@ class Builder:
         return self.step(function, *values, constant=constant)
 
     def _truth(self, value: Value) -> Value:
-        is_truth = isinstance(value, Step) and value.function in _COMPARISONS
+        is_truth = isinstance(value, Step) and value.function in COMPARISONS
         return value if is_truth else self.map("not_equal", value, 0)
 
     def _factors(self, value: Value) -> tuple[Step, ...]:

@@ -59,7 +59,7 @@ class _Sweeper:
         spec, dtype = catalogue(*unit.settings.spec_folders)[unit.op], DTYPES[unit.dtype]
         self._unit, self._caller, self._space = unit, caller, Space.of(spec, dtype)
         self._rules = rules_for(spec, dtype, unit.settings.profile, caller.describe().dialect)
-        self._params = {name: param.candidates[0] for name, param in spec.parameters.items() if param.required}
+        self._params = spec.required_params
         known = [entry for entry in unit.settings.known if entry.is_about(unit.backend, spec.name, dtype)]
         self._ledger = Ledger(unit.backend, self._rules, self._params, known, caller.script(spec.name))
         self._result = self._rules.spec.result_dtypes(dtype, spec.defaults | self._params)[0]

@@ -69,6 +69,9 @@ def even_padding(padding: Any) -> Any:
 def attention(q: Any, k: Any, v: Any, mask: Any, scale: Any, causal: bool, offset: int) -> Any:
     """PyTorch takes either a mask or causality, and no mask of a rank below two."""
     queries, keys = q.shape[2], k.shape[2]
+    if causal and offset < 0 and mask is None:
+        # PyTorch warns against its own lower-right mask when there are more queries than keys.
+        mask = torch.ones(queries, keys, dtype=torch.bool, device=q.device)
     if causal and mask is not None:
         visible = torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(offset)
         mask = mask & visible if mask.dtype == torch.bool else torch.where(visible, mask, -torch.inf)

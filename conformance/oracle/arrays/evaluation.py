@@ -13,7 +13,7 @@ from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
 from conformance.spec.axes import Names, Shape
 from conformance.spec.dtypes import BOOL, INT64, Array, integer_range, is_inexact
 from conformance.spec.signature import Signature
-from conformance.spec.steps import FOLDS, REDUCTIONS, SCANS, Step
+from conformance.spec.steps import COMPARISONS, FOLDS, REDUCTIONS, SCANS, Step
 
 Window = Mapping[str, Array]
 """The positions that are wanted along some axes."""
@@ -103,7 +103,7 @@ class Evaluation:
                 return map_rules.store(x, step.constant, arithmetic)
             case "where", [condition, a, b]:
                 return map_rules.select(condition, a, b, arithmetic)
-            case function, [a, b] if function in map_rules.COMPARISONS:
+            case function, [a, b] if function in COMPARISONS:
                 return map_rules.compare(function, a, b, arithmetic)
         result = map_rules.apply(step.function, dict(step.constant or ()), arguments, arithmetic)
         return result if result.value.shape == shape else result.moved(lambda part: np.broadcast_to(part, shape))

@@ -20,7 +20,6 @@ from conformance.spec.dtypes import BOOL, INT64, Array, DType, float_format
 from conformance.spec.formula import Apply, Name, Node, Number, walk
 from conformance.spec.model import EXACT, EdgeCase
 
-COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _ON_INTEGERS = ("abs", "sign", "minimum", "maximum", "floor_divide", "remainder")
 _ROUNDING = frozenset((*ROUNDING_FUNCTIONS, "add", "subtract", "multiply", "divide", "pow", "atan2", "hypot"))
 _PERIODIC, _JUMPING = ("sin", "cos"), ("tan", "fmod", "remainder")
@@ -53,7 +52,7 @@ def number(value: Fraction | float, shape: tuple[int, ...], arithmetic: Arithmet
     inexact = math.isfinite(rounded) and float(arithmetic.dtype.type(rounded)) != value
     radius = arithmetic.roundoff * abs(rounded) + arithmetic.least if inexact else 0.0
     wide = arithmetic.wide(np.full(shape, gmpy2.mpfr(value), object))
-    return Enclosure(wide, radius, bool(arithmetic.format.max < abs(value) < math.inf))
+    return Enclosure(wide, radius, not isinstance(value, float) and abs(rounded) > arithmetic.format.max)
 
 
 def add(a: Enclosure, b: Enclosure, arithmetic: Arithmetic) -> Enclosure:
