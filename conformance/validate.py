@@ -99,6 +99,10 @@ def _try_constants(spec: Spec, dtype: DType, file: YamlFile) -> None:
     for location, text in constants:
         with _blaming(file, location):
             constant(text, real_dtype(dtype))
+    for index, operand in enumerate(spec.inputs):
+        ends = [constant(text, real_dtype(dtype)) for text in fields.pick(operand.domain, dtype) or ()]
+        if ends and None not in ends and not spec.borrows and not -np.inf < ends[0] <= ends[1] < np.inf:
+            raise file.error(["inputs", index, "domain"], f"in {dtype} this is not a finite range from low to high")
 
 
 def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:

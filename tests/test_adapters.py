@@ -69,3 +69,17 @@ def test_a_poisoned_cuda_context_spoils_no_other_result(project):
     )
     results = project.results("check", "--backend", "kernels.py", "--quick", "--jobs", "1", status=1)
     assert [result["status"] for result in results] == ["crash", "pass"]
+
+
+@pytest.mark.parametrize("name", ADAPTERS)
+def test_matmul_passes(project, name):
+    (result,) = project.results("check", "--backend", name, "--op", "matmul", "--dtype", "float32", "--quick")
+    assert (result["status"], result["cases"] > 30) == ("pass", True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", ["FLASH", "CUDNN", "EFFICIENT"])
+def test_pytorchs_fused_attention_passes_on_finite_inputs(project, root, kernel):
+    arguments = ("--backend", root / "examples/sdpa_kernels.py", "--dtype", "half", "--timeout", "60")
+    results = project.results("check", *arguments, SDPA_BACKEND=f"{kernel}_ATTENTION")
+    assert [(result["status"], result["cases"] > 15) for result in results] == [("pass", True)] * 2

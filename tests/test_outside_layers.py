@@ -41,6 +41,7 @@ PYTORCH = {
         {"size": 3, "alpha": 2, "kappa": 3},
         lambda F, x: F.local_response_norm(x, 3, 2, 0.5, 3),
     ),
+    "matmul": ((X[:, :1], RANDOM.standard_normal((5, 11, 3))), {}, lambda F, a, b: a @ b),
     "conv2d": (
         (X, WEIGHT, BIAS),
         {"stride": (2, 3), "padding": (1, 2)},
@@ -57,6 +58,24 @@ def test_pytorch_in_float64(op):
     arrays, params, function = PYTORCH[op]
     theirs = function(torch.nn.functional, *map(torch.from_numpy, arrays)).numpy()
     np.testing.assert_allclose(reference(op, *arrays, **params), theirs, rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("form", ["plain", "bools", "added", "top_left", "bottom_right"])
+def test_pytorchs_attention_in_float64(form):
+    import torch
+    from torch.nn.attention.bias import causal_lower_right
+
+    q, k, v = (RANDOM.standard_normal(shape) for shape in ((2, 6, 4, 8), (2, 2, 7, 8), (2, 2, 7, 3)))
+    mask = {"bools": RANDOM.random((6, 4, 7)) < 0.2, "added": RANDOM.standard_normal((2, 1, 1, 7))}.get(form)
+    theirs = torch.nn.functional.scaled_dot_product_attention(
+        *map(torch.from_numpy, (q, k, v)),
+        causal_lower_right(4, 7) if form == "bottom_right" else None if mask is None else torch.from_numpy(mask),
+        is_causal=form == "top_left",
+        enable_gqa=True,
+    )
+    params = {"causal": True, "alignment": form} if "_" in form else {}
+    np.testing.assert_allclose(reference("attention", q, k, v, mask, **params), theirs.numpy(), rtol=1e-11, atol=1e-14)
 
 
 @pytest.mark.peers

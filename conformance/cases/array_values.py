@@ -8,7 +8,7 @@ from conformance.cases import numbers
 from conformance.cases.line_values import LineValues
 from conformance.cases.sketch import Sketch
 from conformance.oracle.evaluate import constant
-from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, float_format, is_inexact
+from conformance.spec.dtypes import BOOL, Array, DType, float_format, is_inexact, real_dtype
 from conformance.spec.fields import pick
 from conformance.spec.model import Input, Spec
 from conformance.spec.program import usual_program
@@ -69,8 +69,9 @@ class ArrayValues:
         if self._spec.out_quantization and "contract" in self._functions and not (raw and operand.promoted):
             return numbers.cast(self._unsaturated(operand, shape, signature), dtype)
         if (domain := pick(operand.domain, self._dtype)) and not (leads and sketch.values != "plain"):
-            low, high = (constant(end, FLOAT64) for end in domain)
-            return numbers.cast(random.uniform(low, high, shape) * random.choice(_DOMAIN_SCALES, shape), dtype)
+            low, high = (float(constant(end, real_dtype(dtype)) or 0) for end in domain)
+            share = random.random(shape)
+            return numbers.cast((low * (1 - share) + high * share) * random.choice(_DOMAIN_SCALES, shape), dtype)
         values = LineValues(dtype, random, self._functions, self._spec.points)
         if leads or raw or sketch.values in _SHARED_CLASSES:
             return values.lines(sketch.values, shape, sketch.variant)

@@ -101,7 +101,8 @@ class ArrayCases:
 
     def row(self, length: int) -> Sketch:
         """A call with one long axis, which `--large` repeats along the first."""
-        sketch = self.along(length, "exact", (1,), line=self._lines[-1])
+        line = next((axis for axis in self._program.inputs[0].names[::-1] if axis in self._axes), self._lines[0])
+        sketch = self.along(length, "exact", (1,), line=line)
         return replace(sketch, sizes=dict.fromkeys([*self._axes, *self._program.taps], 1) | dict(sketch.sizes))
 
     def _viewed(self, layout: Layout) -> dict[int, Layout]:

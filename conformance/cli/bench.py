@@ -56,7 +56,7 @@ def _sizes(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     default=1,
     metavar="N",
     show_default=True,
-    help="For norms and convolutions, which are timed on the layers of real networks.",
+    help="For ops that are timed on the layers of real networks.",
 )
 @click.option(
     "--threads",

@@ -15,7 +15,18 @@ from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import BOOL, DType, as_dtype, is_inexact, limits_of
 from conformance.spec.formula import Apply, Name, Node, Number, Text
 from conformance.spec.model import Input, Spec
-from conformance.spec.steps import FOLDS, ON_INTEGERS, SCANS, Builder, Complex, Step, Value, axes_in, reachable
+from conformance.spec.steps import (
+    FOLDS,
+    ON_INTEGERS,
+    SCANS,
+    TOO_LONG,
+    Builder,
+    Complex,
+    Step,
+    Value,
+    axes_in,
+    reachable,
+)
 
 _CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "e": math.e}
 _FOLD_OPTIONS = {
@@ -62,6 +73,8 @@ def blaming(*location: str | int) -> Iterator[None]:
         yield
     except FieldError:
         raise
+    except RecursionError:
+        raise FieldError(location, TOO_LONG) from None
     except (ValueError, TypeError, ArithmeticError, IndexError) as error:
         raise FieldError(location, str(error)) from None
 

@@ -28,6 +28,7 @@ from conformance.spec.quantization import Quantization, quantization_params, qua
 EXACT = 0.5
 """The bound of a correctly rounded result. Ties go to even, so it is judged by equality."""
 MAX_CHOICES = 4
+MAX_NAMES = 64
 
 
 def _read_bound(value: Any) -> Any:
@@ -167,7 +168,7 @@ class Spec(Record):
         default_factory=dict
     )
     """Constraints between the sizes of axes, each with the message for a call that breaks it."""
-    let: dict[Identifier, Formula] = Field(default_factory=dict)
+    let: Annotated[dict[Identifier, Formula], Field(max_length=MAX_NAMES)] = Field(default_factory=dict)
     quantized: OneOrMore[Identifier] = ()
     """The inputs and the output that have a scale and a zero point. Formulas are about their real values."""
     reference: PerDType[OneOrMore[Formula]] = Field(default_factory=dict)

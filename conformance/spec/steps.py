@@ -5,11 +5,13 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from conformance.spec.axes import LEADING, Names
 
-MAX_STEPS = 400
+MAX_STEPS, MAX_DEPTH = 400, 100
+TOO_LONG = f"the formulas expand past the limit of {MAX_STEPS} steps, or of {MAX_DEPTH} in a row"
 _MOST_FACTORS = 8
 
 REDUCTIONS = ("sum", "prod", "min", "max", "mean", "var", "logsumexp", "argmin", "argmax", "all", "any")
@@ -55,6 +57,10 @@ class Step:
     over: Names
     """The axes of its arguments that it folds, indexes or measures."""
     constant: Any
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((argument.depth for argument in self.arguments), default=0)
 
 
 class Complex(NamedTuple):
@@ -110,9 +116,10 @@ class Builder:
     ) -> Step:
         arguments = tuple(map(self.as_step, values))
         key = (function, arguments, axes_in(*arguments) if axes is None else axes, over, constant)
-        if len(self._steps) > MAX_STEPS:
-            raise ValueError(f"the formulas expand past the limit of {MAX_STEPS} steps")
-        return self._steps.setdefault(key, Step(*key))
+        step = self._steps.setdefault(key, Step(*key))
+        if len(self._steps) > MAX_STEPS or step.depth > MAX_DEPTH:
+            raise ValueError(TOO_LONG)
+        return step
 
     def as_step(self, value: Value) -> Step:
         if isinstance(value, Step):

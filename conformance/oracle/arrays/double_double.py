@@ -18,6 +18,8 @@ _SPLITTER = 2.0**27 + 1
 _TABLE_BITS = 10
 _EXP_RANGE = 800
 """Past this, the exponential is zero or infinite."""
+_SERIES_RANGE = 2.0**-25
+"""Below this, three terms of the series of log1p are enough."""
 _SURPLUS = 2.0**-10
 """The share of a product's terms that may be summed in plain float64."""
 _BITS = 128
@@ -146,6 +148,11 @@ def _log(x: DoubleDouble) -> DoubleDouble:
     return DoubleDouble(guess) + np.where(np.isfinite(guess), excess, 0)
 
 
+def _log1p(x: DoubleDouble) -> DoubleDouble:
+    high = x.parts[0]
+    return DoubleDouble(np.where(np.abs(high) < _SERIES_RANGE, x - high * high * (1 / 2 - high / 3), _log(x + 1)))
+
+
 def _sqrt(x: DoubleDouble) -> DoubleDouble:
     guess = np.sqrt(x.parts[0])
     return DoubleDouble(guess, ((x / guess - guess) * 0.5).parts[0])
@@ -177,7 +184,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "isinf": lambda x: np.isinf(x.packed),
     "exp": _exp,
     "log": _log,
-    "log1p": lambda x: _log(x + 1),
+    "log1p": _log1p,
     "sqrt": _sqrt,
     "pow": _pow,
 }

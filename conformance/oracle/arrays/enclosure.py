@@ -13,7 +13,6 @@ from conformance.oracle.arrays import double_double
 from conformance.oracle.arrays.double_double import DoubleDouble, to_mpfr
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import Array, DType, FloatFormat, float_format
-from conformance.spec.model import EXACT
 from conformance.spec.overrides import Profile, Rules
 
 _WITHOUT_A_SPEC = 2.0
@@ -186,6 +185,3 @@ class Arithmetic:
             return x
         fits = x.weight < 2.0**self.format.precision
         return x.changed(radius=0.0 if fits.all() else np.where(fits, 0, x.radius))
-
-    def rounded_once(self, value: Array, **fields: Any) -> Enclosure:
-        return self.exact_if_whole(Enclosure(value, ulps=EXACT, **fields))

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from conformance.oracle.arrays import fold_rules, map_rules
+from conformance.oracle.arrays import fold_rules, function_rule, map_rules
+from conformance.oracle.arrays.contraction import contract
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
 from conformance.spec.axes import Names, Shape
 from conformance.spec.dtypes import BOOL, INT64, Array, integer_range, is_inexact
@@ -105,7 +106,7 @@ class Evaluation:
                 return map_rules.select(condition, a, b, arithmetic)
             case function, [a, b] if function in COMPARISONS:
                 return map_rules.compare(function, a, b, arithmetic)
-        result = map_rules.apply(step.function, dict(step.constant or ()), arguments, arithmetic)
+        result = function_rule.apply(step.function, dict(step.constant or ()), arguments, arithmetic)
         return result if result.value.shape == shape else result.moved(lambda part: np.broadcast_to(part, shape))
 
     def _input(self, step: Step, cropped: Names) -> Enclosure:
@@ -154,7 +155,7 @@ class Evaluation:
         rows, columns = (tuple(a for a in step.axes if a in x.axes and a not in shared) for x in (first, second))
         a = self._grouped(self._argument(first, cropped), cropped, shared, rows, step.over)
         b = self._grouped(self._argument(second, cropped), cropped, shared, step.over, columns)
-        result = fold_rules.contract(a, b, (first.function != "input", second.function != "input"), self._arithmetic)
+        result = contract(a, b, (first.function != "input", second.function != "input"), self._arithmetic)
         return result.moved(lambda part: self._ungrouped(part, cropped, (*shared, *rows, *columns)))
 
     def _gather(self, step: Step, cropped: Names) -> Enclosure:

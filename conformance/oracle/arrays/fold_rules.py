@@ -1,4 +1,4 @@
-"""The rules of reductions, scans, softmax and contractions: the error that any order of accumulation can reach.
+"""The rules of reductions, scans and softmax: the error that any order of accumulation can reach.
 
 Lines lie along the last axis, u is the roundoff of the kernel's arithmetic, and r is the radius of an argument.
 """
@@ -16,10 +16,8 @@ import numpy as np
 from conformance.oracle import integers
 from conformance.oracle.arrays.double_double import DoubleDouble
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, Numbers, nearest
-from conformance.oracle.arrays.map_rules import exact, may_vanish
 from conformance.spec.dtypes import Array
 
-_EXACT_IN_FLOAT64 = 2.0**53
 _SCALE = 2.0**-64
 _VANISHING = 800
 """The exponential of minus this is zero in every dtype."""
@@ -218,8 +216,8 @@ def _logsumexp(lines: Lines) -> Enclosure:
             else lines.merged(partial(_logaddexp, arithmetic), terms, -np.inf)
         )
     else:
-        top = lines.fold(np.maximum, x.near, -np.inf)
-        shift = arithmetic.wide(np.where(np.isfinite(top), top, 0))
+        top = lines.fold(np.maximum, x.value, -np.inf)
+        shift = arithmetic.wide(np.where(np.isfinite(nearest(top)), top, 0))
         powers = arithmetic.compute("exp", arithmetic.wide(x) - shift)
         result = Enclosure(shift + arithmetic.compute("log", lines.total(powers)))
     count = lines.total(x.near > -np.inf)
@@ -294,44 +292,3 @@ def fold(function: str, lines: Lines) -> Enclosure:
     if function not in ("sum", "prod", *EXTREMES) or lines.imag:
         lines = replace(lines, x=lines.arithmetic.real(lines.x))
     return _RULES[function](lines)
-
-
-def contract(a: Enclosure, b: Enclosure, sparse: tuple[bool, bool], arithmetic: Arithmetic) -> Enclosure:
-    """Rule for stacks of matrices, whose terms are never formed: k products that are not zero are within k u Σ|a b|.
-
-    A matrix unit truncates each term and each partial sum, which costs up to 2 u for a lone term, and a quarter of u
-    for one in a full group. `sparse` says which factors are not plain inputs. Their zeros may be padding or masked
-    weights, which a kernel may skip or may multiply by an infinity.
-    """
-    length = a.value.shape[-1]
-    undefined: Any = False
-    for x, axis in ((a, -1), (b, -2)):
-        if np.any(doubted := x.undefined | (a.integer and b.integer and x.radius > 0)):
-            undefined = undefined | np.broadcast_to(doubted, x.value.shape).any(axis=axis, keepdims=True)
-    if a.integer and b.integer:
-        if length * a.size.max(initial=0) * b.size.max(initial=0) < _EXACT_IN_FLOAT64:
-            return Enclosure((a.near @ b.near).astype(np.int64), undefined=undefined, integer=True)
-        return exact(np.matmul, math.inf, Enclosure(a.value), Enclosure(b.value)).changed(undefined=undefined)
-    a, b = arithmetic.real(a), arithmetic.real(b)
-
-    def summed(first: Any, second: Any, dtype: Any = np.float64) -> Array:
-        return np.broadcast_to(first, a.value.shape).astype(dtype) @ np.broadcast_to(second, b.value.shape).astype(
-            dtype
-        )
-
-    mass = a.weight @ b.size if b.mass is None else np.maximum(a.weight @ b.size, a.size @ b.mass)
-    count = summed(a.weight + a.radius > 0, b.weight + b.radius > 0, np.float32).astype(np.float64)
-    growth = arithmetic.growth(count + arithmetic.truncates * np.minimum(2 * count, length / 4 + 3))
-    inherited = summed(a.radius, b.size + b.radius) if a.uncertain else 0
-    inherited = inherited + (summed(a.size, b.radius) if b.uncertain else 0)
-    radius = growth * mass + (1 + growth) * inherited + count * max(arithmetic.least, arithmetic.flushed)
-    undefined = undefined | ((mass + radius) * a.headroom * b.headroom > arithmetic.format.max)
-    shaky = [may_vanish(x) | (skips & (x.near == 0)) if y.finite is not np.True_ else None
-             for x, y, skips in ((a, b, sparse[0]), (b, a, sparse[1]))]  # fmt: skip
-    if shaky[0] is not None:
-        undefined = undefined | (summed(shaky[0], ~b.finite) > 0)
-    if shaky[1] is not None:
-        undefined = undefined | (summed(~a.finite, shaky[1]) > 0)
-    value = arithmetic.wide(a) @ arithmetic.wide(b) if length else arithmetic.wide(np.zeros(mass.shape))
-    whole = a.whole and b.whole
-    return arithmetic.exact_if_whole(Enclosure(value, radius, undefined, whole=whole, mass=mass, terms=count))

@@ -1,44 +1,37 @@
-"""The rules of elementwise steps. Their arguments are settled, and u is the roundoff of the kernel's arithmetic."""
+"""The rules of elementwise arithmetic. Their arguments are settled, and u is the kernel's roundoff."""
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import lru_cache, reduce
-from itertools import permutations, product
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import gmpy2
 import numpy as np
 
-from conformance.oracle import integers
-from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, nearest
-from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS, expand
-from conformance.spec import fields
-from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import BOOL, INT64, Array, DType, float_format
-from conformance.spec.formula import Apply, Name, Node, Number, walk
-from conformance.spec.model import EXACT, EdgeCase
+from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
+from conformance.spec.dtypes import INT64, Array, DType, float_format
+from conformance.spec.model import EXACT
 
-_ON_INTEGERS = ("abs", "sign", "minimum", "maximum", "floor_divide", "remainder")
-_ROUNDING = frozenset((*ROUNDING_FUNCTIONS, "add", "subtract", "multiply", "divide", "pow", "atan2", "hypot"))
-_PERIODIC, _JUMPING = ("sin", "cos"), ("tan", "fmod", "remainder")
 _INT64_REACH = 2.0**62
 _PRODUCT_HEADROOM = 4
 """For the terms of a sum that is multiplied out, and for what is added to them."""
-_POWER_BY_LOGARITHM = 8
-"""In roundoffs of y log x, which is the exponent if x**y is taken as exp(y log x): log's 3 ULP, and the product."""
 
 
-def _any(flags: Sequence[Any]) -> Any:
+def any_of(flags: Sequence[Any]) -> Any:
     return reduce(np.logical_or, flags, np.False_)
+
+
+def all_of(flags: Sequence[Any]) -> Any:
+    return reduce(np.logical_and, flags)
 
 
 def exact(operation: Callable[..., Array], reach: float, *arguments: Enclosure) -> Enclosure:
     """Rule for integers: nothing rounds. `reach` bounds the result, which is in Python's integers if it must be."""
     values = [x.value if reach < _INT64_REACH else x.value.astype(object) for x in arguments]
     return Enclosure(
-        operation(*values), undefined=_any([x.undefined | (x.radius > 0) for x in arguments]), integer=True
+        operation(*values), undefined=any_of([x.undefined | (x.radius > 0) for x in arguments]), integer=True
     )
 
 
@@ -74,8 +67,10 @@ def add(a: Enclosure, b: Enclosure, arithmetic: Arithmetic) -> Enclosure:
         undefined = undefined | (risky & (a.terms + b.terms > 2))
     value, whole = arithmetic.wide(a) + arithmetic.wide(b), a.whole and b.whole
     undefined = undefined & ~(a.surely_nan | b.surely_nan)
-    return arithmetic.rounded_once(
-        value, radius=radius, undefined=undefined, whole=whole, mass=mass, terms=a.terms + b.terms, overflows=overflows
+    return arithmetic.exact_if_whole(
+        Enclosure(
+            value, radius, undefined, whole=whole, ulps=EXACT, mass=mass, terms=a.terms + b.terms, overflows=overflows
+        )
     )
 
 
@@ -83,8 +78,7 @@ def multiply(factors: Sequence[Enclosure], arithmetic: Arithmetic) -> Enclosure:
     """Rule for a product: in any order, n factors round n - 1 times, and never for a power of two.
 
     A kernel may multiply out one factor that is a sum, as a folded batch norm does, so those roundings are relative
-    to that sum's mass. It may not multiply out two, or E[x²] - E[x]² would pass for a variance. Any partial product
-    may overflow, or underflow and then be scaled up by the other factors.
+    to that sum's mass. It may not multiply out two, or E[x²] - E[x]² would pass for a variance.
     """
     if all(factor.integer for factor in factors):
         reach = math.prod(max(factor.size.max(initial=0), 1) for factor in factors)
@@ -97,29 +91,38 @@ def multiply(factors: Sequence[Enclosure], arithmetic: Arithmetic) -> Enclosure:
             mass = np.maximum(factor.size * (size if mass is None else mass), size * factor.weight)
         value, size = value * arithmetic.wide(factor), size * factor.size
     roundings = len(others) - sum(map(_is_power_of_two, factors))
-    if roundings > (mass is None):
-        radius = radius + arithmetic.growth(roundings - (mass is None)) * (size if mass is None else mass)
-    lost: Any
-    if len(factors) == 2 and mass is None:
-        largest, lost = size + radius, 1
-    else:
+    if mass is not None:
+        radius = radius + arithmetic.growth(roundings) * mass
+    elif roundings > 1:
+        radius = radius + arithmetic.growth(roundings - 1) * size
+    underflow, undefined = _out_of_range(factors, size + radius, arithmetic)
+    whole, headroom = all(factor.whole for factor in factors), math.prod(factor.headroom for factor in factors)
+    result = Enclosure(value, undefined=undefined, whole=whole, mass=mass, headroom=headroom)
+    radius, ulps = result.where_finite(radius + underflow), EXACT if roundings > 0 else 0
+    return arithmetic.exact_if_whole(result.changed(radius=radius, ulps=ulps))
+
+
+def _out_of_range(factors: Sequence[Enclosure], reach: Array, arithmetic: Arithmetic) -> tuple[Any, Any]:
+    """The error of a partial product that underflows and is then scaled up, and where one may overflow or be NaN."""
+    scaling: Any = 1
+    form, underflow = arithmetic.format, 0
+    if len(factors) > 2 or any(factor.mass is not None for factor in factors):
         scales = [np.maximum(factor.weight, 1) for factor in factors]
         largest = _PRODUCT_HEADROOM * math.prod(scales)
-        lost = sum(scales) - len(others) if len(factors) <= 3 else largest
-    if np.any(underflows := size < arithmetic.format.tiny * lost):
-        for factor in factors:
-            underflows = underflows & (factor.weight + factor.radius > 0)
-        radius = radius + arithmetic.least * lost * underflows
-    undefined = _any([factor.undefined for factor in factors]) | (largest > arithmetic.format.max)
-    for factor, other in permutations(factors, 2):
+        # Of three factors, only one is left to scale up a product of the other two.
+        scaling = 1 + sum(scale - 1 for scale in scales) if len(factors) <= 3 else largest
+    else:
+        largest = reach
+    if np.any(underflows := reach < form.tiny * scaling):
+        underflow = arithmetic.least * scaling * all_of([underflows, *(x.weight + x.radius > 0 for x in factors)])
+    undefined = any_of([factor.undefined for factor in factors]) | (largest > form.max)
+    for position, factor in enumerate(factors):
         if factor.finite is not np.True_:
-            undefined = undefined | (np.isinf(factor.near) & may_vanish(other))
-    undefined = undefined & ~_any([factor.surely_nan for factor in factors])
-    whole, headroom = all(factor.whole for factor in factors), math.prod(factor.headroom for factor in factors)
-    result = arithmetic.rounded_once(
-        value, radius=radius, undefined=undefined, whole=whole, mass=mass, headroom=headroom
-    )
-    return result.changed(radius=result.where_finite(result.radius), ulps=EXACT if roundings > 0 else 0)
+            others = [*factors[:position], *factors[position + 1 :]]
+            least = math.prod(np.where(x.size > 0, np.minimum(x.size, 1), 1) for x in others)
+            vanishes = any_of([*map(may_vanish, others), (least < form.tiny) & (len(others) > 1)])
+            undefined = undefined | (np.isinf(factor.near) & vanishes)
+    return underflow, undefined & ~any_of([factor.surely_nan for factor in factors])
 
 
 def _is_power_of_two(x: Enclosure) -> bool:
@@ -184,129 +187,3 @@ def select(condition: Enclosure, a: Enclosure, b: Enclosure, arithmetic: Arithme
     return Enclosure(
         np.where(holds, *_alike(a, b, arithmetic)), radius, undefined, integer, whole, mass=mass, headroom=headroom
     )
-
-
-class _Function(NamedTuple):
-    """An elementwise op over the primitives, as formulas of x0, x1 and so on."""
-
-    value: Node
-    open_where: tuple[Node, ...]
-    error_scale: Node | None
-    rounds: bool
-    gives_bools: bool
-
-
-@lru_cache(maxsize=1024)
-def _function(name: str, arity: int, params: tuple[tuple[str, Any], ...], dtype: DType) -> _Function:
-    names, spec = tuple(f"x{position}" for position in range(arity)), catalogue().find(name)
-    if spec is None:
-        value = expand(Apply(name, tuple(map(Name, names))), dtype, names)
-        return _Function(value, (), None, name in _ROUNDING, False)
-    if arity != len(spec.inputs):
-        raise ValueError(f"{name} takes {len(spec.inputs)} argument{'s' * (len(spec.inputs) > 1)}, not {arity}")
-    inputs = {operand.name: Name(alias) for operand, alias in zip(spec.inputs, names, strict=True)}
-
-    def lowered(text: str) -> Node:
-        return expand(text, dtype, params={**spec.defaults, **dict(params), **inputs})
-
-    def condition(edge: EdgeCase) -> str:
-        return edge.when or " and ".join(f"{operand} == {text}" for operand, text in zip(inputs, edge.at, strict=True))
-
-    edges = [edge for edge in spec.edge_cases if dtype in fields.expand(edge.dtypes)]
-    open_edges = [edge for edge in edges if edge.undefined or {text for (text,) in edge.one_of} - {"0", "-0"}]
-    if not (references := spec.references(dtype)):
-        raise ValueError(f"{name} is not defined for {dtype}")
-    value, scale = lowered(references[0]), fields.pick(spec.error_scale, dtype)
-    rounds = any(isinstance(node, Apply) and node.function in _ROUNDING for node in walk(value))
-    gives_bools = spec.result_dtypes(dtype, {})[0] == BOOL
-    open_where = tuple(lowered(condition(edge)) for edge in open_edges)
-    return _Function(value, open_where, lowered(scale[0]) if scale else None, rounds, gives_bools)
-
-
-def _at_points(formula: Node, points: Sequence[Any], arithmetic: Arithmetic) -> Enclosure:
-    seen: dict[Node, Any] = {Name(f"x{position}"): point for position, point in enumerate(points)}
-
-    def visit(node: Node) -> Any:
-        if isinstance(node, Number):
-            return arithmetic.wide(number(node.value, (), arithmetic))
-        if node not in seen:
-            assert isinstance(node, Apply)
-            arguments = list(map(visit, node.arguments))
-            if node.function == "where":
-                seen[node] = np.where(nearest(arguments[0]) != 0, *arguments[1:])
-            elif arguments:
-                seen[node] = arithmetic.compute(node.function, *arguments)
-            else:
-                seen[node] = arithmetic.wide(gmpy2.const_pi() if node.function == "pi" else float(node.function))
-        return seen[node]
-
-    return Enclosure(np.broadcast_to(visit(formula), np.broadcast_shapes(*map(np.shape, map(np.asarray, points)))))
-
-
-def apply(name: str, params: Mapping[str, Any], arguments: Sequence[Enclosure], arithmetic: Arithmetic) -> Enclosure:
-    """Rule for any other elementwise op: its own spec's bound, and its spread over the corners of the arguments.
-
-    That spread covers a function that is monotone or has one smooth extreme within the radius. Nothing is defined
-    where it may pass a period, a pole or the end of its domain, nor where its spec leaves the result open.
-    """
-    key = (name, len(arguments), tuple(params.items()))
-    if all(x.integer for x in arguments) and (result := _on_integers(key, arguments)):
-        return result
-    function, arguments = _function(*key, arithmetic.dtype), [arithmetic.real(x) for x in arguments]
-    centres = [arithmetic.wide(x) for x in arguments]
-    result = _at_points(function.value, centres, arithmetic)
-    radius, undefined = np.zeros(()), _any([x.undefined for x in arguments])
-    ends = [(c - x.radius, c + x.radius) if x.uncertain else (c,) for c, x in zip(centres, arguments, strict=True)]
-    for corner in product(*ends) if any(x.uncertain for x in arguments) else ():
-        spread = np.abs(
-            nearest(arithmetic.wide(_at_points(function.value, corner, arithmetic)) - arithmetic.wide(result))
-        )
-        radius = np.maximum(radius, result.where_finite(spread))
-    finite, uncertain = _all_finite(arguments), _any([x.radius > 0 for x in arguments])
-    exact_pole = ~uncertain & (arguments[0].size == 0)
-    undefined = undefined | ~(result.size + radius <= arithmetic.format.max)
-    undefined = undefined | (finite & ((np.isinf(result.near) & ~exact_pole) | (np.isnan(result.near) & uncertain)))
-    if name in (*_PERIODIC, *_JUMPING):
-        period = arguments[-1].size if len(arguments) > 1 else 1
-        undefined = undefined | (arguments[0].radius > period / 4) | ((name in _JUMPING) & (2 * radius > result.size))
-    for condition in function.open_where:
-        undefined = undefined | (_at_points(condition, centres, arithmetic).near != 0)
-    if function.gives_bools:
-        return Enclosure(result.near.astype(INT64), radius, undefined, integer=True)
-    ulps = arithmetic.bound(name) if function.rounds else 0
-    if function.error_scale:
-        scale = np.abs(_at_points(function.error_scale, centres, arithmetic).near)
-        radius = radius + 2 * ulps * arithmetic.roundoff * np.fmax(scale - result.size, 0)
-    if name == "pow":
-        exponent = np.abs(np.log(np.where(result.size > 0, result.size, 1)))
-        radius = radius + _POWER_BY_LOGARITHM * arithmetic.roundoff * exponent * result.size
-    if ulps:
-        radius = radius + arithmetic.least * ((result.size == 0) & (arguments[0].size > 0) & finite)
-    return result.changed(radius=result.where_finite(radius), undefined=undefined, ulps=ulps)
-
-
-def _all_finite(arguments: Sequence[Enclosure]) -> Any:
-    return reduce(operator.and_, [x.finite for x in arguments])
-
-
-def _on_integers(key: tuple[str, int, Any], arguments: Sequence[Enclosure]) -> Enclosure | None:
-    """None for an op whose result is not an integer."""
-    name, spec = key[0], catalogue().find(key[0])
-    if spec is None or INT64 not in spec.supported:
-        return None
-    function, names = _function(*key, INT64), [f"x{position}" for position in range(len(arguments))]
-    if name in ("floor_divide", "remainder"):
-        dividend, divisor = arguments
-        by_zero = divisor.value == 0
-        safe = Enclosure(np.where(by_zero, 1, divisor.value), divisor.radius, divisor.undefined | by_zero)
-        return exact(getattr(np, name), 0, dividend, safe)
-    if name in _ON_INTEGERS:
-        return exact(getattr(np, name), 0, *arguments)
-
-    def computed(formula: Node) -> Enclosure:
-        return exact(
-            lambda *values: integers.evaluate(formula, dict(zip(names, values, strict=True))), math.inf, *arguments
-        )
-
-    result = computed(function.value)
-    return result.changed(undefined=_any([result.undefined, *(computed(c).value != 0 for c in function.open_where)]))

@@ -19,7 +19,7 @@ from conformance.spec.dtypes import FLOAT32, FLOAT64, GROUPS, Array, DType, floa
 from conformance.spec.overrides import Rules, load_profile
 from conformance.spec.program import usual_program
 from conformance.spec.signature import Signature
-from conformance.spec.steps import SCANS
+from conformance.spec.steps import FOLDS, SCANS
 
 _WORKING_BITS = 128
 _EXACT_BITS, _FUNCTION_BITS = 4400, 512
@@ -28,6 +28,7 @@ _MOVES = frozenset(
     ("input", "number", "size", "position", "undefined", "at", "where", "min", "max", "cummin", "cummax")
 )
 _ALGEBRAIC = _MOVES | {"add", "negative", "product", "contract", "sum", "cumsum", "mean", "var"}
+_CONTINUOUS = (_ALGEBRAIC - {"where"}) | {*FOLDS, "inverse", "sqrt", "rsqrt", "exp", "pow", "minimum", "maximum"}
 _MOST_AT_ONCE = 1 << 23
 """In elementwise steps. A larger call is evaluated in pieces, which bounds the memory."""
 _AUDIT_EVERY, _MOST_AUDITED = 8, 20_000
@@ -152,6 +153,8 @@ class _Call:
         value, true = (
             sum(map(gmpy2.mpfr, np.ravel(np.hstack(nearest_float64(x.moved(np.ravel)))))) for x in (element, again)
         )
-        slack = _AUDITED_SHARE * (element.radius + self._arithmetic.roundoff * abs(true)) + 2 * self._arithmetic.least
+        # Near a jump, the last bit of a true value decides the side, and the radius spans both.
+        share = _AUDITED_SHARE if self._program.functions <= _CONTINUOUS else 1
+        slack = share * (element.radius + self._arithmetic.roundoff * abs(true)) + 2 * self._arithmetic.least
         if abs(value - true) > slack or np.isnan(element.near) != np.isnan(again.near).any():
             raise RuntimeError(f"{self._rules.spec.name} at {index}: the oracle gave {value}, but MPFR gave {true}")
