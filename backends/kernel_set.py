@@ -30,7 +30,7 @@ class KernelSet(Ops, Backend, Generic[Native]):
     array_type: type[Native]
 
     def __init__(self) -> None:
-        self._offered = cache(lambda spec: frozenset(self._dtypes(spec)))
+        self._offered = cache(lambda spec: frozenset(self._dtypes(spec) if _called_as_built_in(spec) else ()))
 
     @abstractmethod
     def describe(self) -> Mapping[str, str]:
@@ -223,6 +223,15 @@ class _PreparedCall:
             if shared and not (self._spec.family == "elementwise" and self._kernels._same_view(x, target)):
                 return True
         return False
+
+
+def _called_as_built_in(spec: Spec) -> bool:
+    """A user's op of format 2 may take a built-in op's name, with other arguments than the kernels have."""
+    built_in = catalogue().find(spec.name)
+    if built_in is None or spec.format == 1:
+        return True
+    ours, theirs = ((op.group, len(op.inputs), len(op.outputs), set(op.parameters)) for op in (built_in, spec))
+    return ours == theirs
 
 
 def _description(operand: Any) -> tuple[Any, ...]:

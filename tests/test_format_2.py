@@ -298,3 +298,10 @@ def test_large_arrays_and_benchmarks_follow_from_the_axes(project):
     timings = project.read("speed.json")["timings"]
     assert len(timings) == 8
     assert all(timing["seconds"] and not timing["note"] for timing in timings)
+
+
+def test_the_sets_do_not_offer_an_op_that_only_shares_a_name_with_theirs(tmp_path):
+    folder = op_with(tmp_path, ROWS, "... d", "softmax(x, d)")
+    (folder / "op.yaml").write_text((folder / "op.yaml").read_text().replace("name: op", "name: softmax"))
+    assert NUMPY.support(Catalogue([folder])["softmax"]) is None
+    assert NUMPY.support(Catalogue()["softmax"])

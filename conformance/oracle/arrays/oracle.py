@@ -77,15 +77,19 @@ class ArrayOracle(Oracle):
 
 
 class _Call:
+    """The outputs of one call, which share the steps that they have in common."""
+
     def __init__(self, rules: Rules, inputs: Sequence[Array], signature: Signature, arithmetic: Arithmetic) -> None:
         assert signature.program and signature.binding
         self._rules, self._inputs, self._signature, self._arithmetic = rules, inputs, signature, arithmetic
         self._program, self._binding = signature.program, signature.binding
         self._whole = Evaluation(inputs, signature, arithmetic, {})
+        self._in_mpfr = replace(arithmetic, numbers=Numbers.MPFR)
         self._bits = _EXACT_BITS if self._program.functions <= _ALGEBRAIC else _FUNCTION_BITS
 
     def expect(self, output: int, exact: bool, audit: bool) -> Expected:
-        names, pieces, places, done = self._names(output), [], None, 0
+        names, pieces, done = self._names(output), [], 0
+        places = np.empty([self._binding.sizes[name] for name in names], np.intp)
         for window in self._windows(names):
             with np.errstate(all="ignore"), multiprecision.precision(self._bits if exact else _WORKING_BITS):
                 parts = self._enclose(output, window, self._arithmetic)
@@ -96,11 +100,8 @@ class _Call:
                     elif audit and not window:
                         self._audit(output, parts[0])
             pieces.append(rows)
-            if places is None:
-                places = np.empty([self._binding.sizes[name] for name in names], np.intp)
             piece = tuple(window.get(name, slice(None)) for name in names)
             places[piece] = np.arange(done, done := done + len(rows)).reshape(parts[0].value.shape)
-        assert places is not None
         return Expected(joined(pieces), self._binding.by_label(places, names, self._binding.outputs[output]).ravel())
 
     def _names(self, output: int) -> Names:
@@ -123,11 +124,7 @@ class _Call:
 
     def _round_exactly(self, output: int, window: Window, parts: list[Enclosure], rows: Array) -> None:
         """Computes again in MPFR around the elements whose rounding float64 does not decide."""
-        names, shape, precise = (
-            self._names(output),
-            parts[0].value.shape,
-            replace(self._arithmetic, numbers=Numbers.MPFR),
-        )
+        names, shape, precise = self._names(output), parts[0].value.shape, self._in_mpfr
         doubted = np.isinf(rows["limit"])
         for side in (-1, 1):
             ends = [Enclosure(x.near + side * (_OWN_SHARE * x.radius + _OWN_ERROR * x.size)) for x in parts]
@@ -142,17 +139,13 @@ class _Call:
     def _audit(self, output: int, found: Enclosure) -> None:
         """Raises RuntimeError if MPFR gives the middle element another true value."""
         names, index = self._names(output), tuple(size // 2 for size in found.value.shape)
-        element, alone = (
-            found.moved(lambda part: part.reshape(1, *part.shape)[:, *index]),
-            dict.fromkeys(set(names) - self._program.mixed, 1),
-        )
+        element = found.moved(lambda part: part[np.newaxis][:, *index])
+        alone = dict.fromkeys(set(names) - self._program.mixed, 1)
         if element.undefined or element.overflows or self._program.cost(self._binding.sizes | alone) > _MOST_AUDITED:
             return
         window = {name: np.array([position]) for name, position in zip(names, index, strict=True)}
-        again = self._enclose(output, window, replace(self._arithmetic, numbers=Numbers.MPFR))[0]
-        value, true = (
-            sum(map(gmpy2.mpfr, np.ravel(np.hstack(nearest_float64(x.moved(np.ravel)))))) for x in (element, again)
-        )
+        again = self._enclose(output, window, self._in_mpfr)[0]
+        value, true = (sum(gmpy2.mpfr(np.ravel(part)[0]) for part in nearest_float64(x)) for x in (element, again))
         # Near a jump, the last bit of a true value decides the side, and the radius spans both.
         share = _AUDITED_SHARE if self._program.functions <= _CONTINUOUS else 1
         slack = share * (element.radius + self._arithmetic.roundoff * abs(true)) + 2 * self._arithmetic.least
