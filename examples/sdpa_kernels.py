@@ -10,19 +10,25 @@ CONFORMANCE = {"arrays": "torch:cuda", "dtypes": "half", "layouts": ["transposed
 _BACKEND = getattr(SDPBackend, os.environ.get("SDPA_BACKEND", "FLASH_ATTENTION"))
 
 
+def _additive(mask, q, keys):
+    """PyTorch hands cuDNN -65504 for False, through which a large score leaks, as does a row that is all False."""
+    added = torch.where(mask, 0, -torch.inf).to(q.dtype) if mask.dtype == torch.bool else mask
+    return added.expand(*q.shape[:3], keys).contiguous()
+
+
 def attention(q, k, v, mask=None, scale=None, causal=False, alignment="top_left"):
     if not all(x.isfinite().all() for x in (q, k, v)):
         raise NotImplementedError("the inputs must be finite")
-    if mask is not None and (causal or mask.ndim < 2):
-        raise NotImplementedError("a mask has two axes or more, and does not go with causal")
-    if mask is not None:
-        # PyTorch hands cuDNN a large finite number for False, so a query that sees no key would not give zeros.
-        mask = torch.where(mask, 0, -torch.inf).to(q.dtype) if mask.dtype == torch.bool else mask
-        mask = mask.expand(*q.shape[:3], k.shape[2]).contiguous()
+    queries, keys = q.shape[2], k.shape[2]
+    if causal and mask is not None:
+        raise NotImplementedError("PyTorch takes a mask or causality, but not both")
     if causal and alignment == "bottom_right":
-        if q.shape[2] > k.shape[2] and _BACKEND != SDPBackend.FLASH_ATTENTION:
-            raise NotImplementedError("PyTorch warns against this alignment with more queries than keys")
-        mask, causal = causal_lower_right(q.shape[2], k.shape[2]), False
+        # Only the flash kernel has this alignment for any lengths. cuDNN has it for none.
+        native = _BACKEND == SDPBackend.FLASH_ATTENTION or (_BACKEND != SDPBackend.CUDNN_ATTENTION and queries <= keys)
+        visible = torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(keys - queries)
+        mask, causal = causal_lower_right(queries, keys) if native else _additive(visible, q, keys), False
+    elif mask is not None:
+        mask = _additive(mask, q, keys)
     options = {"is_causal": causal, "scale": scale, "enable_gqa": q.shape[1] != k.shape[1]}
     try:
         with sdpa_kernel(_BACKEND):

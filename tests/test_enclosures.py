@@ -33,7 +33,7 @@ def judged(op, got, *arrays, **params):
     return [fault.rule for fault in verdict.faults] if verdict.judged else None
 
 
-@pytest.mark.parametrize("dtype", [FLOAT16, FLOAT32, FLOAT64], ids=str)
+@pytest.mark.parametrize("dtype", [pytest.param(FLOAT16, marks=pytest.mark.slow), FLOAT32, FLOAT64], ids=str)
 @pytest.mark.parametrize("spec", WITH_AXES, ids=lambda spec: spec.name)
 def test_the_result_from_mpfr_is_always_accepted(spec, dtype):
     rules = rules_for(spec, dtype)

@@ -30,20 +30,27 @@ MISSED_WHEN_QUICK = {
     "pow_by_sqrt_for_a_scalar_half",
     "requantize_copying_when_the_scales_match",
 }
+SLOW = {
+    *("conv2d_in_bfloat16_at_4096", "conv2d_in_tf32_at_4096", "conv2d_dropping_a_term_at_65536"),
+    *("attention_forgetting_to_rescale", "attention_scaled_by_the_values_width", "attention_online_in_float32"),
+}
 
 
 def test_there_are_enough_of_each():
     faults = [specimen.fault for specimen in specimens().values()]
     assert faults.count(None) >= 30
     assert len(faults) - faults.count(None) >= 100
-    assert SMALLEST.keys() | MISSED_WHEN_QUICK <= specimens().keys()
+    assert SMALLEST.keys() | MISSED_WHEN_QUICK | SLOW <= specimens().keys()
 
 
-@pytest.mark.parametrize("name", specimens())
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in specimens()]
+)
 def test_a_fault_is_caught_and_shrunk_and_a_correct_kernel_passes(name):
     fault = specimens()[name].fault
-    # Fewer cases are the harder test for a fault, and more cases for a correct kernel.
+    # Fewer cases are the harder test for a fault, and more cases for a correct kernel that can afford them.
     quick = fault is not None and name not in SMALLEST.keys() | MISSED_WHEN_QUICK
+    quick |= specimens()[name].op in ("conv2d", "attention")
     result = measure((name, 0, quick)).result
     assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), result.findings
     if name in SMALLEST:

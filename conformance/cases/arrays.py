@@ -24,6 +24,7 @@ _ODD, _OFF_TILES, _TILES = (3, 5, 7, 9, 2), (9, 17, 19, 35, 67), (16, 32, 64, 8)
 _LEFT_OUT, _DEFAULTED = 0.35, 0.4
 """The shares of cases without an optional input, and with the default of a stride or a padding."""
 _COARSE_SIZES, _COARSE_ROWS = (0, 1, 19, 4099, 65551), 43
+_QUICK_SAVING = 4
 _EVERYTHING = "all axes, if the op can take them"
 _VIEWS = (
     Layout(order=(1, 0)),
@@ -58,7 +59,8 @@ class ArrayCases:
         spec, random = self._spec, self._random
         windows = [name for name in sketch.params if spec.parameters[name].type == "ints" and name in spec.defaults]
         params = {**sketch.params, **{name: spec.defaults[name] for name in windows if random.random() < _DEFAULTED}}
-        inputs = self._blank_inputs(replace(sketch, params=spec.defaults | params))
+        cost = sketch.cost // _QUICK_SAVING if self._quick else sketch.cost
+        inputs = self._blank_inputs(replace(sketch, params=spec.defaults | params, cost=cost))
         try:
             signature = resolve(spec, inputs, params) if inputs else None
         except ValueError:
