@@ -220,7 +220,7 @@ class _PreparedCall:
         """Whether writing it could change an element before that is read."""
         for x in inputs:
             shared = x is not None and self._kernels._overlap(x, target)
-            if shared and not (self._spec.family == "elementwise" and self._kernels._same_view(x, target)):
+            if shared and not (self._spec.elementwise and self._kernels._same_view(x, target)):
                 return True
         return False
 
