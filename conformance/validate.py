@@ -13,15 +13,14 @@ from conformance.cases.sketch import Sketch, benchmark_call, mended, shape_of
 from conformance.errors import FieldError
 from conformance.oracle import oracle_for
 from conformance.oracle.evaluate import constant, evaluate
-from conformance.oracle.expected import Expected
 from conformance.oracle.table import Table
 from conformance.spec import fields
 from conformance.spec.axes import LEADING
 from conformance.spec.catalogue import Catalogue
-from conformance.spec.dtypes import Array, DType, real_dtype
+from conformance.spec.dtypes import DType, real_dtype
 from conformance.spec.model import Spec
 from conformance.spec.overrides import rules_for
-from conformance.spec.program import program_for
+from conformance.spec.program import program_for, usual_program
 from conformance.spec.signature import resolve
 from conformance.spec.yaml_file import Location, YamlFile
 
@@ -85,6 +84,8 @@ def _try_program(spec: Spec, dtype: DType, file: YamlFile) -> None:
             arrays = map(np.ones, (shape_of(axes, sizes, sketch) for axes in program.inputs), spec.input_dtypes(dtype))
             inputs: list[Any] = [array if is_given else None for array, is_given in zip(arrays, given, strict=True)]
             oracle.expect(inputs, resolve(spec, inputs, sketch.params))
+    if spec.format == 2 and spec.empty and not usual_program(spec, dtype).mixed:
+        raise FieldError(["empty"], "nothing is folded or gathered, so this has no effect")
     for name, benchmark in spec.benchmarks.items():
         with _blaming(file, ["benchmarks", name]):
             benchmark_call(spec, dtype, benchmark)
@@ -126,9 +127,9 @@ def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:
                 evaluate(table.formula(text), inputs, dtype, exact=True)
 
 
-def _stated(gives: Any, outputs: list[Expected]) -> Array:
-    pairs = zip(gives if len(outputs) > 1 else [gives], outputs, strict=True)
-    return np.concatenate([written_array(written, output.wanted.dtype).ravel() for written, output in pairs])
+def _leaves(written: Any) -> list[Any]:
+    """Outputs may differ in shape, so their nested lists need not make an array."""
+    return [leaf for item in written for leaf in _leaves(item)] if isinstance(written, list | tuple) else [written]
 
 
 def _try_examples(spec: Spec, dtype: DType, file: YamlFile) -> None:
@@ -140,7 +141,7 @@ def _try_examples(spec: Spec, dtype: DType, file: YamlFile) -> None:
                     raise ValueError("the inputs and params do not make a valid call")
                 outputs = oracle_for(rules_for(spec, dtype)).expect(case.inputs(signature), signature, exact=True)
                 wanted = np.concatenate([output.wanted for output in outputs])
-                stated = _stated(example.gives, outputs)
+                stated = written_array(_leaves(example.gives), wanted.dtype)
                 if (
                     stated.shape != wanted.shape
                     or not ((stated == wanted) | (stated != stated) & (wanted != wanted)).all()

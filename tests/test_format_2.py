@@ -10,8 +10,12 @@ import scipy.special
 
 import backends
 from conformance import assert_conforms, reference
+from conformance.cases.case import plain_case
 from conformance.errors import UsageError
+from conformance.judge.verdict import Trial
+from conformance.oracle import oracle_for
 from conformance.spec.catalogue import Catalogue
+from conformance.spec.overrides import rules_for
 from conformance.validate import validate
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -193,6 +197,7 @@ def test_a_constraint_steers_the_cases(tmp_path):
             "limit",
         ),
         ("{x: {axes: d, domain: [1, 0]}}", "d", "x", "", r"op.yaml:4: inputs.x.domain: .* not a finite range"),
+        (ROWS, "... d", "x", "empty: defined", r"op.yaml:7: empty: nothing is folded"),
         ("{x: d d}", "d", "x", "", r"op.yaml:4: inputs.x: .* a name of its own"),
         ("{x: 'd ...'}", "d", "x", "", r"only the first may be"),
         ("{x: '... d@axis'}", "...", "sum(x, d)", "", r"axis must be an axis parameter"),
@@ -305,3 +310,24 @@ def test_the_sets_do_not_offer_an_op_that_only_shares_a_name_with_theirs(tmp_pat
     (folder / "op.yaml").write_text((folder / "op.yaml").read_text().replace("name: op", "name: softmax"))
     assert NUMPY.support(Catalogue([folder])["softmax"]) is None
     assert NUMPY.support(Catalogue()["softmax"])
+
+
+def test_a_dialect_keeps_the_parameters_and_names_that_it_does_not_mention(tmp_path):
+    differences = """
+        differences:
+          - {ops: rms_norm, says: s, source: s, spec: {params: {epsilon: 1e-6}, inputs: [x, gamma]}}
+          - {ops: attention, says: s, source: s, spec: {let: {unseeing: undefined}}}
+        """
+    dialect = str(folder_with(tmp_path, differences) / "op.yaml")
+    norm, attention = (rules_for(Catalogue()[op], np.dtype(F32), dialect=dialect) for op in ("rms_norm", "attention"))
+    assert (norm.spec.defaults, norm.spec.inputs[1].axes) == ({"axis": -1, "epsilon": 1e-6}, "line")
+    case = plain_case(*[np.ones((1, 1, 1, 1), F32)] * 3, np.array(False))
+    assert Trial(case, oracle_for(attention)).expected[0].undefined.all()
+
+
+def test_an_example_may_give_outputs_of_different_shapes(tmp_path):
+    text = (EXAMPLES / "fused/layer_norm_with_statistics.yaml").read_text()
+    example = "examples: [{inputs: [[1, 5], [1, 1], [0, 0]], params: {eps: 0}, gives: [[-1, 1], 3, %s]}]"
+    validate(Catalogue([folder_with(tmp_path, text + example % 0.5)]))
+    with pytest.raises(UsageError, match="the reference gives"):
+        validate(Catalogue([folder_with(tmp_path, text + example % 2)]))

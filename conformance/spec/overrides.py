@@ -37,8 +37,7 @@ class Difference(Record):
     source: str
     flush_to_zero: bool = False
     spec: dict[str, Any] = Field(default_factory=dict)
-    """Fields that replace the spec's. Edge cases are put before the spec's own, unless `reference` is given,
-    and `let` replaces only the names that it has."""
+    """Fields that replace the spec's. Edge cases are put before the spec's own, unless `reference` is given."""
 
 
 class Dialect(Record):
@@ -103,12 +102,18 @@ def load_dialect(name: str) -> Dialect:
 
 
 def _overridden(spec: Spec, dtype: DType, changes: dict[str, Any]) -> dict[str, Any]:
-    own = spec.model_dump(exclude_unset=True, by_alias=True)
+    fields = spec.model_dump(exclude_unset=True, by_alias=True)
     # The spec's edge cases and examples were written for its own reference and result dtype.
-    inherited = () if "reference" in changes else own.get("edge_cases", ())
-    edges = [*changes.get("edge_cases", ()), *inherited]
-    merged = {"let": spec.let | changes["let"]} if isinstance(changes.get("let"), dict) else {}
-    return own | {"dtypes": [dtype.name], "examples": ()} | changes | merged | {"edge_cases": edges}
+    inherited = () if "reference" in changes else fields.get("edge_cases", ())
+    merged: dict[str, Any] = {"edge_cases": [*changes.get("edge_cases", ()), *inherited]}
+    if not spec.elementwise:
+        # The formulas of an op with axes need the names and the axes that a dialect does not mention.
+        named = [key for key in ("let", "params") if isinstance(changes.get(key), dict)]
+        merged |= {key: fields.get(key, {}) | changes[key] for key in named}
+        if isinstance(inputs := changes.get("inputs"), list):
+            given = [x if isinstance(x, dict) else {"name": x} for x in inputs]
+            merged["inputs"] = [ours | theirs for ours, theirs in zip(fields["inputs"], given, strict=False)]
+    return fields | {"dtypes": [dtype.name], "examples": ()} | changes | merged
 
 
 @cache

@@ -20,7 +20,6 @@ notes: A negative variance gives any result.
 let:
   normalised: (x - mean) / (undefined if var < 0 else sqrt(var + epsilon)) * gamma + beta
   raised: normalised if activation == 'identity' else maximum(normalised, lower if activation == 'lu_bounded_relu' else 0)
-empty: defined
 outputs:
   y: {axes: "... channels@axis", reference: "raised if activation == 'identity' or activation == 'relu' else minimum(raised, upper)"}
 bound: 1
