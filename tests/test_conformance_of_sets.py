@@ -21,7 +21,8 @@ def all_pass(project, *arguments, **environment):
         ("add,less,any,cummax", "bool"),
         ("conv2d", "float16"),
         pytest.param("layer_norm,gelu,quantize", "float16", marks=pytest.mark.slow),
-        ("quantized_conv2d,quantized_multiply,requantize", "int8"),
+        ("quantized_multiply,requantize", "int8"),
+        pytest.param("quantized_conv2d", "int8", marks=pytest.mark.slow),
     ],
 )
 def test_other_dtypes(project, ops, dtypes):

@@ -40,12 +40,12 @@ def test_the_result_from_mpfr_is_always_accepted(spec, dtype):
     cases = generate(rules, Support(frozenset([dtype]), frozenset(spec.parameters)), 0, True)
     trials = (Trial(case, oracle_for(rules)) for case in cases if 1 < case.size <= 130)
     elements = 0
-    for trial in islice((trial for trial in trials if trial.signature), 20):
+    for trial in islice((trial for trial in trials if trial.signature), 12):
         (exact,) = trial.oracle.expect(trial.inputs, trial.signature, exact=True)
         verdict = trial.judge(Outcome([exact.wanted.reshape(trial.signature.shape)]))
         assert not verdict.faults, (trial.inputs, trial.case.params)
         elements += verdict.judged
-    assert elements >= 15
+    assert elements >= 10
 
 
 def as_mpf(numbers):

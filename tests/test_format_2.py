@@ -2,6 +2,7 @@
 
 import runpy
 import textwrap
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,17 @@ import scipy.special
 import backends
 from conformance import assert_conforms, reference
 from conformance.cases.case import plain_case
+from conformance.cases.generate import generate
 from conformance.errors import UsageError
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
+from conformance.protocol import Support
 from conformance.spec.catalogue import Catalogue
 from conformance.spec.overrides import rules_for
 from conformance.validate import validate
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+FAMILIES = Path(__file__).parent / "samples/families"
 RIGHT = runpy.run_path(str(EXAMPLES / "fused_kernels.py"))
 F32, RANDOM, NUMPY = np.float32, np.random.default_rng(0), backends.load("numpy")
 
@@ -85,9 +89,15 @@ WRONG = {
 @pytest.mark.parametrize("op", WRONG)
 def test_a_short_file_passes_the_right_kernel_and_shrinks_the_wrong_one(op):
     assert len((EXAMPLES / "fused" / f"{op}.yaml").read_text().splitlines()) <= 15
-    assert_conforms(RIGHT[op], op, specs=EXAMPLES / "fused", quick=True)
+    assert_conforms(RIGHT[op], op, "float32", specs=EXAMPLES / "fused", quick=True)
     with pytest.raises(AssertionError, match=WRONG[op][1]):
         assert_conforms(WRONG[op][0], op, "float32", specs=EXAMPLES / "fused", quick=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", WRONG)
+def test_the_right_kernels_pass_the_full_check_in_every_dtype(op):
+    assert_conforms(RIGHT[op], op, specs=EXAMPLES / "fused")
 
 
 ROWS, PAIR = '{x: "... d"}', '{x: "... d", w: "... d"}'
@@ -255,12 +265,14 @@ def test_a_format_1_spec_keeps_its_meaning_whatever_its_inputs_are_called(tmp_pa
     assert_conforms(kernel, "op", specs=folder_with(tmp_path, OLD + text), quick=True)
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parent.glob("samples/families/*.yaml")), ids=lambda path: path.stem
-)
-def test_a_released_spec_of_each_family_has_the_built_in_ops_results(tmp_path, path):
-    dtype = Catalogue([folder := folder_with(tmp_path, path.read_text(encoding="utf-8"))])[path.stem].supported[0]
-    assert_conforms(getattr(NUMPY, path.stem), path.stem, dtype, specs=folder, quick=True)
+@pytest.mark.parametrize("path", sorted(FAMILIES.iterdir()), ids=lambda path: path.stem)
+def test_a_released_spec_of_each_family_has_the_built_in_ops_results(path):
+    released, built_in = Catalogue([FAMILIES])[path.stem], Catalogue()[path.stem]
+    dtype = released.supported[-1]
+    cases = generate(rules_for(released, dtype), Support(frozenset([dtype]), frozenset(released.parameters)), 0, True)
+    for case in islice((case for case in cases if case.size < 100 and case.signature(released)), 8):
+        (ours,), (theirs,) = (Trial(case, oracle_for(rules_for(op, dtype))).expected for op in (built_in, released))
+        assert ours.wanted.tobytes() == theirs.wanted.tobytes()
 
 
 def test_a_format_1_dialect_can_still_replace_a_folds_reference(project):

@@ -1,5 +1,6 @@
 import pytest
 
+from conformance.selftest.kernels import products
 from conformance.selftest.measure import measure
 from conformance.selftest.registry import specimens
 
@@ -30,17 +31,19 @@ MISSED_WHEN_QUICK = {
     "pow_by_sqrt_for_a_scalar_half",
     "requantize_copying_when_the_scales_match",
 }
-SLOW = {
-    *("conv2d_in_bfloat16_at_4096", "conv2d_in_tf32_at_4096", "conv2d_dropping_a_term_at_65536"),
-    *("attention_forgetting_to_rescale", "attention_scaled_by_the_values_width", "attention_online_in_float32"),
+# Of the specimens of long sums and of attention, which take seconds each, these stand for the rest by default.
+USUAL_PRODUCTS = {
+    *("matmul_in_tf32_at_65536", "matmul_dropping_a_term_at_65536", "matmul_term_by_term", "matmul_in_blocks"),
+    *("conv2d_in_tf32_at_4096", "attention_online", "attention_sharing_heads_in_turn"),
 }
+SLOW = {name for name, x in specimens().items() if x.kernel.__module__ == products.__name__} - USUAL_PRODUCTS
 
 
 def test_there_are_enough_of_each():
     faults = [specimen.fault for specimen in specimens().values()]
     assert faults.count(None) >= 30
     assert len(faults) - faults.count(None) >= 100
-    assert SMALLEST.keys() | MISSED_WHEN_QUICK | SLOW <= specimens().keys()
+    assert SMALLEST.keys() | MISSED_WHEN_QUICK | USUAL_PRODUCTS <= specimens().keys()
 
 
 @pytest.mark.parametrize(
