@@ -15,9 +15,9 @@ def all_pass(project, *arguments, **environment):
     [
         ("exp,tanh,divmod,pow,erfinv,var,logcumsumexp", "float64"),
         ("log,floor_divide,softmax,cumsum,argmax", "bfloat16"),
-        ("sin,remainder,mean,astype", "float16"),
+        pytest.param("sin,remainder,mean,astype", "float16", marks=pytest.mark.slow),
         ("divide,sqrt,asin,atanh,tan,cumprod", "complex64"),
-        ("pow,divmod,bitwise_right_shift,cummin", "int8,uint64"),
+        pytest.param("pow,divmod,bitwise_right_shift,cummin", "int8,uint64", marks=pytest.mark.slow),
         ("add,less,any,cummax", "bool"),
         ("conv2d", "float16"),
         pytest.param("layer_norm,gelu,quantize", "float16", marks=pytest.mark.slow),

@@ -82,7 +82,7 @@ WRONG = {
     "rotary_embedding": (pairing_neighbours, r"x = .*shape \(1, 4\)"),
     "linear_gelu": (approximating_gelu, r"a = .*shape \(1, 1\)"),
     "embedding": (looking_up_with_16_bits, r"only from 65,537 along words"),
-    "average_pool": (dividing_by_the_stride, r"x = .*shape \(1, 1, [123], [123]\)"),
+    "average_pool": (dividing_by_the_stride, r"x = .*shape \(1, 1, ([1-7]), \1\)"),
 }
 
 

@@ -37,6 +37,8 @@ USUAL_PRODUCTS = {
     *("conv2d_in_tf32_at_4096", "attention_online", "attention_sharing_heads_in_turn"),
 }
 SLOW = {name for name, x in specimens().items() if x.kernel.__module__ == products.__name__} - USUAL_PRODUCTS
+# Of the others, every third is enough to show a generator that has lost a kind of case.
+SLOW |= specimens().keys() - set(list(specimens())[::3]) - SMALLEST.keys() - USUAL_PRODUCTS
 
 
 def test_there_are_enough_of_each():
