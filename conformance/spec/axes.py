@@ -70,6 +70,31 @@ def _placed_labels(name: str, rank: int, axis: int | Shape | None) -> list[Label
     return [(name, places.index(place)) if place in places else next(others) for place in range(rank)]
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """Makes a small call stand for a long one, in which a run of positions along one axis is repeated."""
+
+    label: Label
+    start: int
+    stop: int
+    repeats: int
+
+    @property
+    def period(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def added(self) -> int:
+        """How many more positions the long call has."""
+        return (self.repeats - 1) * self.period
+
+    def copies(self, length: int) -> Array:
+        """How often each position of the small call occurs in the long one."""
+        copies = np.ones(length, np.int64)
+        copies[self.start : self.stop] = self.repeats
+        return copies
+
+
 def _words(axis: str) -> str:
     return axis.replace("_", " ") if "_" in axis else f"along {axis}"
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformance.spec.axes import Binding, Params, Shape
+from conformance.spec.axes import Binding, Params, Shape, Stretch
 from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, PYTHON_SCALARS, DType, is_inexact, promote, promote_scalar
 from conformance.spec.model import Input, Spec
 from conformance.spec.program import Program, program_for
@@ -32,6 +32,10 @@ class Signature:
     """It folds no elements, and the op gives that no result."""
     may_refuse: bool = False
     """It folds no elements, and the op does not promise a result."""
+    stretch: Stretch | None = None
+    """The shapes are those of the small call, and the results are those of the long one."""
+    independent: bool = False
+    """The values are independent random draws, so the roundings of a long reduction mostly cancel."""
 
     @property
     def shape(self) -> Shape:

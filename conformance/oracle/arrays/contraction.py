@@ -11,29 +11,35 @@ from conformance.spec.dtypes import Array
 _EXACT_IN_FLOAT64 = 2.0**53
 
 
-def contract(a: Enclosure, b: Enclosure, may_skip: tuple[bool, bool], arithmetic: Arithmetic) -> Enclosure:
+def contract(
+    a: Enclosure, b: Enclosure, may_skip: tuple[bool, bool], arithmetic: Arithmetic, copies: Array | None = None
+) -> Enclosure:
     """For stacks of matrices: in any order, k products that are not zero are within k u Σ|a b|.
 
     A matrix unit truncates each term and each partial sum, which costs up to 2 u more for a lone term, and a quarter
     of u for one in a full group. `may_skip` says which factors are not plain inputs. Their zeros may be padding or
-    masked weights, which a kernel may skip, or may multiply by an infinity.
+    masked weights, which a kernel may skip, or may multiply by an infinity. `copies` says how often each term occurs.
     """
-    length, integers = a.value.shape[-1], a.integer and b.integer
+    length, integers = a.value.shape[-1] if copies is None else int(copies.sum()), a.integer and b.integer
+
+    def dot(first: Any, second: Any) -> Any:
+        return (first if copies is None else first * copies) @ second
+
     undefined: Any = False
     for x, axis in ((a, -1), (b, -2)):
         if np.any(doubted := x.undefined | (integers and x.radius > 0)):
             undefined = undefined | np.broadcast_to(doubted, x.value.shape).any(axis=axis, keepdims=True)
     if integers:
         fits = length * a.size.max(initial=0) * b.size.max(initial=0) < _EXACT_IN_FLOAT64
-        value = (a.near @ b.near).astype(np.int64) if fits else a.value.astype(object) @ b.value.astype(object)
+        value = dot(a.near, b.near).astype(np.int64) if fits else dot(a.value.astype(object), b.value.astype(object))
         return Enclosure(value, undefined=undefined, integer=True)
     a, b = arithmetic.real(a), arithmetic.real(b)
 
     def summed(first: Any, second: Any, dtype: Any = np.float64) -> Array:
         first, second = np.broadcast_to(first, a.value.shape), np.broadcast_to(second, b.value.shape)
-        return (first.astype(dtype) @ second.astype(dtype)).astype(np.float64, copy=False)
+        return dot(first.astype(dtype), second.astype(dtype)).astype(np.float64, copy=False)
 
-    mass = a.weight @ b.size if b.mass is None else np.maximum(a.weight @ b.size, a.size @ b.mass)
+    mass = dot(a.weight, b.size) if b.mass is None else np.maximum(dot(a.weight, b.size), dot(a.size, b.mass))
     count = summed(a.weight + a.radius > 0, b.weight + b.radius > 0, np.float32)
     growth = arithmetic.growth(count + (np.minimum(2 * count, length / 4 + 3) if arithmetic.truncates else 0))
     inherited = summed(a.radius, b.size + b.radius) if a.uncertain else 0
@@ -44,6 +50,6 @@ def contract(a: Enclosure, b: Enclosure, may_skip: tuple[bool, bool], arithmetic
         undefined = undefined | (summed(may_vanish(a) | (may_skip[0] & (a.near == 0)), ~b.finite) > 0)
     if a.finite is not np.True_:
         undefined = undefined | (summed(~a.finite, may_vanish(b) | (may_skip[1] & (b.near == 0))) > 0)
-    value = arithmetic.wide(a) @ arithmetic.wide(b) if length else arithmetic.wide(np.zeros(mass.shape))
+    value = dot(arithmetic.wide(a), arithmetic.wide(b)) if length else arithmetic.wide(np.zeros(mass.shape))
     result = Enclosure(value, radius, undefined, whole=a.whole and b.whole, mass=mass, terms=count)
     return arithmetic.exact_if_whole(result)

@@ -17,6 +17,9 @@ from conformance.spec.overrides import Profile, Rules
 
 _WITHOUT_A_SPEC = 2.0
 """The bound of cbrt, the one rounding function that formulas have and the catalogue lacks. It is OpenCL's."""
+_RANDOM_WALK = 12
+"""Times the root of their number, for roundings that are independent. A serial sum of up to 2^20 terms reaches 1.1.
+The rest is room for the bias of eight serial lanes over 2^24 skewed terms, whose smallest are rounded away."""
 
 
 class Numbers(Enum):
@@ -115,6 +118,8 @@ class Arithmetic:
     flushed: float
     """Operands below this may be read as zero."""
     numbers: Numbers
+    independent: bool = False
+    """The terms are independent random draws."""
 
     @cached_property
     def format(self) -> FloatFormat:
@@ -132,7 +137,10 @@ class Arithmetic:
 
     def growth(self, roundings: Any) -> Any:
         """The relative error after so many roundings in a row."""
-        first_order = np.maximum(roundings, 0) * self.roundoff
+        roundings = np.maximum(roundings, 0)
+        if self.independent:
+            roundings = np.minimum(roundings, _RANDOM_WALK * np.sqrt(roundings))
+        first_order = roundings * self.roundoff
         return first_order * (1 + first_order)
 
     def bound(self, op: str) -> float:

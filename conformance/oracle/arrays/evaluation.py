@@ -26,6 +26,7 @@ class Evaluation:
         assert signature.program and signature.binding
         self._inputs, self._binding, self._axes = inputs, signature.binding, signature.program.axes
         self._dtype, self._arithmetic, self._window = signature.dtype, arithmetic, window
+        self._stretch, self._independent = signature.stretch, signature.independent
         self._known: dict[tuple[Step, Names, Any], Enclosure] = {}
 
     def result(self, step: Step, names: Names) -> Enclosure:
@@ -37,6 +38,13 @@ class Evaluation:
 
     def _shape(self, axes: Names, cropped: Names) -> Shape:
         return tuple(self._length(axis, cropped) if axis in axes else 1 for axis in self._axes)
+
+    def _copies(self, over: Names) -> Array | None:
+        """How often each element of a line occurs in the long call, if one of the line's axes is stretched."""
+        if self._stretch is None or (name := self._stretch.label[0]) not in over:
+            return None
+        copies = self._stretch.copies(self._binding.sizes[name]).reshape([-1 if axis == name else 1 for axis in over])
+        return np.broadcast_to(copies, [self._binding.sizes[axis] for axis in over]).ravel()
 
     def _grouped(self, x: Enclosure, cropped: Names, *groups: Names) -> Enclosure:
         """With one axis for each group of axes."""
@@ -82,7 +90,9 @@ class Evaluation:
             case "number", []:
                 return map_rules.number(step.constant, shape, arithmetic)
             case "size", []:
-                return map_rules.number(self._binding.sizes[step.over[0]], shape, arithmetic)
+                copies = self._copies(step.over)
+                size = self._binding.sizes[step.over[0]] if copies is None else int(copies.sum())
+                return map_rules.number(size, shape, arithmetic)
             case "position", []:
                 positions = self._ungrouped(np.arange(self._binding.sizes[step.axes[0]]), (), step.axes)
                 return Enclosure(self._crop(positions, cropped), integer=True)
@@ -133,10 +143,25 @@ class Evaluation:
             elif not length and function in fold_rules.EXTREMES and not scan:
                 lines = self._after_identity(lines, function, 1).changed(undefined=function not in ("min", "max"))
             parts.append(lines)
-        result = fold_rules.fold(function, fold_rules.Lines(parts[0], scan, self._arithmetic, options, *parts[1:]))
+        # A scan is serial by nature, so it keeps the worst case.
+        arithmetic = replace(self._arithmetic, independent=True) if self._independent and not scan else self._arithmetic
+        folded = fold_rules.Lines(parts[0], scan, arithmetic, options, *parts[1:])
+        if (copies := self._copies(step.over)) is None:
+            result = fold_rules.fold(function, folded)
+        else:
+            result = self._stretched_fold(function, folded, copies[::direction])
         axes = others if step.function in REDUCTIONS else (*others, *step.over)
         later = tuple(axis for axis in cropped if axis in step.over)
         return result.moved(lambda part: self._crop(self._ungrouped(part[:, ::direction], whole_lines, axes), later))
+
+    def _stretched_fold(self, function: str, lines: fold_rules.Lines, copies: Array) -> Enclosure:
+        """A scan has other results in each copy of the repeated run, so none of them is defined."""
+        assert self._stretch is not None
+        of_terms = copies if lines.options.get("inclusive", True) else np.insert(copies, 0, 1)[:-1]
+        result = fold_rules.fold(function, replace(lines, copies=of_terms))
+        if function in ("argmin", "argmax"):
+            return replace(result, value=result.value + self._stretch.added * (result.value >= self._stretch.stop))
+        return result.changed(undefined=result.undefined | (copies > 1)) if lines.scan else result
 
     def _after_identity(self, lines: Enclosure, function: str, length: int) -> Enclosure:
         """The first `length` elements of lines that start with the element that changes no fold."""
@@ -155,7 +180,8 @@ class Evaluation:
         rows, columns = (tuple(a for a in step.axes if a in x.axes and a not in shared) for x in (first, second))
         a = self._grouped(self._argument(first, cropped), cropped, shared, rows, step.over)
         b = self._grouped(self._argument(second, cropped), cropped, shared, step.over, columns)
-        result = contract(a, b, (first.function != "input", second.function != "input"), self._arithmetic)
+        may_skip = (first.function != "input", second.function != "input")
+        result = contract(a, b, may_skip, self._arithmetic, self._copies(step.over))
         return result.moved(lambda part: self._ungrouped(part, cropped, (*shared, *rows, *columns)))
 
     def _gather(self, step: Step, cropped: Names) -> Enclosure:

@@ -35,6 +35,15 @@ class Lines:
     arithmetic: Arithmetic
     options: Mapping[str, Any]
     imag: Enclosure | None = None
+    copies: Array | None = None
+    """How often each element occurs in the line that this one stands for."""
+
+    @property
+    def count(self) -> int:
+        return self.length if self.copies is None else int(self.copies.sum())
+
+    def repeats_any(self, flags: Array) -> Any:
+        return self.copies is not None and self.any(flags & (self.copies > 1))
 
     @property
     def length(self) -> int:
@@ -47,11 +56,12 @@ class Lines:
         return operation.reduce(terms, axis=1, keepdims=True, initial=identity)
 
     def total(self, terms: Any) -> Any:
+        if not isinstance(terms, DoubleDouble) and np.ndim(terms) == 0 and not terms:
+            return 0.0
+        terms = terms if self.copies is None else terms * self.copies
         if isinstance(terms, DoubleDouble):
             sums = terms.running_sums() if self.length else DoubleDouble(np.zeros((len(self.x.value), 1)))
             return sums if self.scan else sums[:, -1:]
-        if np.ndim(terms) == 0 and not terms:
-            return 0.0
         return self.fold(np.add, terms, gmpy2.mpfr(0) if np.asarray(terms).dtype == object else 0)
 
     def merged(self, merge: Callable[[Any, Any], Any], terms: Array, identity: Any) -> Array:
@@ -87,8 +97,12 @@ class Lines:
 def _on_integers(lines: Lines, operation: np.ufunc, identity: int) -> Enclosure:
     x = lines.x
     only_counts = operation is np.add and x.size.max(initial=0) <= 1
-    value = lines.fold(operation, x.value if only_counts else x.value.astype(object), identity)
-    return lines.result(value, 0.0, lines.any(x.radius > 0), integer=True)
+    terms, undefined = x.value if only_counts else x.value.astype(object), lines.any(x.radius > 0)
+    if operation is not np.add:
+        undefined = undefined | lines.repeats_any(x.near != identity)
+    elif lines.copies is not None:
+        terms = terms * lines.copies
+    return lines.result(lines.fold(operation, terms, identity), 0.0, undefined, integer=True)
 
 
 def _sum(lines: Lines, divisor: int = 1) -> Enclosure:
@@ -136,7 +150,7 @@ def _summation_error(lines: Lines, roundings: Any, mass: Array) -> Array:
 
 def _mean(lines: Lines) -> Enclosure:
     """A running mean rounds at every step, so even integers are only within (n + 1) u Σ|x| / n."""
-    total, count, arithmetic = _sum(lines, lines.length), lines.length, lines.arithmetic
+    total, count, arithmetic = _sum(lines, lines.count), lines.count, lines.arithmetic
     assert total.mass is not None
     radius = _summation_error(lines, (count + 1) * (count > 1), total.mass) + lines.total(lines.x.radius)
     radius = radius / max(count, 1) + max(count - 1, 0) * arithmetic.least + arithmetic.flushed
@@ -154,6 +168,7 @@ def _prod(lines: Lines) -> Enclosure:
     highest, lowest = (lines.total(side(np.log2(mantissa) + exponent, 0)) for side in (np.maximum, np.minimum))
     escapes = (highest > math.log2(arithmetic.format.max) - 1) | (lowest < math.log2(arithmetic.format.tiny) + 1)
     undefined, radius = escapes & ~lines.any(np.isnan(size)), x.radius + (imag.radius if imag else 0)
+    undefined = undefined | lines.repeats_any((x.near != 1) | (size != 1) | (radius > 0))
     roundings = lines.total((mantissa != 0.5) | (radius > 0)) - 1
     if imag:
         roundings = _COMPLEX_ROUNDINGS * lines.total((x.near != 1) | (imag.near != 0))
@@ -175,7 +190,7 @@ def _complex_product(a: Any, b: Any) -> Array:
 
 def _var(lines: Lines) -> Enclosure:
     """Welford's method is within (n + 4) u sqrt(Σ(x - mean)² Σx²) to first order. That covers two passes too."""
-    x, count, arithmetic = lines.x, lines.length, lines.arithmetic
+    x, count, arithmetic = lines.x, lines.count, lines.arithmetic
     freedom, values = count - lines.options.get("correction", 0), arithmetic.wide(x)
     # Shifting by an element first keeps equal values at a variance of exactly zero.
     shifted = values - values[:, :1]
@@ -205,11 +220,13 @@ def _logaddexp(arithmetic: Arithmetic, a: Any, b: Any) -> Array:
 def _logsumexp(lines: Lines) -> Enclosure:
     """Each of n - 1 merges rounds an exponent, a logarithm and a sum: 2 u (4 + |result| + log n) for each.
 
-    The result moves by no more than the largest r among the terms that count.
+    The result moves by no more than the largest r among the terms that count. Of independent terms, only the sum
+    of the exponentials may be serial, as in a softmax, and the merges form a tree.
     """
     x, arithmetic = lines.x, lines.arithmetic
     if lines.scan:
-        terms, in_float64 = np.asarray(arithmetic.wide(x)), arithmetic.numbers is Numbers.FLOAT64
+        terms = np.asarray(arithmetic.wide(x) if lines.copies is None else arithmetic.wide(x) + np.log(lines.copies))
+        in_float64 = arithmetic.numbers is Numbers.FLOAT64
         result = Enclosure(
             np.logaddexp.accumulate(terms, axis=1)
             if in_float64
@@ -221,7 +238,11 @@ def _logsumexp(lines: Lines) -> Enclosure:
         powers = arithmetic.compute("exp", arithmetic.wide(x) - shift)
         result = Enclosure(shift + arithmetic.compute("log", lines.total(powers)))
     count = lines.total(x.near > -np.inf)
-    radius = arithmetic.growth(2 * (count - 1)) * (4 + result.size + np.log1p(count))
+    of_merge = 4 + result.size + np.log1p(count)
+    radius = arithmetic.growth(2 * (count - 1)) * of_merge
+    if arithmetic.independent:
+        of_tree = arithmetic.growth(2 * np.log2(1 + count)) * of_merge
+        radius = np.minimum(radius, arithmetic.growth(4 * (count - 1)) + of_tree)
     if x.uncertain:
         radius = radius + lines.fold(np.maximum, x.radius * (x.near + x.radius >= result.near - _VANISHING), 0)
     return lines.result(result.value, radius, ulps=arithmetic.bound("logsumexp"))
@@ -253,7 +274,7 @@ def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:
         return lines.result(value, error, undefined, ulps=ulps, overflows=overflows)
     radius = shares.size * np.expm1(np.minimum(error, _MOST_EXPONENT_ERROR)) + arithmetic.flushed
     ulps, undefined = arithmetic.bound("softmax"), lines.spoilt() | undefined
-    return shares.changed(radius=radius, undefined=undefined, ulps=ulps, headroom=lines.length)
+    return shares.changed(radius=radius, undefined=undefined, ulps=ulps, headroom=lines.count)
 
 
 def _extreme(lines: Lines, *, least: bool, index: bool) -> Enclosure:
