@@ -84,7 +84,7 @@ class KernelSet(Ops, Backend, Generic[Native]):
         """What the set's kernel for an op takes, or None if it has none."""
         dtypes = self._offered(spec)
         params = frozenset(spec.parameters)
-        return Support(dtypes, params, out=True, promotes=True, validates=True) if dtypes else None
+        return Support(dtypes, params, out=True, promotes=True, validates=True, generic=True) if dtypes else None
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         """The function for an op."""

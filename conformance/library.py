@@ -1,6 +1,6 @@
 """The harness as functions, for a user's own tests."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -55,11 +55,16 @@ def assert_conforms(
     seed: int = 0,
     quick: bool = False,
     specs: Folder | None = None,
+    shape: Mapping[str, Any] | None = None,
+    values: Mapping[str, Any] | None = None,
+    inplace: str | None = None,
+    rename: Mapping[str, str] | None = None,
 ) -> None:
     """Raise AssertionError, with the shrunk case, unless `fn` computes `op` in each of `dtypes`.
 
-    `dtypes` defaults to all of the op's. `fn` runs in this process, so use `conformance check` or the pytest
-    plug-in for a kernel that may crash or hang.
+    `dtypes` defaults to all of the op's. `layouts`, `shape`, `values`, `inplace` and `rename` are the keys of a kernel
+    file's contract. `fn` runs in this process, so use `conformance check` or the pytest plug-in for a kernel that may
+    crash or hang.
     """
     __tracebackhide__ = True
     settings = Settings(seed=seed, quick=quick, profile=profile, spec_folders=_folders(specs))
@@ -67,7 +72,11 @@ def assert_conforms(
     validate(ops)
     spec = ops[op]
     chosen = spec.supported if dtypes is None else _dtypes(dtypes, spec.supported)
-    declared = {"arrays": arrays, "layouts": layouts if layouts is None or isinstance(layouts, str) else list(layouts)}
+    declared: dict[str, Any] = {
+        "arrays": arrays,
+        "layouts": layouts if layouts is None or isinstance(layouts, str) else list(layouts),
+    }
+    declared |= {"shape": shape, "values": values, "inplace": inplace, "rename": rename}
     callers = {getattr(fn, "__name__", "the kernel"): Host(UserKernels({spec.name: fn}, ops, declared), ops)}
     results = [result for dtype in chosen for result in check_cell(callers, spec, dtype, settings)]
     if failed := [result for result in results if result.failed]:

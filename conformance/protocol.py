@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from conformance.errors import UsageError, unknown
 from conformance.spec.axes import Shape
+from conformance.spec.contract import NO_CONTRACT, Contract
 from conformance.spec.dtypes import Array, DType
 from conformance.spec.model import Spec
 
@@ -38,6 +39,23 @@ class Support:
     """How many optional inputs, from the last, it has no argument for."""
     inputs_needed: int = 0
     """How many inputs, from the first, it must be given even if the op does not need them."""
+    contract: Contract = NO_CONTRACT
+    """The sizes and values that it takes, and the input that it overwrites."""
+    generic: bool = False
+    """It shares its loops over shapes and layouts with the backend's other ops and dtypes, as a library's kernels do.
+    Each op and dtype then takes a different part of the cover, and the common dtypes take the most."""
+
+    def written_contract(self, spec: Spec) -> dict[str, Any]:
+        """Its limits as a kernel file writes them, for a report to repeat."""
+        contract = self.contract
+        written = {
+            "layouts": None if self.layouts is None else sorted(self.layouts),
+            "shape": {key: rule.written for key, rule in contract.shape} or None,
+            "values": contract.values and contract.values.written,
+            "inplace": None if contract.inplace is None else spec.inputs[contract.inplace].name,
+            "rename": dict(contract.rename) or None,
+        }
+        return {key: value for key, value in written.items() if value is not None}
 
 
 def _lacks(what: str) -> NotImplementedError:
@@ -90,6 +108,17 @@ class Backend(Protocol):
     def as_strided(self, buffer: Any, shape: Shape, strides: Shape, offset: int) -> Any:
         """A view of a 1-D array from `asarray`. Strides and offset count elements."""
         raise _lacks("strided views")
+
+    def overwrite(self, buffer: Any, array: Array) -> None:
+        """Put the elements of a 1-D NumPy array into the memory of one from `asarray`."""
+        try:
+            buffer[:] = self.asarray(array)
+        except (TypeError, ValueError):
+            raise _lacks("arrays that can be written to") from None
+
+    def largest_allocation(self) -> int | None:
+        """In bytes, of one array on the device. None if only the host's memory limits it."""
+        return None
 
     def synchronize(self, result: Any) -> None:
         """Return once `result` has been computed."""

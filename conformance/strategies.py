@@ -4,6 +4,7 @@ Hypothesis draws and shrinks the structure. NumPy fills in the values from a dra
 distinct even in large arrays.
 """
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,53 @@ from hypothesis import strategies as st
 
 from conformance.cases import numbers
 from conformance.cases.case import Operand
-from conformance.cases.drawn import broadcastable, layouts, recipes, shapes
-from conformance.cases.generate import source_for
+from conformance.cases.drawn import form_of, sketches
+from conformance.cases.generate import CaseSource
+from conformance.cases.layout import Layout
 from conformance.protocol import Support
 from conformance.spec.axes import Shape
 from conformance.spec.catalogue import catalogue
+from conformance.spec.contract import MAX_RANK
 from conformance.spec.dtypes import KINDS, Array, as_dtype, real_dtype
 from conformance.spec.overrides import rules_for
 
 __all__ = ["broadcast_arrays", "calls", "shapes", "strided_arrays"]
 
 _SEEDS = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+_SIDES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 129, 255, 256, 257, 513, 1025)
+
+
+@st.composite
+def shapes(draw: st.DrawFn, *, min_rank: int = 0, max_rank: int = MAX_RANK, max_size: int = 4096) -> Shape:
+    """Shapes whose sides straddle vector widths and work-group sizes. A few are empty."""
+    rank = draw(st.integers(min_rank, max(min_rank, min(max_rank, 3))) | st.integers(min_rank, max_rank))
+    sides: list[int] = []
+    for left in range(rank, 0, -1):
+        room = max(max_size // (prod(sides) * min(2 ** (left - 1), 16)), 1)
+        sides.append(draw(st.sampled_from([side for side in _SIDES if side <= room]) | st.integers(1, room)))
+    if sides and draw(st.integers(0, 19)) == 19:
+        sides[0] = 0
+    return tuple(draw(st.permutations(sides)))
+
+
+@st.composite
+def _layouts(draw: st.DrawFn, rank: int, *, writable: bool = False) -> Layout:
+    """Permuted, stepped, reversed, padded and offset views; unless `writable`, broadcast and overlapping too."""
+    order = tuple(draw(st.permutations(range(rank)))) if draw(st.booleans()) else ()
+    # Few axes step, or the buffer would be vast at high ranks.
+    steps = [1] * rank
+    for axis in draw(st.lists(st.integers(0, rank - 1), max_size=3)) if rank else ():
+        steps[axis] = draw(st.sampled_from((-1, 2, -2, 3) if writable else (-1, 2, -2, 3, 0)))
+    overlap = not writable and draw(st.integers(0, 7)) == 7
+    return Layout(order, tuple(steps), draw(st.sampled_from((0, 0, 1, 5))), draw(st.integers(0, 3)), overlap)
+
+
+@st.composite
+def _broadcastable(draw: st.DrawFn, shape: Shape) -> Shape:
+    """Shapes that broadcast to `shape`."""
+    if not draw(st.booleans()):
+        return shape
+    return tuple(1 if draw(st.booleans()) else side for side in shape[draw(st.integers(0, len(shape))) :])
 
 
 @st.composite
@@ -42,7 +79,7 @@ def strided_arrays(
         values = numbers.scaled(random, size, part)
         if specials and draw(st.booleans()):
             values = np.where(random.random(size) < 0.2, random.choice(numbers.specials(part), size), values)
-    return _view(Operand(values.view(dtype).reshape(shape), draw(layouts(len(shape), writable=writable))))
+    return _view(Operand(values.view(dtype).reshape(shape), draw(_layouts(len(shape), writable=writable))))
 
 
 @st.composite
@@ -51,7 +88,7 @@ def broadcast_arrays(
 ) -> tuple[Array, ...]:
     """Strided views whose shapes broadcast together."""
     shape = draw(shapes())
-    return tuple(draw(strided_arrays(dtype, broadcastable(shape), specials=specials)) for _ in range(count))
+    return tuple(draw(strided_arrays(dtype, _broadcastable(shape), specials=specials)) for _ in range(count))
 
 
 def calls(op: str, dtype: Any = "float32") -> st.SearchStrategy[tuple[tuple[Array, ...], dict[str, Any]]]:
@@ -60,11 +97,17 @@ def calls(op: str, dtype: Any = "float32") -> st.SearchStrategy[tuple[tuple[Arra
     if rules.dtype not in rules.spec.supported:
         raise ValueError(f"{op} is not defined for {dtype}; it takes {', '.join(rules.spec.dtypes)}")
 
-    def fill(recipe: Any, random: np.random.Generator) -> Any:
-        with np.errstate(all="ignore"):
-            return source_for(rules, Support(frozenset(), frozenset()), random, quick=True).build(recipe)
+    support = Support(frozenset(), frozenset(rules.spec.parameters), generic=True)
 
-    cases = st.builds(fill, recipes(rules.spec, rules.dtype), _SEEDS)
+    def source(seed: int) -> CaseSource:
+        with np.errstate(all="ignore"):
+            return CaseSource(rules, support, seed, quick=True)
+
+    def fill(sketch: Any, seed: int) -> Any:
+        with np.errstate(all="ignore"):
+            return source(seed).build(sketch)
+
+    cases = st.builds(fill, sketches(form_of(source(0).dealer, with_params=True)), st.integers(0, 2**32 - 1))
     valid = cases.filter(lambda case: case and (signature := case.signature(rules.spec)) and not signature.undefined)
     return valid.map(lambda case: (tuple(map(_view, case.operands)), dict(case.params)))
 

@@ -5,44 +5,22 @@ import symtable
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field, ValidationError
 
-from conformance.cases.layout import Trait
+from conformance.declaration import DECLARATION, Limits, check_names, contract_for, read_declaration
 from conformance.errors import UsageError, unknown
 from conformance.protocol import Backend, Support, load_backend
 from conformance.spec.axes import Shape
 from conformance.spec.catalogue import Catalogue
 from conformance.spec.catalogue import catalogue as built_in_catalogue
+from conformance.spec.contract import Contract
 from conformance.spec.dtypes import Array
-from conformance.spec.fields import DTypeName, OneOrMore, Record, expand
+from conformance.spec.fields import expand
 from conformance.spec.model import Spec
-from conformance.spec.signature import arguments_taken
+from conformance.spec.signature import Arguments, arguments_taken
 from conformance.user_module import Location, import_kernels
-
-DECLARATION = "CONFORMANCE"
-"""The module-level name under which a file says what its kernels take."""
-
-
-def _dtype_name(value: Any) -> Any:
-    return np.dtype(value).name if isinstance(value, np.dtype | type) else value
-
-
-class Limits(Record):
-    """What a kernel takes. A field that is left out sets no limit."""
-
-    dtypes: OneOrMore[Annotated[DTypeName, BeforeValidator(_dtype_name)]] | None = None
-    layouts: OneOrMore[Trait] | None = None
-
-
-class Declaration(Limits):
-    arrays: str = "numpy"
-    """The backend whose arrays the kernels take and return, such as `torch:cuda`."""
-    dialect: str | None = None
-    ops: dict[str, Limits] = Field(default_factory=dict)
-    """Limits for single ops, in place of the file's."""
 
 
 class UserKernels(Backend):
@@ -55,19 +33,23 @@ class UserKernels(Backend):
         declaration: Mapping[str, Any] | None = None,
     ) -> None:
         catalogue = catalogue or built_in_catalogue()
-        self._declared = _read_declaration(declaration or {})
-        self._limits = {catalogue[name].name: limits for name, limits in self._declared.ops.items()}
+        self._declared = read_declaration(declaration or {})
         self._functions = dict(functions)
         self._names: dict[str, str] = {}
         for name in functions:
             spec = catalogue.find(name)
             if spec is not None and (spec.name not in self._names or name == spec.name):
                 self._names[spec.name] = name
+        kernels = {catalogue[op]: functions[name] for op, name in self._names.items()}
+        of_ops = {catalogue[name]: limits for name, limits in self._declared.ops.items()}
+        check_names(DECLARATION, self._declared, kernels)
+        for spec in of_ops.keys() & kernels.keys():
+            check_names(f"{DECLARATION}['ops'][{spec.name!r}]", of_ops[spec], {spec: kernels[spec]})
+        self._limits = {spec.name: self._declared.for_op(of_ops.get(spec, Limits())) for spec in kernels}
+        self._contracts = {spec.name: contract_for(self._limits[spec.name], spec, x) for spec, x in kernels.items()}
         self.ignored = [name for name in functions if name not in self._names.values()]
         """The public names that are not checked."""
-        self.notes = [
-            note for op, name in self._names.items() for note in _strays(name, functions[name], catalogue[op])
-        ]
+        self.notes = [note for spec in kernels for note in self._strays(spec)]
         self.dialect = self._declared.dialect
         arrays = self._declared.arrays
         self._arrays = _NumpyArrays() if arrays == "numpy" else load_backend(arrays)
@@ -100,22 +82,41 @@ class UserKernels(Backend):
     def support(self, spec: Spec) -> Support | None:
         if spec.name not in self._names:
             return None
-        own = self._limits.get(spec.name, Limits())
-        dtypes = self._declared.dtypes if own.dtypes is None else own.dtypes
-        layouts = self._declared.layouts if own.layouts is None else own.layouts
-        taken = arguments_taken(self.kernel(spec), spec)
+        limits, contract, taken = self._limits[spec.name], self._contracts[spec.name], self._arguments(spec)
+        dtypes, layouts = limits.dtypes, limits.layouts
         return Support(
             dtypes=frozenset(spec.supported).intersection(expand(("all",) if dtypes is None else dtypes)),
             params=taken.keywords - {"out"},
-            out="out" in taken.keywords,
+            out="out" in taken.keywords and contract.inplace is None,
             layouts=None if layouts is None else frozenset(layouts),
             compiles_each_shape=self._arrays.compiles_each_shape,
             inputs_left_out=len(spec.inputs) - taken.inputs,
-            inputs_needed=taken.needed,
+            inputs_needed=taken.needed if contract.inplace is None else max(taken.needed, contract.inplace + 1),
+            contract=contract,
         )
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
-        return self._functions[self._names[spec.name]]
+        function, contract = self._functions[self._names[spec.name]], self._contracts[spec.name]
+        theirs = {ours: name for name, ours in contract.rename}
+
+        def renamed(*arrays: Any, **params: Any) -> Any:
+            return function(*arrays, **{theirs.get(name, name): value for name, value in params.items()})
+
+        return renamed if theirs else function
+
+    def _arguments(self, spec: Spec) -> Arguments:
+        return arguments_taken(self._functions[self._names[spec.name]], spec, dict(self._contracts[spec.name].rename))
+
+    def _strays(self, spec: Spec) -> Iterator[str]:
+        """A parameter under another name, such as `eps`, is never passed, and the kernel would be blamed for that."""
+        name, taken = self._names[spec.name], self._arguments(spec)
+        untaken = ", ".join(parameter for parameter in spec.parameters if parameter not in taken.keywords)
+        for stray in taken.strays:
+            problem = f"{name}: the op has no parameter {stray.name!r}" + f" (it has {untaken})" * bool(untaken)
+            if stray.default is stray.empty:
+                raise UsageError(f"{problem}: rename it, list it under `rename`, or give it a default")
+            if untaken and inspect.isfunction(self._functions[name]):
+                yield f"{problem}, so it is never passed unless `rename` lists it"
 
     def asarray(self, array: Array) -> Any:
         return self._arrays.asarray(array)
@@ -125,6 +126,12 @@ class UserKernels(Backend):
 
     def to_numpy(self, array: Any) -> Array:
         return self._arrays.to_numpy(array)
+
+    def overwrite(self, buffer: Any, array: Array) -> None:
+        self._arrays.overwrite(buffer, array)
+
+    def largest_allocation(self) -> int | None:
+        return self._arrays.largest_allocation()
 
     def synchronize(self, result: Any) -> None:
         self._arrays.synchronize(result)
@@ -137,8 +144,23 @@ class UserKernels(Backend):
             "import importlib\nimport sys\n\n"
             f"sys.path.insert(0, {str(self._location.folder)!r})\n"
             f"kernel = importlib.import_module({self._location.name!r}).{self._names[spec.name]}\n"
-            f"{self._arrays.runner_source()}"
+            f"{_adapter_source(self._contracts[spec.name], len(spec.outputs))}{self._arrays.runner_source()}"
         )
+
+
+def _adapter_source(contract: Contract, outputs: int) -> str:
+    """Python source that gives `kernel` the op's names and results, where its contract says that it has others."""
+    if not contract.rename and contract.inplace is None:
+        return ""
+    theirs, result = {ours: name for name, ours in contract.rename}, "result"
+    if contract.inplace is not None:
+        others = f"*(result if isinstance(result, (tuple, list)) else [result])[-{outputs - 1}:]"
+        result = f"arrays[{contract.inplace}]" + f", {others}" * (outputs > 1)
+    return (
+        "\n\ndef kernel(*arrays, _kernel=kernel, **params):\n"
+        f"    result = _kernel(*arrays, **{{{theirs!r}.get(name, name): x for name, x in params.items()}})\n"
+        f"    return {result}\n\n\n"
+    )
 
 
 class _NumpyArrays(Backend):
@@ -172,18 +194,6 @@ class _NumpyArrays(Backend):
         return "run = kernel\n"
 
 
-def _strays(name: str, function: Callable[..., Any], spec: Spec) -> Iterator[str]:
-    """A parameter under another name, such as `eps`, is never passed, and the kernel would be blamed for that."""
-    taken = arguments_taken(function, spec)
-    untaken = ", ".join(own for own in spec.parameters if own not in taken.keywords)
-    for stray in taken.strays:
-        problem = f"{name}: the op has no parameter {stray.name!r}" + f" (it has {untaken})" * bool(untaken)
-        if stray.default is stray.empty:
-            raise UsageError(f"{problem}: rename it, or give it a default")
-        if untaken and inspect.isfunction(function):
-            yield f"{problem}, so it is never passed"
-
-
 def _overlaps_itself(shape: Shape, strides: Shape) -> bool:
     reach = 0
     for stride, size in sorted((abs(stride), size) for stride, size in zip(strides, shape, strict=True)):
@@ -191,15 +201,6 @@ def _overlaps_itself(shape: Shape, strides: Shape) -> bool:
             return 0 not in shape
         reach += stride * (size - 1)
     return False
-
-
-def _read_declaration(fields: Any) -> Declaration:
-    try:
-        return Declaration.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = "".join(f"[{key!r}]" for key in first["loc"])
-        raise UsageError(f"{DECLARATION}{where}: {first['msg'].removeprefix('Value error, ')}") from None
 
 
 def _could_be_kernel(value: Any) -> bool:

@@ -82,7 +82,7 @@ class Adapter(Backend):
         if (source := self._call_source(spec)) is None:
             return None
         keywords = self._keywords(spec, source) | ({"rounding"} if spec.name in self.tie_rules else set())
-        return Support(frozenset(spec.supported), keywords, compiles_each_shape=self.compiles_each_shape)
+        return Support(frozenset(spec.supported), keywords, compiles_each_shape=self.compiles_each_shape, generic=True)
 
     def _kernel_source(self, spec: Spec) -> str:
         source = str(self._call_source(spec))

@@ -1,6 +1,7 @@
 """The values of an op's inputs. One input takes a class of lines, and the others take values that let it show."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from conformance.spec.model import Input, Spec
 from conformance.spec.program import usual_program
 from conformance.spec.signature import Signature
 
-_SHARED_CLASSES = ("exact", "balanced", "ones", "positive", "large", "scaled")
+_SHARED_CLASSES = ("exact", "balanced", "ones", "positive", "large", "scaled", "sparse")
 """Those that make their point only if every input has them."""
+_OF_THE_FIRST = ("telling", "normal", "sparse")
 _RAW_CLASSES = ("extreme", "bits")
 """Integer inputs share these too: products of the ends of the range overflow a narrow accumulator."""
 _DOMAIN_SCALES = (1, 1, 1, 1, 1, 30, 1e-3, 1e-5, 0)
@@ -35,8 +37,11 @@ class ArrayValues:
         given = [position for position, is_given in enumerate(binding.given) if is_given]
         data = [i for i in given if not (program.operands[i].mask or program.operands[i].indexes)]
         folded = [i for i in data if program.folded.intersection(program.inputs[i].names)]
+        if sketch.values == "telling" and "contract" in self._functions:
+            # Products are sharp only where both factors are.
+            sketch = replace(sketch, values=("exact", "few", "exact", "plain")[sketch.variant % 4])
         rivals = folded or data if sketch.values == "few" else data
-        leader = rivals[0] if random.random() < 0.6 else random.choice(rivals)
+        leader = rivals[0] if random.random() < 0.6 or sketch.values in _OF_THE_FIRST else random.choice(rivals)
         arrays: list[Array | None] = [None] * len(binding.given)
         for position in given:
             labels, shape = binding.inputs[position], binding.shapes[position]
@@ -72,6 +77,9 @@ class ArrayValues:
             low, high = (float(constant(end, real_dtype(dtype)) or 0) for end in domain)
             share = random.random(shape)
             return numbers.cast((low * (1 - share) + high * share) * random.choice(_DOMAIN_SCALES, shape), dtype)
+        if sketch.focus and leads:
+            centre = sketch.focus.centres[position]
+            return numbers.cast(centre * (1 + sketch.focus.width * random.standard_normal(shape)), dtype)
         values = LineValues(dtype, random, self._functions, self._spec.points)
         if leads or raw or sketch.values in _SHARED_CLASSES:
             return values.lines(sketch.values, shape, sketch.variant)
@@ -82,6 +90,8 @@ class ArrayValues:
         random, positions = self._random, np.arange(shape[1])
         edges = random.integers(0, shape[1] + 1, (shape[0], 1))
         styles = [random.random(shape) < 0.8, random.random(shape) < 0.2, positions <= edges, positions >= edges]
+        # Padding hides the same keys from every query.
+        styles += [np.broadcast_to(style[:1], shape) for style in styles[2:]]
         kept = styles[random.integers(len(styles))]
         if not is_inexact(dtype):
             return kept.astype(dtype)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from conformance.cases.layout import PLAIN, Layout, Placed, place, traits
-from conformance.spec.axes import Params
+from conformance.cases.sharing import Sharing
+from conformance.spec.axes import Params, Shape, Stretch
 from conformance.spec.dtypes import Array
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature, resolve
@@ -24,15 +25,14 @@ class Operand:
     def placed(self) -> Placed:
         return place(self.drawn, self.layout)
 
-    @cached_property
+    @property
     def values(self) -> Array:
         """What the kernel sees: as drawn, unless elements share an address."""
-        shared = self.layout.overlap or 0 in self.layout.steps
-        return self.placed.view() if shared else self.drawn
+        return self.placed.view() if self.layout.aliases else self.drawn
 
     @property
     def absent(self) -> bool:
-        return self.drawn.dtype == object
+        return self.drawn.dtype.hasobject
 
     @property
     def argument(self) -> Any:
@@ -50,6 +50,16 @@ ABSENT = Operand(np.array(None), python=True)
 """An optional input that is passed as None."""
 
 
+@dataclass(frozen=True)
+class Earlier:
+    """A call that comes just before a case's own. It is made from the case, so it shrinks with it."""
+
+    differs_in: Literal["values", "strides", "params", "size"]
+    """Unless that is the size, both calls get the same memory."""
+    params: dict[str, Any] = field(default_factory=dict)
+    shape: Shape = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     operands: tuple[Operand, ...]
@@ -57,19 +67,80 @@ class Case:
     params: Params = field(default_factory=dict)
     out: Layout | int | None = None
     """The layout of the arrays passed as `out`, or the operand that is passed as `out` too."""
+    sharing: Sharing | None = None
+    earlier: Earlier | None = None
+    calls: int = 1
+    """How often it is called. Every result must be right."""
+    stretch: Stretch | None = None
+    independent: bool = False
+    """Its values are independent random draws, which narrows the bound of a long reduction."""
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        """Of the operands as the kernel gets them."""
+        shapes = [operand.drawn.shape for operand in self.operands]
+        return list(map(self.stretch.lengthened, shapes, self.stretch.axes)) if self.stretch else shapes
+
+    @cached_property
+    def size(self) -> int:
+        return max(int(np.prod(shape)) for shape in self.shapes) if self.stretch else self.drawn_size
 
     @property
-    def size(self) -> int:
+    def drawn_size(self) -> int:
         return max(operand.drawn.size for operand in self.operands)
 
     @cached_property
+    def layouts(self) -> list[Layout]:
+        layouts = [operand.layout for operand in self.operands]
+        if self.sharing:
+            shared = self.sharing.layouts(self.sharers, layouts[self.sharing.positions[0]])
+            for position, layout in zip(self.sharing.positions, shared, strict=True):
+                layouts[position] = layout
+        return layouts
+
+    @property
+    def sharers(self) -> list[Array]:
+        return [self.operands[position].values for position in self.sharing.positions] if self.sharing else []
+
+    @cached_property
+    def placed(self) -> list[Placed]:
+        """The operands in their buffers, before any stretch."""
+        shared = {}
+        if self.sharing:
+            positions = self.sharing.positions
+            pieces = self.sharing.place(self.sharers, [self.layouts[position] for position in positions])
+            shared = dict(zip(positions, pieces, strict=True))
+        return [
+            shared.get(position) or (x.argument if x.python else x.placed) for position, x in enumerate(self.operands)
+        ]
+
+    def traits_of(self, position: int) -> frozenset[str]:
+        operand = self.operands[position]
+        return frozenset() if operand.absent else traits(self.layouts[position], operand.drawn.shape)
+
+    @cached_property
     def traits(self) -> frozenset[str]:
-        return frozenset().union(*(operand.traits for operand in self.operands))
+        return frozenset().union(*map(self.traits_of, range(len(self.operands))))
 
     def signature(self, spec: Spec) -> Signature | None:
         """None if the call is a misuse, which a kernel should refuse."""
+        known = vars(self).setdefault("signatures", {})
+        if spec not in known:
+            known[spec] = self._resolved(spec, [operand.argument for operand in self.operands])
+            if known[spec] and (self.stretch or self.independent):
+                known[spec] = replace(known[spec], stretch=self.stretch, independent=self.independent)
+        return known[spec]
+
+    def called_signature(self, spec: Spec) -> Signature | None:
+        """With the shapes that the kernel gets."""
+        if not self.stretch:
+            return self.signature(spec)
+        pairs = zip(self.operands, self.shapes, strict=True)
+        return self._resolved(spec, [x.argument if x.python else blank(shape, x.drawn.dtype) for x, shape in pairs])
+
+    def _resolved(self, spec: Spec, arguments: list[Any]) -> Signature | None:
         try:
-            return resolve(spec, [operand.argument for operand in self.operands], self.params)
+            return resolve(spec, arguments, self.params)
         except (ValueError, TypeError):
             return None
 
@@ -80,6 +151,41 @@ class Case:
 
     def with_operand(self, position: int, operand: Operand) -> "Case":
         return replace(self, operands=(*self.operands[:position], operand, *self.operands[position + 1 :]))
+
+    def with_values(self, position: int, values: Array) -> "Case":
+        """These are no longer random draws. An operand that is the same array gets them too."""
+        twins = self.sharing.positions if self.sharing and self.sharing.way == "same" else ()
+        changed = twins if position in twins else (position,)
+        operands = [replace(x, drawn=values) if turn in changed else x for turn, x in enumerate(self.operands)]
+        return replace(self, operands=tuple(operands), independent=False)
+
+    def earlier_call(self) -> "Case":
+        assert self.earlier is not None
+        operands = list(self.operands)
+        for position, x in enumerate(operands):
+            if x.python or not x.drawn.size or self.earlier.differs_in == "params":
+                continue
+            # The first element is a value that the kernel is known to take.
+            operands[position] = {
+                "values": Operand(np.full_like(x.drawn, x.values.flat[0]), x.layout),
+                "size": Operand(np.full(self.earlier.shape, x.values.flat[0])),
+                "strides": x if x.layout.aliases else x.laid_out(PLAIN),
+            }[self.earlier.differs_in]
+        return Case(tuple(operands), {**self.params, **self.earlier.params})
+
+    def written_out(self) -> "Case":
+        """The long call that a stretched case stands for."""
+        assert self.stretch is not None
+        operands = [
+            x if axis is None else replace(x, drawn=x.drawn.take(self.stretch.sources(x.drawn.shape[axis]), axis))
+            for x, axis in zip(self.operands, self.stretch.axes, strict=False)
+        ]
+        return replace(self, operands=tuple(operands), stretch=None)
+
+
+def blank(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """An array of this shape that takes no memory."""
+    return np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=(0,) * len(shape))
 
 
 def all_traits(case: Case, signature: Signature) -> frozenset[str]:

@@ -1,40 +1,70 @@
 """Fits cases to a backend that compiles anew for each shape: all the values, in a few shapes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from conformance.cases.case import Case, Operand
+from conformance.cases.sketch import Sketch
 from conformance.spec.model import Spec
 
 _LENGTHS = (1, 19, 4099, 65551)
+_ROWS = 43
 _ODD_FORMS, _FORMS_WITH_AXES = 3, 40
-"""How many choices of shapes and parameters are kept, besides one view and an elementwise op's usual lengths."""
+"""How many choices of shapes and parameters are kept, besides an elementwise op's usual lengths."""
 
 
 def _length_for(size: int) -> int:
     return next((length for length in _LENGTHS if length >= size), _LENGTHS[-1])
 
 
-def coarse_cases(cases: Iterable[Case], spec: Spec) -> Iterator[Case]:
-    most, forms, stepped = _ODD_FORMS if spec.elementwise else _FORMS_WITH_AXES, set[object](), False
-    for count, case in enumerate(cases):
-        shapes = tuple(operand.drawn.shape for operand in case.operands)
-        # One view is kept as it is, which shows whether the backend can hold views.
-        if not stepped and (stepped := any("stepped" in operand.traits for operand in case.operands)):
-            yield case
-        elif spec.elementwise and len(set(shapes)) == 1 and case.size:
-            yield from _in_usual_lengths(case, spec)
-        elif (form := (shapes, repr(case.params))) in forms or (len(forms) < most and count % 3 == 0):
-            forms.add(form)
-            yield case
+def coarse_sketch(sketch: Sketch) -> Sketch:
+    """Of an op with axes, with one of a few shapes."""
+
+    def nearest(size: int) -> int:
+        return min((0, *_LENGTHS), key=lambda other: abs(np.log1p(other) - np.log1p(size)))
+
+    sizes, leading = {axis: nearest(size) for axis, size in sketch.sizes.items()}, sketch.leading
+    if len(leading) == 1 and leading[0]:
+        leading = (3,) if max(sizes.values(), default=0) > _ROWS else (_ROWS,)
+    return replace(sketch, sizes=sizes, leading=leading, pool=(3, 5))
 
 
-def _in_usual_lengths(case: Case, spec: Spec) -> Iterator[Case]:
-    """Each piece is padded at the front, so that the last elements stay in the tail."""
-    length = _LENGTHS[2] if spec.parameters else _length_for(case.size)
-    flat = [operand.values.ravel() for operand in case.operands]
-    for stop in range(case.size, max(case.size - 5 * _LENGTHS[-1], 0), -length):
-        places = np.arange(stop - length, stop) % case.size
-        yield replace(case, operands=tuple(Operand(values[places]) for values in flat))
+class Coarse:
+    def __init__(self, spec: Spec) -> None:
+        self._spec, self._turns = spec, count()
+        self._forms, self._kinds = set[object](), set[str]()
+
+    def cases(self, case: Case) -> Iterator[Case]:
+        """The first view, stretch, sequence and shared buffer are kept as they are."""
+        shapes, turn = tuple(case.shapes), next(self._turns)
+        kinds = {
+            "view": "stepped" in case.traits,
+            "stretch": case.stretch,
+            "earlier": case.earlier,
+            "shared": case.sharing,
+        }
+        if new := {kind for kind, present in kinds.items() if present} - self._kinds:
+            self._kinds |= new
+            yield case
+        elif case.stretch or case.earlier or case.sharing:
+            return
+        elif self._spec.elementwise and len(set(shapes)) == 1 and case.size:
+            yield from self._in_usual_lengths(case)
+        elif (form := (shapes, repr(case.params))) in self._forms or (self._has_room and turn % 3 == 0):
+            self._forms.add(form)
+            yield case
+
+    @property
+    def _has_room(self) -> bool:
+        return len(self._forms) < (_ODD_FORMS if self._spec.elementwise else _FORMS_WITH_AXES)
+
+    def _in_usual_lengths(self, case: Case) -> Iterator[Case]:
+        """Each piece is padded at the front, so that the last elements stay in the tail."""
+        length = _LENGTHS[2] if self._spec.parameters else _length_for(case.size)
+        flat = [operand.values.ravel() for operand in case.operands]
+        for stop in range(case.size, max(case.size - 5 * _LENGTHS[-1], 0), -length):
+            places = np.arange(stop - length, stop) % case.size
+            yield replace(case, operands=tuple(Operand(values[places]) for values in flat))

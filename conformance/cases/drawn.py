@@ -1,146 +1,150 @@
-"""Hypothesis strategies for the structure of a case. NumPy fills in the values."""
+"""A Hypothesis strategy for sketches. NumPy fills in the values.
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, lru_cache
+It draws nothing but bits. Hypothesis mixes the constants of whichever modules are loaded into any other kind of draw,
+so a seed would not always give the same cases. Each table is in order, so that flipping a low bit is a small step.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis import strategies as st
 
 from conformance.cases import elementwise_values, line_values
+from conformance.cases.cover import size_classes as classes
+from conformance.cases.cover.dealer import Dealer
+from conformance.cases.cover.layouts import VIEWS
 from conformance.cases.layout import PLAIN, Layout
-from conformance.cases.recipe import Recipe
-from conformance.cases.sketch import Sketch
+from conformance.cases.sketch import Focus, Sketch
 from conformance.spec.axes import Names, Shape
-from conformance.spec.dtypes import DType
-from conformance.spec.model import Spec
-from conformance.spec.program import usual_program
 
-MAX_RANK = 8
-_SIDES = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 127, 129, 255, 256, 257, 513, 1025)
+T = TypeVar("T")
+_SIDES = tuple(sorted({1, *classes.TINY, *classes.TILES, *classes.OFF_TILES, *classes.MODELS, *classes.LONG}))
+_RANKS = (1, 1, 2, 2, 2, 3, 3, 4)
+_STEPS = (1, 1, 1, 1, 2, -1, 0, -3)
+_MOST_ELEMENTS = 1 << 14
 
 
-class Placing(NamedTuple):
-    """The parameter that says which axis an op runs along."""
+class Form(NamedTuple):
+    """What a strategy needs to know of an op. Ops of one form can share their draws."""
 
-    name: str
+    arity: int
+    elementwise: bool
+    axes: Names
+    placing: str | None
     takes_none: bool
     takes_several: bool
+    choices: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+    """The parameters that are drawn, with their values."""
 
 
-@st.composite
-def shapes(draw: st.DrawFn, *, min_rank: int = 0, max_rank: int = MAX_RANK, max_size: int = 4096) -> Shape:
-    """Shapes whose sides straddle vector widths and work-group sizes. A few are empty."""
-    rank = draw(st.integers(min_rank, max(min_rank, min(max_rank, 3))) | st.integers(min_rank, max_rank))
-    sides: list[int] = []
-    for left in range(rank, 0, -1):
-        room = max(max_size // (prod(sides) * min(2 ** (left - 1), 16)), 1)
-        sides.append(draw(st.sampled_from([side for side in _SIDES if side <= room]) | st.integers(1, room)))
-    if sides and draw(st.integers(0, 19)) == 19:
-        sides[0] = 0
-    return tuple(draw(st.permutations(sides)))
-
-
-@st.composite
-def layouts(draw: st.DrawFn, rank: int, *, writable: bool = False) -> Layout:
-    """Permuted, stepped, reversed, padded and offset views; unless `writable`, broadcast and overlapping too."""
-    order = tuple(draw(st.permutations(range(rank)))) if draw(st.booleans()) else ()
-    # Few axes step, or the buffer would be vast at high ranks.
-    steps = [1] * rank
-    for axis in draw(st.lists(st.integers(0, rank - 1), max_size=3)) if rank else ():
-        steps[axis] = draw(st.sampled_from((-1, 2, -2, 3) if writable else (-1, 2, -2, 3, 0)))
-    overlap = not writable and draw(st.integers(0, 7)) == 7
-    return Layout(order, tuple(steps), draw(st.sampled_from((0, 0, 1, 5))), draw(st.integers(0, 3)), overlap)
-
-
-@st.composite
-def broadcastable(draw: st.DrawFn, shape: Shape) -> Shape:
-    """Shapes that broadcast to `shape`."""
-    if not draw(st.booleans()):
-        return shape
-    return tuple(1 if draw(st.booleans()) else side for side in shape[draw(st.integers(0, len(shape))) :])
-
-
-@st.composite
-def _elementwise(draw: st.DrawFn, arity: int) -> Recipe:
-    shape = draw(shapes())
-    parts = tuple(draw(broadcastable(shape)) for _ in range(arity)) if arity > 1 else (shape,)
-    views = tuple(draw(layouts(len(part))) if draw(st.integers(0, 2)) else PLAIN for part in parts)
-    out = draw(st.none() | st.integers(0, min(arity, 2) - 1) | layouts(max(map(len, parts)), writable=True))
-    return Recipe(parts, draw(st.sampled_from(elementwise_values.CLASSES)), views, {}, out, draw(st.integers(0, 63)))
-
-
-@st.composite
-def _sketches(draw: st.DrawFn, arity: int, axes: Names, placing: Placing | None) -> Sketch:
-    *leading, length = draw(shapes(min_rank=1))
-    rank, params = len(leading) + 1, {}
-    if placing:
-        several = st.lists(st.integers(0, rank - 1), unique=True).map(tuple)
-        forms = [st.integers(-rank, rank - 1), *[st.none()] * placing.takes_none, *[several] * placing.takes_several]
-        params[placing.name] = draw(st.one_of(forms))
-    sizes = {draw(st.sampled_from(axes)): length} if axes else {}
-    pool = tuple(draw(st.lists(st.sampled_from(_SIDES[:17]), min_size=3, max_size=3)))
-    views = {position: draw(layouts(max(rank, 4))) for position in range(arity) if draw(st.integers(0, 2))}
-    values, out = (
-        draw(st.sampled_from(("mixed", "exact", *line_values.CLASSES))),
-        draw(st.none() | layouts(rank, writable=True)),
+def form_of(dealer: Dealer, with_params: bool) -> Form:
+    spec, placing = dealer.spec, dealer.placing
+    choices = [(name, param.candidates) for name, param in spec.parameters.items() if with_params and name != placing]
+    takes = (
+        (spec.defaults.get(placing, 0) is None, spec.parameters[placing].type == "axes") if placing else (False, False)
     )
+    return Form(len(spec.inputs), spec.elementwise, (*dealer.axes, *dealer.taps), placing, *takes, tuple(choices))
+
+
+class _Drawer:
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def number(self, bits: int) -> int:
+        return sum(self._draw(st.booleans()) << place for place in reversed(range(bits)))
+
+    def pick(self, table: Sequence[T]) -> T:
+        bits = (len(table) - 1).bit_length()
+        return table[self.number(bits) * len(table) >> bits]
+
+    def sides(self, count: int) -> list[int]:
+        """From a side that is drawn first, and so may be large. One in four is not in the table."""
+        sides: list[int] = []
+        for _ in range(count):
+            side = self.pick(classes.between(_SIDES, 1, max(_MOST_ELEMENTS // prod(sides), 2)))
+            sides.append(side + self.number(min(side.bit_length() - 1, 8)) if self.number(2) == 3 else side)
+        turn = self.pick(range(count))
+        return sides[turn:] + sides[:turn]
+
+    def layout(self, rank: int) -> Layout:
+        if (kind := self.number(2)) < 3:
+            return self.pick(VIEWS) if kind == 2 else PLAIN
+        axes = list(range(rank))
+        order = tuple(axes.pop(self.pick(range(len(axes)))) for _ in range(rank))
+        steps, gaps = (tuple(self.pick(table) for _ in range(rank)) for table in (_STEPS, (0, 1)))
+        return Layout(order, steps, offset=self.number(1), gaps=gaps)
+
+    def place(self, form: Form, rank: int) -> Any:
+        if form.takes_several and self.number(2) == 3:
+            return tuple(axis for axis in range(rank) if self.number(1))
+        return self.pick([*range(-1, -rank - 1, -1), *range(rank), *[None] * form.takes_none])
+
+    def narrowing(self, rank: int) -> Shape:
+        return tuple(1 - self.number(1) for _ in range(rank - self.number(1)))
+
+
+@st.composite
+def sketches(draw: st.DrawFn, form: Form, climbing: bool = False) -> Sketch:
+    """With `climbing`, half have values about a centre that the search can move."""
+    drawer = _Drawer(draw)
+    focus = None
+    if climbing and drawer.number(1):
+        centres = tuple((1 - 2 * drawer.number(1)) * 2 ** (drawer.number(10) / 32 - 16) for _ in range(form.arity))
+        focus = Focus(centres, 2.0 ** (1 - drawer.number(4)), at_worst=bool(drawer.number(1)))
+    rank, positions = drawer.pick(_RANKS), range(form.arity)
+    named = [drawer.pick(form.axes) for _ in range(min(len(form.axes), 2))]
+    leading = drawer.sides(max(rank, len(named)))
+    sizes = {axis: leading.pop() for axis in named}
+    params = {name: drawer.pick(values) for name, values in form.choices}
+    params |= {form.placing: drawer.place(form, len(leading) + 1)} if form.placing else {}
+    names = elementwise_values.CLASSES if form.elementwise else ("telling", *line_values.CLASSES)
+    broadcast = [i for i in positions if form.elementwise and form.arity > 1 and drawer.number(2) == 3]
     return Sketch(
-        values,
-        sizes,
-        tuple(leading if axes else [*leading, length]),
-        pool,
-        params,
-        views,
-        out,
-        draw(st.integers(0, 63)),
+        values="focus" if focus else drawer.pick(names),
+        sizes=sizes,
+        leading=tuple(leading),
+        pool=tuple(drawer.pick(_SIDES[:32]) for _ in range(2 * (len(form.axes) > 2))) or (1, 2, 3),
+        params=params,
+        layouts={position: drawer.layout(rank) for position in positions},
+        out=drawer.pick([None, None, PLAIN, *positions][: 4 if form.elementwise else 3]),
+        variant=drawer.number(6),
+        narrow={position: drawer.narrowing(rank) for position in broadcast},
+        focus=focus,
     )
 
 
-def _structures(spec: Spec, dtype: DType) -> st.SearchStrategy[Any]:
-    """The same strategy for ops of one form."""
-    if spec.elementwise:
-        return _shared(_elementwise, len(spec.inputs))
-    program, placing = usual_program(spec, dtype), None
-    if name := program.inputs[0].placed_by:
-        placing = Placing(name, spec.defaults.get(name, 0) is None, spec.parameters[name].type == "axes")
-    return _shared(_sketches, len(spec.inputs), program.free_axes, placing)
+def explore(strategy: st.SearchStrategy[T], visit: Callable[[T], None], count: int, run_seed: int) -> None:
+    """Runs Hypothesis on so many examples. It climbs wherever `visit` calls `hypothesis.target`."""
+
+    @seed(run_seed)
+    @settings(
+        max_examples=count,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[Phase.generate, Phase.target],
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    @given(strategy)
+    def search(example: T) -> None:
+        visit(example)
+
+    search()
 
 
-@cache
-def _shared(strategy: Callable[..., Any], *form: Any) -> st.SearchStrategy[Any]:
-    return strategy(*form)
+@lru_cache(maxsize=256)
+def _drawn(form: Form, run_seed: int, count: int) -> list[Sketch]:
+    found: list[Sketch] = []
+    explore(sketches(form), found.append, count + 1, run_seed)
+    # The first is always the plainest.
+    return found[1:]
 
 
-@st.composite
-def recipes(draw: st.DrawFn, spec: Spec, dtype: DType) -> Recipe | Sketch:
-    recipe = draw(_structures(spec, dtype))
-    others = {name: param for name, param in spec.parameters.items() if name not in recipe.params}
-    drawn = {name: draw(st.sampled_from(param.candidates)) for name, param in others.items()}
-    return replace(recipe, params={**recipe.params, **drawn})
-
-
-def draw_recipes(spec: Spec, dtype: DType, seed: int, random: np.random.Generator, count: int) -> list[Recipe | Sketch]:
-    """Some of the seed's recipes. Ops of one form share them, since a draw costs more than a kernel call."""
-    return [
-        _recipe(_structures(spec, dtype), seed, int(number)) for number in random.permutation(count**2 // 2)[:count]
-    ]
-
-
-@lru_cache(maxsize=4096)
-def _recipe(structures: st.SearchStrategy[Any], seed: int, number: int) -> Recipe | Sketch:
-    """From seeded bytes: Hypothesis's own seeding mixes in constants from whichever modules are loaded."""
-    found: list[Recipe | Sketch] = []
-
-    @settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(structures)
-    def collect(recipe: Recipe | Sketch) -> None:
-        found.append(recipe)
-
-    random = np.random.default_rng([seed, number])
-    while not found:
-        collect.hypothesis.fuzz_one_input(random.bytes(2048))  # type: ignore[attr-defined]
-    return found[0]
+def drawn_sketches(dealer: Dealer, run_seed: int) -> Iterator[Sketch]:
+    """Ops of one form each take some of the same draws, since a draw costs more than a kernel call."""
+    stock = _drawn(form_of(dealer, with_params=False), run_seed, dealer.by_effort(12, 48, 48, 100))
+    return dealer.deal(stock, 4, 12, 32, len(stock))

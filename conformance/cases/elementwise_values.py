@@ -6,16 +6,22 @@ from math import prod
 import numpy as np
 
 from conformance.cases import numbers
-from conformance.cases.layout import PLAIN
 from conformance.cases.numbers import Random
-from conformance.cases.recipe import Recipe
+from conformance.cases.reduction_arguments import hard_arguments
+from conformance.cases.sketch import Focus, Sketch
 from conformance.oracle.evaluate import constant
+from conformance.oracle.vocabulary import expand as primitives_of
+from conformance.spec.axes import Shape
 from conformance.spec.dtypes import BOOL, KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
 from conformance.spec.fields import expand, pick
+from conformance.spec.formula import Apply, walk
 from conformance.spec.model import Spec
 
 POOLED = ("plain", "bits", "scaled", "near", "related", "special")
-CLASSES = (*POOLED, "mixed", "sprinkled", "lone", "tail", "runs")
+CLASSES = (*POOLED, "mixed", "sprinkled", "lone", "tail", "uniform")
+_MOST_SCREENED, _MOST_IN_MPFR = 4096, 96
+_TABLES = {"uniform": numbers.specials, "everyday": numbers.everyday}
+"""For the classes in which each operand has one value throughout."""
 Columns = list[Array]
 """A 1-D array for each operand."""
 
@@ -33,12 +39,32 @@ class ElementwiseValues:
     def pool(self, name: str) -> Columns:
         return self._pools[name]
 
-    def fill(self, recipe: Recipe) -> list[Array]:
-        shapes = recipe.shapes
-        repeats = any(layout.overlap or 0 in layout.steps for layout in recipe.layouts or [PLAIN])
-        if len(shapes) == 1 or (len(set(shapes)) == 1 and not repeats):
-            return [column.reshape(shapes[0]) for column in self._aligned(recipe, prod(shapes[0]))]
-        return [self._crossed(recipe, position).reshape(shape) for position, shape in enumerate(shapes)]
+    def fill(self, sketch: Sketch, shapes: list[Shape], aliased: bool) -> list[Array]:
+        """`aliased` says that some operand's elements share addresses, so that they will not meet as drawn."""
+        if len(shapes) == 1 or (len(set(shapes)) == 1 and not aliased):
+            return [column.reshape(shapes[0]) for column in self._aligned(sketch, prod(shapes[0]))]
+        return [self._crossed(sketch, position, prod(shape)).reshape(shape) for position, shape in enumerate(shapes)]
+
+    def hard_to_reduce(self) -> Columns:
+        """For a formula that has a periodic or an exponential function. A complex number has them in either part."""
+        spec, part = self._spec, real_dtype(self._dtype)
+        if KINDS[part] != "float" or len(set(self._dtypes)) > 1:
+            return [np.empty(0)]
+        names = tuple(operand.name for operand in spec.inputs)
+        formulas = [
+            primitives_of(spec.written_out(x), self._dtype, names, spec.plainest_params)
+            for x in spec.references(self._dtype)
+        ]
+        functions = {node.function for formula in formulas for node in walk(formula) if isinstance(node, Apply)}
+        if part == self._dtype:
+            hard = hard_arguments(part, functions)
+        else:
+            hard = hard_arguments(
+                part, {"sin"} if functions & {"sin", "cos", "tan", "exp", "expm1", "sinh", "cosh", "tanh"} else set()
+            )[::8]
+            other = self._random.choice([0, 0.5, -3], len(hard))
+            hard = np.concatenate([numbers.join_parts(*pair, self._dtype) for pair in ((hard, other), (other, hard))])
+        return [hard, *(self.fresh("plain", len(hard))[1:] if len(names) > 1 and len(hard) else [])]
 
     def fresh(self, name: str, size: int) -> Columns:
         """New values of a class, not from its pool."""
@@ -56,45 +82,58 @@ class ElementwiseValues:
             columns.append(parts[0] if len(parts) == 1 else numbers.join_parts(parts[0], parts[1], dtype))
         return columns
 
-    def _aligned(self, recipe: Recipe, size: int) -> Columns:
+    def _focused(self, focus: Focus, position: int, size: int) -> Array:
+        """Few distinct values where each costs a call of MPFR."""
+        dtype, centre = self._dtypes[position], focus.centres[position]
+        count = min(size, _MOST_SCREENED if dtype.itemsize <= 4 else _MOST_IN_MPFR)
+        real, imag = (centre * (1 + focus.width * self._random.uniform(-1, 1, count)) for _ in range(2))
+        values = numbers.join_parts(real, imag, dtype) if KINDS[dtype] == "complex" else numbers.cast(real, dtype)
+        return np.resize(values, size)
+
+    def _aligned(self, sketch: Sketch, size: int) -> Columns:
         """Operands whose elements meet one to one."""
-        random, name = self._random, recipe.values
-        if name == "runs":
-            special = self._pools["special"]
-            return _take(special, np.arange(size) // 64 * (1 if size >= 64 * len(special[0]) else 7) % len(special[0]))
+        random, name = self._random, sketch.values
+        if sketch.focus:
+            return [self._focused(sketch.focus, position, size) for position in range(len(self._dtypes))]
+        if name in _TABLES:
+            tables = map(_TABLES[name], self._dtypes)
+            return [table[[sketch.variant * (1 + turn) % len(table)]].repeat(size) for turn, table in enumerate(tables)]
         if name in self._pools:
             return _take(self._pools[name], random.integers(0, len(self._pools[name][0]), size))
         columns = _take(self._pools["plain"], random.integers(0, len(self._pools["plain"][0]), size))
         if name == "sprinkled":
             places = random.integers(0, max(size, 1), -(-size // 24))
-            odd = self._pools["special" if recipe.variant % 2 else "mixed"]
+            odd = self._pools["special" if sketch.variant % 2 else "mixed"]
             for column, source in zip(columns, _take(odd, random.integers(0, len(odd[0]), len(places))), strict=True):
                 column[places] = source
         elif size:
-            self._plant(recipe, columns, size)
+            self._plant(sketch, columns, size)
         return columns
 
-    def _plant(self, recipe: Recipe, columns: Columns, size: int) -> None:
+    def _plant(self, sketch: Sketch, columns: Columns, size: int) -> None:
         """One special value alone, or the next few of them in the last elements."""
-        if recipe.values == "lone":
-            places = [(1 % size, size // 2, size - 1)[recipe.variant // 2 % 3]]
+        if sketch.values == "lone":
+            places = [(1 % size, size // 2, size - 1)[sketch.variant // 2 % 3]]
         else:
             places = list(range(size - 1, max(size - 16, -1), -1))
         for step, place in enumerate(places):
-            turn = recipe.variant // 6 if recipe.values == "lone" else 3 * recipe.variant + step
-            position = (recipe.variant if recipe.values == "lone" else turn) % len(columns)
+            turn = sketch.variant // 6 if sketch.values == "lone" else 3 * sketch.variant + step
+            position = (sketch.variant if sketch.values == "lone" else turn) % len(columns)
             special = numbers.specials(self._dtypes[position])
             columns[position][place] = special[turn // len(columns) % len(special)]
 
-    def _crossed(self, recipe: Recipe, position: int) -> Array:
+    def _crossed(self, sketch: Sketch, position: int, size: int) -> Array:
         """An operand whose elements may meet any of the others', so that it has few distinct values."""
-        size, dtype = prod(recipe.shapes[position]), self._dtypes[position]
+        dtype = self._dtypes[position]
         count = (24 if KINDS[self._dtype] != "complex" else 12) // (len(self._dtypes) - 1)
         special = numbers.specials(dtype)
-        if recipe.values == "special" and size == 1:
-            return special[[recipe.variant % len(special)]]
+        if sketch.focus:
+            return np.resize(self._focused(sketch.focus, position, min(size, count - position)), size)
+        if sketch.values in ("special", "everyday") and size == 1:
+            table = special if sketch.values == "special" else numbers.everyday(dtype)
+            return table[[sketch.variant % len(table)]]
         source = self._pools["plain"][position][:count]
-        if recipe.values != "plain":
+        if sketch.values != "plain":
             source = np.concatenate(
                 [source[: count // 2], special[:count], self._pools["bits"][position][: count // 4]]
             )

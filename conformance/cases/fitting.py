@@ -6,7 +6,9 @@ import numpy as np
 
 from conformance.cases.case import ABSENT, Case, Operand, all_traits
 from conformance.cases.layout import PLAIN, Layout, traits
+from conformance.cases.steering import admits, admits_shape, admitted_values
 from conformance.protocol import Support
+from conformance.spec.contract import ValueRule
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
@@ -17,35 +19,75 @@ def fit(case: Case, spec: Spec, support: Support) -> Case | None:
         case = replace(case, operands=(*case.operands, *[ABSENT] * count)[:count])
     if any(x.absent for x in case.operands[: support.inputs_needed]):
         return None
-    signature = case.signature(spec)
-    if signature is None:
+    if case.sharing and not (max(case.sharing.positions) < count and case.sharing.holds(case.sharers)):
+        case = replace(case, sharing=None)
+    if (signature := case.signature(spec)) is None:
         return case if support.validates else None
     pairs = zip(case.operands, signature.input_dtypes, strict=False)
     if not support.promotes and not all(x.absent or (x.drawn.dtype == dtype and not x.python) for x, dtype in pairs):
         return None
+    contract, fitted = support.contract, _in_taken_layouts(case, spec, signature, support)
+    if fitted and spec.elementwise and contract.shape and not fitted.stretch:
+        fitted = _written_in_full(fitted, signature, [not admits_shape(contract, x) for x in fitted.shapes])
+    if fitted and contract.inplace is not None:
+        fitted = _writable_at(fitted, contract.inplace, spec, signature)
+    if fitted and contract.values:
+        fitted = _with_admitted_values(fitted, spec, contract.values)
+    return fitted if fitted and admits(contract, fitted, spec) else None
+
+
+def _in_taken_layouts(case: Case, spec: Spec, signature: Signature, support: Support) -> Case | None:
     if case.out is not None:
         case = replace(case, out=_fitted_out(case, spec, signature) if support.out else None)
-    if support.layouts is None or all_traits(case, signature) <= support.layouts:
+    if (taken := support.layouts) is None or all_traits(case, signature) <= taken:
         return case
-    if (case.traits & {"empty", "scalar"}) - support.layouts:
+    if (case.traits & {"empty", "scalar"}) - taken or (
+        "broadcast" not in taken and signature.binding and signature.binding.stretched
+    ):
         return None
-    operands = [x if x.traits <= support.layouts else x.laid_out(PLAIN) for x in case.operands]
-    if "broadcast" not in support.layouts and signature.binding and signature.binding.stretched:
+    operands = tuple(x if x.traits <= taken else x.laid_out(PLAIN) for x in case.operands)
+    keeps_out = (
+        not isinstance(case.out, Layout) or traits(case.out.for_rank(len(signature.shape)), signature.shape) <= taken
+    )
+    case = replace(case, operands=operands, out=case.out if keeps_out else PLAIN)
+    case = case if case.traits <= taken else replace(case, sharing=None)
+    return _written_in_full(case, signature, [spec.elementwise and "broadcast" not in taken] * len(operands))
+
+
+def _written_in_full(case: Case, signature: Signature, chosen: list[bool]) -> Case:
+    """With the chosen operands of an elementwise case no longer broadcast."""
+    for position, (operand, is_chosen) in enumerate(zip(case.operands, chosen, strict=True)):
+        if is_chosen and operand.drawn.shape != signature.shape:
+            case = case.with_operand(position, Operand(np.broadcast_to(operand.values, signature.shape)))
+            case = replace(case, sharing=None)
+    return case
+
+
+def _writable_at(case: Case, position: int, spec: Spec, signature: Signature) -> Case | None:
+    """For a kernel that writes its result to this input."""
+    case = _written_in_full(case, signature, [spec.elementwise and i == position for i in range(len(case.operands))])
+    target = case.operands[position]
+    if (target.drawn.shape, target.drawn.dtype) != (signature.shape, signature.result_dtype):
         return None
-    if "broadcast" not in support.layouts and spec.elementwise:
-        full = signature.shape
-        operands = [x if x.drawn.shape == full else Operand(np.broadcast_to(x.values, full)) for x in operands]
-    keeps_out = not isinstance(case.out, Layout) or traits(case.out, signature.shape) <= support.layouts
-    return Case(tuple(operands), case.params, case.out if keeps_out else PLAIN)
+    # A write to a shared buffer would look like one to the other operands.
+    return replace(case.with_operand(position, target.laid_out(PLAIN)) if target.layout.aliases else case, sharing=None)
+
+
+def _with_admitted_values(case: Case, spec: Spec, rule: ValueRule) -> Case | None:
+    for position, declared in enumerate(spec.inputs[: len(case.operands)]):
+        if not ((operand := case.operands[position]).absent or declared.indexes):
+            if (values := admitted_values(operand.drawn, rule)) is None:
+                return None
+            case = case if values is operand.drawn else case.with_values(position, values)
+    return case
 
 
 def _fitted_out(case: Case, spec: Spec, signature: Signature) -> Layout | int:
     if isinstance(case.out, Layout):
-        ranks = {len(case.out.order), len(case.out.steps)} - {0}
-        return case.out if ranks <= {len(signature.shape)} else Layout(pad=case.out.pad, offset=case.out.offset)
+        return case.out.for_rank(len(signature.shape))
     assert case.out is not None
     shared = case.operands[case.out]
     alike = (shared.drawn.shape, shared.drawn.dtype) == (signature.shape, signature.result_dtype)
     # Only elementwise kernels are expected to work in place.
     writable = not shared.python and not shared.traits & {"broadcast", "overlapping"}
-    return case.out if alike and writable and spec.elementwise else PLAIN
+    return case.out if alike and writable and spec.elementwise and not case.sharing else PLAIN

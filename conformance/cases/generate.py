@@ -1,63 +1,194 @@
-"""The cases of one op in one dtype: the covering set, then random search, all fitted to the kernel."""
+"""The cases of one op in one dtype: the covering set and random draws, all steered to what the kernel takes."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from conformance.cases import cover
+from conformance.cases.alternatives import calls_with_alternatives
 from conformance.cases.arrays import ArrayCases
-from conformance.cases.case import Case, plain_case
-from conformance.cases.coarse import coarse_cases
-from conformance.cases.drawn import draw_recipes
+from conformance.cases.case import Case, Operand, plain_case
+from conformance.cases.coarse import Coarse
+from conformance.cases.cover.dealer import Dealer, effort_for
+from conformance.cases.cover.long_axes import opening
+from conformance.cases.drawn import drawn_sketches
 from conformance.cases.elementwise import ElementwiseCases
 from conformance.cases.fitting import fit
 from conformance.cases.parameters import ParameterChoices
+from conformance.cases.sharing import Sharing, Way
+from conformance.cases.sketch import Sketch
+from conformance.cases.steering import ELEMENTWISE, admits, in_admitted_shapes, steered
+from conformance.cases.stretching import stretched
+from conformance.cases.user_shapes import UserShape, sketches_for
 from conformance.oracle.evaluate import constant
 from conformance.protocol import Support
+from conformance.spec.axes import Params
+from conformance.spec.contract import ANY_SIZE
 from conformance.spec.dtypes import Array, DType
 from conformance.spec.fields import expand
 from conformance.spec.model import Call, Spec
 from conformance.spec.overrides import Rules
+from conformance.spec.program import program_for
 
-RANDOM_CASES = {True: 4, False: 12}
-"""With and without `quick`."""
-_THOROUGH = frozenset([*range(4096), 65536])
-"""The sizes of the pools, and of every 16-bit input."""
+_QUICK_SAVING = 4
 
 
-def source_for(rules: Rules, support: Support, random: np.random.Generator, quick: bool) -> Any:
-    """What gives the `covering()` set, and can `build` a case from an item of it that has no values yet."""
-    if rules.spec.elementwise:
-        return ElementwiseCases(rules.spec, rules.dtype, random, quick)
-    return ArrayCases(rules.spec, rules.dtype, random, quick, support)
+class Wish(NamedTuple):
+    """One item of the cover, before it is fitted to a kernel."""
+
+    section: str
+    item: Sketch | Case
+    every_choice: bool = False
+    """It is to meet every value of each parameter."""
+    asked_as: str = ""
+    """The text of the `--shape` that it is for."""
+
+    @property
+    def is_asked_for(self) -> bool:
+        return bool(self.asked_as)
+
+    @property
+    def size(self) -> int:
+        """About as many elements as it will have."""
+        if isinstance(self.item, Case):
+            return self.item.size
+        return prod(self.item.leading) * prod(self.item.sizes.values()) * (self.item.long.size if self.item.long else 1)
+
+
+class CaseSource:
+    def __init__(self, rules: Rules, support: Support, seed: int, quick: bool) -> None:
+        self._rules, self._support, self._seed, self._quick = rules, support, seed, quick
+        self._spec = spec = rules.spec
+        random = np.random.default_rng([seed, zlib.crc32(f"{spec.name} {rules.dtype}".encode())])
+        self.dealer = Dealer(spec, rules.dtype, effort_for(spec, rules.dtype, support, quick), quick)
+        self._builder: ElementwiseCases | ArrayCases = (
+            ElementwiseCases(spec, rules.dtype, random, quick)
+            if spec.elementwise
+            else ArrayCases(spec, rules.dtype, random, support)
+        )
+        self._choices = ParameterChoices(spec, rules.dtype, support.params, random, quick and support.generic)
+        self._coarse = Coarse(spec) if support.compiles_each_shape else None
+
+    def wishes(self, shapes: Sequence[UserShape] = ()) -> list[Wish]:
+        """After the opening call the parts take turns, so that a run that is cut short has some of each."""
+        dealer, spec = self.dealer, self._spec
+        parts = [[Wish(section, sketch) for sketch in part(dealer)] for section, part in cover.parts(dealer)]
+        parts.append([Wish(cover.RANDOM, sketch) for sketch in drawn_sketches(dealer, self._seed)])
+        if isinstance(builder := self._builder, ElementwiseCases):
+            parts.append([Wish(cover.VALUES, case, every_choice=True) for case in builder.whole_pools()])
+            parts.append([Wish(cover.VALUES, case) for case in builder.bulk()])
+            alternatives = calls_with_alternatives(self._rules, builder.values.pool("special"), self._support.contract)
+            parts.append([Wish(cover.SEQUENCES, case) for case in alternatives])
+        examples = [example_case(spec, dealer.dtype, x) for x in spec.examples if dealer.dtype in expand(x.dtypes)]
+        parts.append([Wish(cover.VALUES, replace(case, params={**spec.defaults, **case.params})) for case in examples])
+        turns = [(turn / len(part), wish) for part in parts for turn, wish in enumerate(part)]
+        asked = [
+            Wish(cover.USER_SHAPES, sketch, asked_as=shape.text)
+            for shape in shapes
+            for sketch in sketches_for(dealer, shape)
+        ]
+        return [Wish(cover.SIZES, opening(dealer)), *asked, *(wish for _, wish in sorted(turns, key=lambda x: x[0]))]
+
+    def cases(self, wish: Wish, pinned: Params | None = None) -> Iterator[Case]:
+        """`pinned` has parameters that take the place of the wish's own."""
+        item, spec, support = wish.item, self._spec, self._support
+        for _ in range(self._choices.period if wish.every_choice else 1):
+            params = self._choices.next(item.params) | self._choices.passable(pinned or {})
+            if isinstance(item, Sketch):
+                cases = [case] if (case := self.build(replace(item, params=params))) else []
+            else:
+                cases = [replace(item, params=params if spec.elementwise else self._choices.passable(item.params))]
+            if self._coarse and not wish.is_asked_for:
+                cases = [piece for case in cases for piece in self._coarse.cases(case)]
+            yield from (
+                fitted
+                for case in (cases if wish.is_asked_for else self._reshaped(cases))
+                if (fitted := fit(case, spec, support))
+            )
+
+    def _reshaped(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """Where only its values matter, an elementwise case takes whatever shape the kernel admits."""
+        spec, contract = self._spec, self._support.contract
+        for case in cases:
+            alike = spec.elementwise and not case.stretch and len(set(case.shapes)) == 1
+            yield from in_admitted_shapes(case, contract) if alike and not admits(contract, case, spec) else [case]
+
+    def build(self, sketch: Sketch) -> Case | None:
+        """None if no valid call is near the sketch."""
+        spec, params, first = self._spec, self._spec.defaults | dict(sketch.params), ELEMENTWISE
+        if contract := self._support.contract.shape and self._support.contract:
+            if not spec.elementwise:
+                first = program_for(spec, self._rules.dtype, params, [True] * len(spec.inputs)).inputs[0]
+            moved, rules = steered(replace(sketch, params=params), first, contract)
+            if sketch.exact and (moved.sizes, moved.leading) != (sketch.sizes, sketch.leading):
+                return None
+            sketch = replace(moved, params={name: moved.params[name] for name in sketch.params})
+        else:
+            rules = {}
+        if sketch.long:
+            return stretched(sketch, sketch.long, self.build, rules.get(sketch.long.axis, ANY_SIZE), self._rules)
+        if self._quick:
+            sketch = replace(sketch, cost=sketch.cost // _QUICK_SAVING)
+        if (case := self._builder.build(sketch, rules)) is None:
+            return None
+        earlier = sketch.earlier if sketch.earlier and sketch.earlier.params.keys() <= self._support.params else None
+        calls = min(sketch.calls, _GENERIC_CALLS) if self._support.generic else sketch.calls
+        case = replace(case, out=sketch.out, earlier=earlier, calls=calls, independent=sketch.independent)
+        if earlier and not case.earlier_call().signature(spec):
+            case = replace(case, earlier=None)
+        case = _shared(case, spec, sketch.sharing) if sketch.sharing else case
+        return _flawed(case, sketch.flaw, self.dealer) if sketch.flaw else case
+
+
+_GENERIC_CALLS = 4
+"""A library's ops share their threads, so its repeats add up over a run."""
+
+
+def _shared(case: Case, spec: Spec, way: Way) -> Case:
+    """As many operands as can lie in one buffer in this way."""
+    arrays = {
+        i: x.drawn
+        for i, x in enumerate(case.operands)
+        if not (x.absent or spec.inputs[i].mask or spec.inputs[i].indexes)
+    }
+    best: list[int] = []
+    for position, first in arrays.items():
+        shape = first.mT.shape if way == "mirrored" and first.ndim > 1 else first.shape
+        later = [
+            i
+            for i, x in arrays.items()
+            if i > position and x.dtype == first.dtype and (way == "chunks" or x.shape == shape)
+        ]
+        best = max(best, [position, *later], key=len)
+    if len(best) < 2:
+        return case
+    first = arrays[best[0]]
+    for position in best[1:] if way in ("same", "mirrored") else ():
+        case = case.with_values(position, first.mT if way == "mirrored" and first.ndim > 1 else first)
+    return replace(case, sharing=Sharing(way, tuple(best)))
+
+
+def _flawed(case: Case, flaw: str, dealer: Dealer) -> Case | None:
+    """A rank, an axis or a size that is off. If it is valid after all, it is a case like any other."""
+    first, last = case.operands[0].drawn, max(i for i, x in enumerate(case.operands) if not x.absent)
+    if flaw == "rank":
+        return case.with_operand(0, Operand(np.ones((), first.dtype)))
+    if flaw == "axis":
+        passes_axis = dealer.placing in case.params
+        return replace(case, params={**case.params, str(dealer.placing): first.ndim}) if passes_axis else None
+    if not last or dealer.spec.inputs[last].indexes:
+        return None
+    longer = case.operands[last].drawn
+    return case.with_operand(last, Operand(np.ones([size + 1 for size in longer.shape], longer.dtype)))
 
 
 def generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterator[Case]:
-    cases = _generate(rules, support, seed, quick)
-    return coarse_cases(cases, rules.spec) if support.compiles_each_shape else cases
-
-
-def _generate(rules: Rules, support: Support, seed: int, quick: bool) -> Iterator[Case]:
-    spec = rules.spec
-    random = np.random.default_rng([seed, zlib.crc32(f"{spec.name} {rules.dtype}".encode())])
-    source = source_for(rules, support, random, quick)
-    choices = ParameterChoices(spec, rules.dtype, support.params, random, quick)
-    for item in chain(source.covering(), draw_recipes(spec, rules.dtype, seed, random, RANDOM_CASES[quick])):
-        # These cases hold the values that matter most, so they meet every value of each parameter.
-        thorough = isinstance(item, Case) and spec.elementwise and item.size in _THOROUGH
-        for _ in range(choices.period if thorough else 1):
-            case = replace(item, params=choices.next(item.params))
-            case = case if isinstance(case, Case) else source.build(case)
-            if case and (fitted := fit(case, spec, support)):
-                yield fitted
-    for example in spec.examples:
-        if rules.dtype in expand(example.dtypes):
-            case = example_case(spec, rules.dtype, example)
-            if fitted := fit(replace(case, params=choices.passable({**spec.defaults, **case.params})), spec, support):
-                yield fitted
+    source = CaseSource(rules, support, seed, quick)
+    return (case for wish in source.wishes() for case in source.cases(wish))
 
 
 def written_array(written: Any, dtype: DType) -> Array:

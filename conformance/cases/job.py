@@ -4,24 +4,38 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from conformance.cases.case import Case
-from conformance.cases.layout import Layout, Placed, poisoned
-from conformance.spec.axes import Params
+from conformance.cases.layout import Layout, Placed, place, poisoned
+from conformance.spec.axes import Params, Shape, Stretch
 from conformance.spec.dtypes import Array
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
+
+
+class Stretched(NamedTuple):
+    """An operand that is lengthened in the kernel's process, since it would be too large to send."""
+
+    values: Array
+    layout: Layout
+    axis: int
 
 
 @dataclass
 class Job:
     op: str
     operands: Sequence[Any]
-    """Each is Placed, or a Python scalar."""
+    """Each is Placed, Stretched, or a Python scalar."""
     params: Params
-    outs: Sequence[Placed | int]
+    outs: Sequence[Placed | int] = ()
     """An integer is the operand to pass again."""
+    earlier: "Job | None" = None
+    """Its buffers are used again for this call, wherever they have the same length."""
+    calls: int = 1
+    stretch: Stretch | None = None
+    long_results: Sequence[tuple[Shape, int | None]] = ()
+    """With a stretch: the shape of each result, and the axis along which it is to be shortened again."""
 
     @cached_property
     def pickled(self) -> bytes:
@@ -29,11 +43,20 @@ class Job:
         return pickle.dumps(self, pickle.HIGHEST_PROTOCOL)
 
 
+class Deviation(NamedTuple):
+    """Other values that the elements of an output had, in later calls or in later copies of a repeated run."""
+
+    output: int
+    values: Array
+    copies: Array
+    """The call or the copy in which each element had its value."""
+
+
 @dataclass
 class Outcome:
     outputs: list[Array] = field(default_factory=list)
     failure: str | None = None
-    """Why there are no outputs: unsupported, raised, result, crash or timeout."""
+    """Why there are no outputs: unsupported, memory, raised, result, shape, crash or timeout."""
     detail: str = ""
     changed: int | None = None
     """An operand that the kernel wrote to."""
@@ -41,6 +64,12 @@ class Outcome:
     copied: list[int] = field(default_factory=list)
     """The operands whose strides the backend cannot hold, and which it was given contiguous."""
     seconds: float = 0
+    deviations: list[Deviation] = field(default_factory=list)
+    earlier_outputs: list[Array] = field(default_factory=list)
+    overwrote: bool = False
+    """It changed a result of the earlier call."""
+    float_mode: str = ""
+    """How it left the processor's floating-point mode, if it changed that."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +82,40 @@ class Runner:
     """Whether the kernel gets other arrays than `run` does."""
 
 
+def lengthened_axes(case: Case, spec: Spec) -> list[int | None] | None:
+    """For each output of a stretched case, the axis that grows with it. None if the long call is of another form."""
+    short, long = case.signature(spec), case.called_signature(spec)
+    if not (case.stretch and short and long):
+        return None
+    axes: list[int | None] = []
+    for before, after in zip(short.shapes, long.shapes, strict=True):
+        axis = next((axis for axis, size in enumerate(before) if size != after[axis]), None)
+        if case.stretch.lengthened(before, axis) != after or (axis is not None and before[axis] < case.stretch.stop):
+            return None
+        axes.append(axis)
+    return axes
+
+
 def job_for(case: Case, spec: Spec, signature: Signature | None) -> Job:
-    outs: list[Placed | int] = []
+    job = Job(spec.name, case.placed, case.params, calls=case.calls, stretch=case.stretch)
     if case.out is not None and signature is not None:
         layout = case.out if isinstance(case.out, Layout) else Layout()
-        outs = [
+        outs: list[Placed | int] = [
             poisoned(shape, dtype, layout.for_rank(len(shape)))
             for shape, dtype in zip(signature.shapes, signature.result_dtypes, strict=True)
         ]
-        if isinstance(case.out, int):
-            outs[0] = case.out
-    return Job(spec.name, [x.argument if x.python else x.placed for x in case.operands], case.params, outs)
+        job.outs = [case.out, *outs[1:]] if isinstance(case.out, int) else outs
+    if case.earlier:
+        before = case.earlier_call()
+        operands = before.placed
+        if case.earlier.differs_in != "size":
+            pairs = zip(before.operands, case.placed, strict=True)
+            operands = [later if x.python else place(x.values, x.layout, len(later.buffer)) for x, later in pairs]
+        job.earlier = Job(spec.name, operands, before.params)
+    if case.stretch and (long := case.called_signature(spec)):
+        job.operands = [
+            placed if axis is None else Stretched(x.drawn, x.layout, axis)
+            for x, placed, axis in zip(case.operands, case.placed, case.stretch.axes, strict=False)
+        ]
+        job.long_results = list(zip(long.shapes, lengthened_axes(case, spec) or (), strict=True))
+    return job

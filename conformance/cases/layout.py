@@ -1,7 +1,8 @@
 """How an operand lies in memory. Strides and offsets count elements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from math import prod
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -30,17 +31,28 @@ class Layout:
     offset: int = 0
     overlap: bool = False
     """Rows are sliding windows over the same elements."""
+    gaps: Shape = ()
+    """Along each axis, the positions after the last that are unused, as in a slice of a larger array."""
+
+    @property
+    def aliases(self) -> bool:
+        """Whether elements may share an address."""
+        return self.overlap or 0 in self.steps
 
     def without_axis(self, axis: int) -> "Layout":
-        order = tuple(own - (own > axis) for own in self.order if own != axis)
-        return Layout(order, self.steps[:axis] + self.steps[axis + 1 :], self.pad, self.offset, self.overlap)
+        order = tuple(other - (other > axis) for other in self.order if other != axis)
+        steps, gaps = (each[:axis] + each[axis + 1 :] for each in (self.steps, self.gaps))
+        return replace(self, order=order, steps=steps, gaps=gaps)
 
     def for_rank(self, rank: int) -> "Layout":
         """The same for the last axes of an array of this rank."""
+        if not (self.order or self.steps or self.gaps):
+            return self
         order = [axis + rank - len(self.order) for axis in self.order]
         order = [*range(rank - len(order)), *(axis for axis in order if axis >= 0)] if order else []
         steps = ((1,) * rank + self.steps)[len(self.steps) :] if self.steps else ()
-        return Layout(tuple(order), steps, self.pad, self.offset, self.overlap)
+        gaps = ((0,) * rank + self.gaps)[len(self.gaps) :] if self.gaps else ()
+        return replace(self, order=tuple(order), steps=steps, gaps=gaps)
 
 
 PLAIN = Layout()
@@ -68,8 +80,9 @@ def geometry(layout: Layout, shape: Shape) -> tuple[Shape, int, int]:
     for depth, axis in enumerate(reversed(layout.order or range(len(shape)))):
         step = layout.steps[axis] if layout.steps else 1
         strides[axis] = unit * step
+        extent = max(shape[axis], 1) + (layout.gaps[axis] if layout.gaps else 0)
         if step:
-            unit *= abs(step) * (1 if layout.overlap and not depth else max(shape[axis], 1))
+            unit *= abs(step) * (1 if layout.overlap and not depth else extent)
         unit += layout.pad * (not depth)
     reaches = [max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True)]
     offset = GUARD + layout.offset - sum(reach for reach in reaches if reach < 0)
@@ -84,7 +97,7 @@ def traits(layout: Layout, shape: Shape) -> frozenset[str]:
     moving = [(abs(stride), size) for stride, size in axes if stride]
     found = {
         "scalar": not shape,
-        "offset": layout.offset > 0,
+        "offset": layout.offset % GUARD > 0,
         "broadcast": len(moving) < len(axes),
         "reversed": any(stride < 0 for stride, _ in axes),
         "transposed": [step for step, _ in moving] != sorted((step for step, _ in moving), reverse=True),
@@ -97,13 +110,23 @@ def traits(layout: Layout, shape: Shape) -> frozenset[str]:
     return frozenset(name for name, present in found.items() if present)
 
 
-def place(values: Array, layout: Layout) -> Placed:
-    """Where elements share an address, the last one stays. The gaps hold values that would show if read."""
-    strides, offset, length = geometry(layout, values.shape)
-    noise = _noise(values.dtype)
-    buffer = np.empty(length + -length % len(noise), values.dtype)
-    buffer.reshape(-1, len(noise))[:] = noise
-    placed = Placed(buffer[:length], values.shape, strides, offset)
+def noisy(shape: Shape, dtype: DType, layout: Layout, least_length: int = 0) -> Placed:
+    """Room for an array. What lies around and between its elements would show if it were read."""
+    strides, offset, length = geometry(layout, shape)
+    length, noise = max(length, least_length), _noise(dtype)
+    buffer = np.empty(length + -length % len(noise), dtype)
+    periods = buffer.reshape(-1, len(noise))
+    if layout == PLAIN and length == prod(shape) + 2 * GUARD:
+        margin = GUARD // len(noise) + 2
+        periods[:margin] = periods[-margin:] = noise
+    else:
+        periods[:] = noise
+    return Placed(buffer[:length], shape, strides, offset)
+
+
+def place(values: Array, layout: Layout, least_length: int = 0) -> Placed:
+    """Where elements share an address, the last one stays."""
+    placed = noisy(values.shape, values.dtype, layout, least_length)
     placed.view()[...] = values
     return placed
 

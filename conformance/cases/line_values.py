@@ -7,14 +7,21 @@ import numpy as np
 
 from conformance.cases import numbers
 from conformance.oracle.evaluate import constant
-from conformance.spec.dtypes import KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
+from conformance.spec.dtypes import BOOL, KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
 
+MASK_CLASSES = ("masked", "padded", "striped", "survivor", "hidden", "masked_special")
+"""A prefix, a suffix, every other tile, all but one element or all are masked; or a special value lies among masks."""
+SPECIAL_CLASSES = ("nan", "inf", "pair", "uniform", "special")
 LINE_CLASSES = (
-    *("exact", "plain", "nan", "spike", "negative", "large", "balanced", "equal", "offset", "inf", "ties", "few"),
-    *("ones", "ramp", "masked", "lone", "hole", "extreme", "bits", "scaled", "zeros", "tiny", "special", "positive"),
+    *("exact", "plain", "spike", "negative", "large", "balanced", "equal", "offset", "ties", "few", "ones", "ramp"),
+    *("lone", "hole", "extreme", "bits", "scaled", "zeros", "tiny", "positive", *MASK_CLASSES, *SPECIAL_CLASSES),
 )
 CLASSES = (*LINE_CLASSES, "mixed")
+PLANTED_PLACES = 6
+_TELLING = ("spike", "exact", "plain", "few")
+"""Between them they show a lost tail, a lost term, a wrong index and a narrowed operand."""
 _FEW = 3
+_SPECIALS = 14
 
 
 class LineValues:
@@ -22,6 +29,10 @@ class LineValues:
         """`functions` are those of the op's steps, and `points` the spec's own special values."""
         self._dtype, self._random, self._part, self._points = dtype, random, real_dtype(dtype), points
         self._multiplies = bool(functions & {"prod", "cumprod"})
+        self._seeks_most = bool(
+            functions & {"max", "cummax", "argmax", "softmax", "log_softmax", "logsumexp", "logcumsumexp"}
+        )
+        self._seeks_zero = functions >= {"equal", "sum"}
         self._seeks_least = bool(functions & {"min", "cummin", "argmin"})
         ends: tuple[float, float] = (
             (-float_format(dtype).max, float_format(dtype).max) if is_inexact(dtype) else integer_range(dtype)
@@ -30,10 +41,18 @@ class LineValues:
 
     def lines(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
         lines = np.empty(shape, self._dtype)
-        names = self._random.permutation(LINE_CLASSES)[: len(lines)] if name == "mixed" else [name]
-        for first, chosen in enumerate(names):
-            share = lines[first :: len(names)]
-            share[:] = self._lines(chosen, share.shape, int(self._random.integers(64)) if name == "mixed" else variant)
+        if name == "mixed":
+            chosen = [
+                (str(x), int(self._random.integers(64))) for x in self._random.permutation(LINE_CLASSES)[: len(lines)]
+            ]
+        elif name == "telling":
+            # The spike is the last element.
+            chosen = [(_TELLING[(variant + turn) % len(_TELLING)], 0) for turn in range(min(len(lines), len(_TELLING)))]
+        else:
+            chosen = [(name, variant)]
+        for first, (each, its_variant) in enumerate(chosen):
+            share = lines[first :: len(chosen)]
+            share[:] = self._lines(each, share.shape, its_variant)
         return lines
 
     def _lines(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
@@ -57,18 +76,66 @@ class LineValues:
             return (numbers.any_bits if name == "bits" else numbers.scaled)(random, size, part).reshape(shape)
         if name in ("special", "extreme"):
             points = [point for text in self._points if (point := constant(text, part)) is not None]
-            special = np.concatenate([numbers.specials(part)[:14], np.array(points, part)])
+            special = np.concatenate([numbers.specials(part)[:_SPECIALS], np.array(points, part)])
             ends = np.array([self._high, self._low], part)
             few = random.choice(special, 3) if name == "special" else ends[[[0], [1], [0, 1]][variant % 3]]
             return random.choice(few, shape)
+        if name == "uniform":
+            special = numbers.specials(part)[:_SPECIALS]
+            return np.broadcast_to(special[(variant + np.arange(shape[0])) % len(special), np.newaxis], shape)
+        if name == "sparse":
+            return self._sparse(shape)
         lines = numbers.cast(self._background(name, shape, variant), part)
         if self._multiplies and KINDS[part] in ("signed", "unsigned") and name not in ("zeros", "lone", "hole", "few"):
             # Even factors would soon wrap the product to zero, and hide everything after.
             lines |= random.random(shape) > 8 / shape[1]
+        if name in MASK_CLASSES:
+            lines[self._masked(name, shape, variant)] = self._mask_value(variant)
+        rows = np.arange(shape[0])
         if name in ("nan", "inf", "spike", "lone", "hole"):
-            rows, last = np.arange(shape[0]), shape[1] - 1
-            places = np.array([last, min(1, last), 0, random.integers(last + 1), last // 2, max(last - 3, 0)])
-            lines[rows, places[(variant + rows) % len(places)]] = self._planted(name, variant // len(places) + rows)
+            lines[rows, self._places(shape, variant)] = self._planted(name, variant // PLANTED_PLACES + rows)
+        for turn in range({"pair": 2, "masked_special": 1}.get(name, 0)):
+            # NaN, the infinities and the largest value meet each other, in either order.
+            odd = numbers.specials(part)[[0, 2, 3, 8]] if is_inexact(part) else np.array([self._high, self._low], part)
+            lines[rows, self._places(shape, variant + turn * (1 + variant % 5))] = random.choice(odd, shape[0])
+        return lines
+
+    def _places(self, shape: tuple[int, ...], variant: int) -> Array:
+        """One for each line: at either end, beside one, in the middle or anywhere."""
+        last = shape[1] - 1
+        places = np.array([last, min(1, last), 0, self._random.integers(last + 1), last // 2, max(last - 3, 0)])
+        return places[(variant + np.arange(shape[0])) % PLANTED_PLACES]
+
+    def _masked(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
+        random, positions = self._random, np.arange(shape[1])
+        if name == "striped":
+            return (positions >> random.integers(0, max(shape[1].bit_length() - 1, 1), (shape[0], 1))) % 2 == 0
+        if name in ("survivor", "hidden"):
+            return (positions != self._places(shape, variant)[:, np.newaxis]) | (name == "hidden")
+        edges = random.integers(1, shape[1] + 1, (shape[0], 1))
+        return positions >= edges if name == "padded" else positions < edges
+
+    def _mask_value(self, variant: int) -> Array:
+        """What loses to every other element: an infinity, or now and then a finite value that programs use for one."""
+        finite = [self._high, min(self._high, 1e4)] if self._seeks_least else [self._low, max(self._low, -1e4)]
+        if is_inexact(self._part) and variant % 8 < 6:
+            return np.array(np.inf if self._seeks_least else -np.inf, self._part)
+        return np.array(finite[variant % 2], self._part)
+
+    def _sparse(self, shape: tuple[int, ...]) -> Array:
+        """Elements that change no fold, apart from the first and the last two. The very last is the one sought."""
+        neutral = self._mask_value(0) if self._seeks_least or self._seeks_most else self._multiplies or self._seeks_zero
+        lines, ends = np.full(shape, neutral, self._part), [0, -2 % shape[1], -1]
+        telling = (
+            [1, 1, 0]
+            if self._seeks_zero
+            else [0, 0, 1]
+            if self._part == BOOL
+            else [3, 2, 1]
+            if self._seeks_least
+            else [1, 3, 5]
+        )
+        lines[:, ends] = np.array(telling, self._part)
         return lines
 
     def _planted(self, name: str, turns: Array) -> Array:
@@ -103,9 +170,8 @@ class LineValues:
                 return np.ones(shape)
             case "ramp":
                 return np.linspace(-60, 60, length) * random.choice([-1, 1], (shape[0], 1))
-            case "masked" if floats:
-                before = np.arange(length) < random.integers(1, length + 1, (shape[0], 1))
-                return np.where(before, np.inf if self._seeks_least else -np.inf, normal)
+            case "normal" if floats:
+                return normal
             case "lone" | "zeros":
                 return np.copysign(0, normal)
             case "positive" if floats:

@@ -53,6 +53,15 @@ def specials(dtype: DType) -> Array:
     return unique(np.array([*first, *sizes, *(-size for size in sizes), -math.nan]).astype(dtype))
 
 
+@cache
+def everyday(dtype: DType) -> Array:
+    """The scalars that programs write, for which libraries have shortcuts. The likeliest come first."""
+    values = np.array(
+        [2, 0.5, 3, -1, 1, 0, -0.5, -2, 4, 1 / 3, 10, 0.25, 1.5, -3, 0.1, 8, 7, 255, 16, 1e-5, 31, 64, 2.5]
+    )
+    return unique(cast(values, dtype))
+
+
 def any_bits(random: Random, size: int, dtype: DType) -> Array:
     """Uniform over bit patterns. NaNs are quiet, since IEEE 754 lets an op treat a signalling one apart."""
     if dtype == BOOL:

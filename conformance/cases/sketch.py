@@ -1,15 +1,18 @@
-"""A wish for a call of an op with axes, and the shapes that come nearest to it within the op's constraints."""
+"""A wish for a call, and the shapes that come nearest to it within the op's constraints."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, combinations
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
+from conformance.cases.case import Earlier
 from conformance.cases.layout import Layout
 from conformance.cases.numbers import Random
+from conformance.cases.sharing import Way
 from conformance.errors import unknown
 from conformance.spec.axes import LEADING, Params, Pattern, Shape
+from conformance.spec.contract import SizeRule
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Benchmark, Input, Spec
 from conformance.spec.program import Program, program_for
@@ -17,6 +20,11 @@ from conformance.spec.steps import Step, reachable
 
 USUAL_COST, MOST_COST = 1 << 17, 5 << 19
 """In elementwise steps. The axes that a sketch leaves open keep to the first, and those that it names to the second."""
+_MOST_RULED_COST, _MOST_EXACT_COST = 1 << 24, 1 << 30
+"""Where a kernel's contract allows nothing smaller, and where a user has asked for the sizes."""
+FLAWS = ("rank", "axis", "size")
+"""What is off in a call that a kernel should refuse."""
+SizeRules = Mapping[str | int, SizeRule]
 _TAPS = (1, 3, 3, 1, 3, 2, 5, 7, 4, 9)
 _VECTOR_WIDTHS = (8, 16, 32, 64, 128)
 _SQUARE_WINDOWS, _EQUAL_TWINS, _WHOLE_VECTORS = 0.65, 0.6, 0.5
@@ -26,58 +34,108 @@ _NEAR = 64
 _LONGEST_TWIN = 256
 
 
+class Long(NamedTuple):
+    """An axis that is to be stretched."""
+
+    axis: str | int
+    """A name, or the place of a leading axis from the last."""
+    size: int
+    elements: int
+    """It is shorter than `size` where that is enough to take an operand or a result past so many elements."""
+
+
+class Focus(NamedTuple):
+    """Values that crowd around a centre for each operand."""
+
+    centres: tuple[float, ...]
+    width: float
+    """Relative to the centre."""
+    at_worst: bool = False
+    """The centres are to be the inputs of the largest error so far."""
+
+
 @dataclass(frozen=True)
 class Sketch:
     values: str
     """The name of a class of values."""
     sizes: Mapping[str, int] = field(default_factory=dict)
     leading: Shape = ()
+    """For an elementwise op, the whole shape."""
     pool: Shape = (1, 2, 3)
     """The sizes that the other axes choose from."""
     params: Params = field(default_factory=dict)
     layouts: Mapping[int, Layout] = field(default_factory=dict)
     """By the position of the input. Each describes its last axes."""
-    out: Layout | None = None
+    out: Layout | int | None = None
     variant: int = 0
+    """Steps through the special values or positions, in the classes that hold few of them."""
     cost: int = USUAL_COST
+    most_cost: int = MOST_COST
+    narrow: Mapping[int, Shape] = field(default_factory=dict)
+    """For an elementwise operand that is broadcast: its last axes, with 1 for a full one and 0 for one of size one."""
+    whole: bool = False
+    """No input is broadcast, and only masks are left out."""
+    exact: bool = False
+    """Its sizes are kept whatever they cost, or there is no case."""
+    unruled: str | int | None = None
+    """An axis that the kernel's contract does not bind, since it will be stretched."""
+    sharing: Way | None = None
+    earlier: Earlier | None = None
+    calls: int = 1
+    long: Long | None = None
+    independent: bool = False
+    focus: Focus | None = None
+    flaw: str | None = None
 
 
-def fitted_sizes(program: Program, sketch: Sketch, random: Random) -> dict[str, int] | None:
-    """Of every axis, or None if no call near the sketch meets the constraints."""
-    asked, side = sketch.sizes, int(random.choice(_TAPS)) if random.random() < _SQUARE_WINDOWS else None
-    sizes = {axis: int(random.choice(sketch.pool)) for axis in program.free_axes}
-    sizes |= {axis: side or int(random.choice(_TAPS)) for axis in program.taps}
-    innermost = [
-        x.names[-1]
-        for x, operand in zip(program.inputs, program.operands, strict=True)
-        if x.names[1:] and not operand.mask
-    ]
-    aligned = [axis for axis in innermost if axis in program.free_axes] if random.random() < _WHOLE_VECTORS else []
-    sizes |= dict.fromkeys(aligned, int(random.choice(_VECTOR_WIDTHS))) | dict(asked) | {LEADING: prod(sketch.leading)}
+def fitted_sizes(program: Program, sketch: Sketch, random: Random, rules: SizeRules) -> dict[str, int] | None:
+    """Of every axis, or None if no call near the sketch meets the constraints and the kernel's rules."""
+    asked = sketch.sizes
+    sizes, aligned = _drawn_sizes(program, sketch, random)
+    sizes = {axis: rules[axis].nearest(size) if axis in rules else size for axis, size in sizes.items()}
     groups = {axis: [axis] for axis in sizes if axis != LEADING}
     for pair in _twins(program):
         first, second = sorted(pair, key=lambda axis: axis not in asked)
-        if (
-            (random.random() < _EQUAL_TWINS or second in aligned)
-            and second not in asked
-            and sizes[first] <= _LONGEST_TWIN
-        ):
+        alike = (random.random() < _EQUAL_TWINS or second in aligned) and sizes[first] <= _LONGEST_TWIN
+        if alike and second not in asked and rules.get(first) == rules.get(second):
             sizes[second], groups[first], groups[second] = sizes[first], [first, second], [first, second]
-    while fitted := mended(program, sizes, asked):
-        unasked = [axis for axis in program.free_axes if asked.keys().isdisjoint(groups[axis])]
+    least = {axis: rules[axis].least if axis in rules else 1 for axis in groups}
+    unasked = [axis for axis in program.free_axes if asked.keys().isdisjoint(groups[axis])]
+    while fitted := mended(program, sizes, asked, rules):
         cost, choices = program.cost(fitted), []
         if cost > sketch.cost:
-            choices = [axis for axis in unasked if sizes[axis] > (_VECTOR_WIDTHS[0] if axis in aligned else 1)]
-        if cost > MOST_COST and not choices:
-            choices = [axis for axis in (*unasked, *program.taps) if sizes[axis] > 1] or [
-                a for a in groups if sizes[a] > 1
-            ]
+            choices = [x for x in unasked if sizes[x] > max(least[x], _VECTOR_WIDTHS[0] * (x in aligned))]
+        if cost > sketch.most_cost and not choices:
+            spare = [axis for axis in (*unasked, *program.taps) if axis not in asked and sizes[axis] > least[axis]]
+            choices = spare or [axis for axis in groups if sizes[axis] > least[axis] and not sketch.exact]
+            choices = [axis for axis in choices if axis not in program.folded] or choices
         if not choices:
-            return fitted if cost <= MOST_COST else None
+            if sketch.exact:
+                return fitted if cost <= _MOST_EXACT_COST and asked.items() <= fitted.items() else None
+            return fitted if cost <= (_MOST_RULED_COST if rules else sketch.most_cost) else None
         for axis in groups[max(choices, key=sizes.__getitem__)]:
             # An odd size stays odd.
-            sizes[axis] = sizes[axis] // 2 | sizes[axis] % 2
+            half = sizes[axis] // 2 | sizes[axis] % 2
+            sizes[axis] = rules[axis].at_most(half) or least[axis] if axis in rules else half
     return None
+
+
+def _drawn_sizes(program: Program, sketch: Sketch, random: Random) -> tuple[dict[str, int], list[str]]:
+    """With the axes that were made whole vectors."""
+
+    def drawn(table: Shape) -> int:
+        return table[int(random.random() * len(table))]
+
+    side = drawn(_TAPS) if random.random() < _SQUARE_WINDOWS else None
+    sizes = {axis: drawn(sketch.pool) for axis in program.free_axes} | {
+        axis: side or drawn(_TAPS) for axis in program.taps
+    }
+    pairs = zip(program.inputs, program.operands, strict=True)
+    innermost = [x.names[-1] for x, operand in pairs if x.names[1:] and not operand.mask]
+    vectorised = random.random() < _WHOLE_VECTORS and not (sketch.sharing or sketch.unruled is not None)
+    aligned = [axis for axis in innermost if axis in program.free_axes and vectorised]
+    sizes |= dict.fromkeys(aligned, drawn(_VECTOR_WIDTHS))
+    return sizes | dict(sketch.sizes) | {LEADING: prod(sketch.leading)}, aligned
 
 
 def _twins(program: Program) -> Iterator[tuple[str, str]]:
@@ -91,18 +149,20 @@ def _twins(program: Program) -> Iterator[tuple[str, str]]:
             yield pair
 
 
-def mended(program: Program, sizes: Mapping[str, int], asked: Mapping[str, int]) -> dict[str, int] | None:
+def mended(
+    program: Program, sizes: Mapping[str, int], asked: Mapping[str, int], rules: SizeRules | None = None
+) -> dict[str, int] | None:
     """With the derived sizes. A broken constraint moves one axis, if possible one that was not asked for."""
     sizes = dict(sizes)
     while misfits := program.misfits(complete := dict(sizes)):
-        trials = _moves(program, misfits[0][0], sizes, asked)
+        trials = _moves(program, misfits[0][0], sizes, asked, rules or {})
         if not (sizes := next((trial for trial in trials if len(program.misfits(dict(trial))) < len(misfits)), {})):
             return None
     return complete
 
 
 def _moves(
-    program: Program, constraint: Step, sizes: dict[str, int], asked: Mapping[str, int]
+    program: Program, constraint: Step, sizes: dict[str, int], asked: Mapping[str, int], rules: SizeRules
 ) -> Iterator[dict[str, int]]:
     steps = reachable([constraint])
     steps += reachable(program.derived[axis] for step in steps for axis in step.over if axis in program.derived)
@@ -110,11 +170,15 @@ def _moves(
     units = {*(sizes[axis] for axis in axes), *(abs(step.constant) for step in steps if step.function == "number")} - {
         0
     }
+
+    def moved(group: list[str], size: int) -> dict[str, int]:
+        return sizes | {axis: rules[axis].nearest(size) if axis in rules else size for axis in group}
+
     for axis in sorted(axes, key=lambda axis: (axis in asked, axis in program.taps)):
-        yield from (sizes | {axis: size} for size in _near(sizes[axis], units))
+        yield from (moved([axis], size) for size in _near(sizes[axis], units))
     # One constraint may be about several axes, each of which must move.
     for group in ([axis for axis in axes if axis not in asked], axes):
-        yield from (sizes | dict.fromkeys(group, size) for size in _near(1, units))
+        yield from (moved(group, size) for size in _near(1, units))
 
 
 def _near(size: int, units: set[int]) -> list[int]:

@@ -1,25 +1,31 @@
 """`conformance check` and `conformance replay`."""
 
 import shlex
-from collections.abc import Sequence
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import click
 
+from conformance.cases.user_shapes import UserShape
 from conformance.cli import options, terminal
 from conformance.cli.terminal import say
 from conformance.errors import UsageError
 from conformance.report import tables
+from conformance.report.coverage import coverage_notes
 from conformance.report.known import BUILT_IN, load_known, write_baseline
 from conformance.report.results import Result, Results
 from conformance.report.store import DEFAULT_FOLDER, past_findings, save_findings
 from conformance.run.check import CheckUnit, run_check
-from conformance.run.plan import Cell, make_plan
+from conformance.run.plan import Cell, Plan, make_plan
 from conformance.run.scheduling import each_done, executor, stop_workers, worker_for
 from conformance.run.settings import Settings
-from conformance.spec.catalogue import catalogue
+from conformance.spec.catalogue import Catalogue, catalogue
 from conformance.spec.dtypes import DTYPES
 
 
@@ -28,7 +34,8 @@ from conformance.spec.dtypes import DTYPES
 @options.quick
 @options.together(options.seed, options.profile, options.timeout, options.known)
 @options.output("--write-known", help="Write a baseline, with which later runs fail only on what is new or worse.")
-@click.option("--large", is_flag=True, help="Also try arrays of over 2^31 elements, in each op's narrowest dtype.")
+@options.together(options.budget, options.shape)
+@click.option("--large", is_flag=True, help="Also try arrays of over 2^32 elements, in each op's narrowest dtype.")
 @click.option(
     "--findings",
     "store",
@@ -47,28 +54,33 @@ def check(**given: Any) -> None:
     conformance check --quick
     conformance check --backend my_kernels.py --op exp --dtype f32
     conformance check --backend torch --write-known known.yaml
+    conformance check --backend my_kernels.py --shape 4x5120 --budget 10m
     """
+    deadline = None if given["budget"] is None else time.time() + given["budget"]
     ops = catalogue(*given["specs"])
     known_files = () if given["no_known"] else given["known"]
     known = load_known(() if given["no_known"] else (*BUILT_IN, *known_files), ops)
     settings = Settings(given["seed"], given["quick"], given["profile"], given["timeout"], given["specs"], known)
+    settings, jobs = replace(settings, shapes=given["shape"]), 1 if given["large"] else given["jobs"]
     done: dict[Cell, list[Result]] = {}
-    with executor(1 if given["large"] else given["jobs"], given["scheduler"]) as pool:
+    with executor(jobs, given["scheduler"]) as pool:
         plan = make_plan(pool, given["backend"], given["op"], given["dtype"], settings.spec_folders, settings.quick)
         terminal.print_plan(plan)
         index, count = given["shard"] or (1, 1)
         cells = plan.cells[index - 1 :: count]
-        units = _units(cells, settings, given["store"], _narrowest(plan.cells) if given["large"] else set())
+        _check_shapes_fit(settings.shapes, plan, ops)
+        units = _units(cells, settings, given["store"], _narrowest(plan) if given["large"] else {})
+        units = [replace(x, deadline=deadline, turns_left=ceil((len(units) - i) / jobs)) for i, x in enumerate(units)]
         with terminal.progress("checking", len(units)) as advance, suppress(KeyboardInterrupt):
             for unit, results in each_done(pool, run_check, units):
                 done[unit.cell] = results
                 advance()
     results = [result for cell in cells for result in done.get(cell, ())]
-    run = terminal.describe_run("check", plan, settings, given["shard"], given["large"])
+    run = terminal.describe_run("check", plan, settings, given["shard"], given["large"], *settings.shapes)
     run.complete = len(done) == len(cells)
     for result in results:
         for finding in result.findings:
-            finding.replay = _rerun_command(result, settings, given["large"])
+            finding.replay = _rerun_command(result, settings, given["large"], given["budget"])
     if given["json_file"]:
         Results(run=run, results=results).write(given["json_file"])
     try:
@@ -87,24 +99,40 @@ def check(**given: Any) -> None:
     raise SystemExit(status)
 
 
-def _narrowest(cells: Sequence[Cell]) -> set[Cell]:
-    by_size = sorted(cells, key=lambda cell: (cell.dtype == "bool", DTYPES[cell.dtype].itemsize), reverse=True)
-    return set({cell.op: cell for cell in by_size}.values())
+def _check_shapes_fit(shapes: Sequence[UserShape], plan: Plan, ops: Catalogue) -> None:
+    for shape in shapes:
+        if not any(shape.fits(ops[op]) for op in dict.fromkeys(cell.op for cell in plan.cells)):
+            raise UsageError(f"--shape {shape.text}: none of these ops has such axes; `conformance show OP` lists them")
 
 
-def _units(cells: Sequence[Cell], settings: Settings, store: Path, large: set[Cell]) -> list[CheckUnit]:
+def _narrowest(plan: Plan) -> dict[Cell, list[str]]:
+    """The backends for which each cell is the narrowest dtype of its op."""
+    chosen: dict[tuple[str, str], Cell] = {}
+    for cell in sorted(plan.cells, key=lambda cell: (cell.dtype == "bool", DTYPES[cell.dtype].itemsize)):
+        for backend in cell.backends:
+            if DTYPES[cell.dtype] in plan.surveys[backend].dtypes.get(cell.op, ()):
+                chosen.setdefault((backend, cell.op), cell)
+    backends = defaultdict(list)
+    for (backend, _), cell in chosen.items():
+        backends[cell].append(backend)
+    return backends
+
+
+def _units(cells: Sequence[Cell], settings: Settings, store: Path, large: Mapping[Cell, list[str]]) -> list[CheckUnit]:
     """Cells that failed before come first."""
     past = past_findings(store)
     units = []
     for cell in cells:
         earlier = tuple(result for result in past[cell.op, cell.dtype] if result.backend in cell.backends)
-        units.append(CheckUnit(cell, settings.for_op(cell.op), earlier, cell in large))
+        units.append(CheckUnit(cell, settings.for_op(cell.op), earlier, tuple(large.get(cell, ()))))
     return sorted(units, key=lambda unit: not unit.earlier)
 
 
-def _rerun_command(result: Result, settings: Settings, large: bool) -> str:
+def _rerun_command(result: Result, settings: Settings, large: bool, budget: float | None) -> str:
     words = ["conformance", "check", "--backend", result.backend, "--op", result.op, "--dtype", result.dtype]
     words += ["--seed", str(settings.seed), *["--quick"] * settings.quick, *["--large"] * large]
+    words += [] if budget is None else ["--budget", f"{budget:g}s"]
+    words += [word for shape in settings.shapes for word in ("--shape", shape.text)]
     words += ["--profile", settings.profile] * (settings.profile != "default")
     return shlex.join(words + [word for folder in settings.spec_folders for word in ("--specs", str(folder))])
 
@@ -114,19 +142,21 @@ def _print_results(results: Sequence[Result], verbose: bool) -> None:
     terminal.print_findings(results, known=verbose)
     say()
     for backend in dict.fromkeys(result.backend for result in results):
-        own = [result for result in results if result.backend == backend]
-        for difference in dict.fromkeys(text for result in own for text in result.dialect):
+        of_backend = [result for result in results if result.backend == backend]
+        for difference in dict.fromkeys(text for result in of_backend for text in result.dialect):
             say(f"{backend} is judged by its documented difference: {difference}")
-        if copied := sorted({trait for result in own for trait in result.layouts_copied}):
+        if copied := sorted({trait for result in of_backend for trait in result.layouts_copied}):
             say(f"{backend} cannot hold these layouts, and was given copies: {', '.join(copied)}")
         if verbose:
-            say(f"{backend} was tried on: {', '.join(sorted({trait for result in own for trait in result.layouts}))}")
-        shown = {(result.op, finding.known) for result in own for finding in result.findings}
-        for result in own:
+            say(
+                f"{backend} was tried on: {', '.join(sorted({trait for result in of_backend for trait in result.layouts}))}"
+            )
+        shown = {(result.op, finding.known) for result in of_backend for finding in result.findings}
+        for result in of_backend:
             for reason in (reason for reason in result.stale if (result.op, reason) not in shown):
                 say(f"no longer fails, so its entry can go: {result.op} {result.dtype} on {backend}: {reason}")
-            if result.large_skipped:
-                say(f"{result.op} {result.dtype} on {backend}: {result.note}")
+        for note in coverage_notes(of_backend):
+            say(f"{backend}: {note}")
     say(tables.tally(results))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from conformance.cases.user_shapes import UserShape, read_shape
 from conformance.protocol import backend_names
 from conformance.report.files import check_writable
 from conformance.run.scheduling import default_jobs
@@ -18,6 +19,8 @@ from conformance.spec.overrides import load_profile
 
 Decorator = Callable[[Any], Any]
 FILE = click.Path(path_type=Path)
+_AMOUNT = r"(?<![0-9.])([0-9]{1,9}(?:\.[0-9]{1,9})?)(hours?|h|minutes?|mins?|m(?!s)|seconds?|secs?|s|$)"
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "": 1}
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -65,6 +68,22 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str | None)
     if not (match := re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)) or not 1 <= int(match[1]) <= int(match[2]):
         raise click.BadParameter("write I/N, with I from 1 to N")
     return int(match[1]), int(match[2])
+
+
+def _duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    compact = "".join(str(text).lower().split())
+    parts = re.findall(_AMOUNT, compact)
+    if not re.fullmatch(f"(?:{_AMOUNT})+", compact) or any(not unit for _, unit in parts[:-1]):
+        raise click.BadParameter("write a time such as 30s, 10m or 1h30m")
+    if not (seconds := sum(float(number) * _SECONDS[unit[:1]] for number, unit in parts)):
+        raise click.BadParameter("must be more than zero")
+    return seconds
+
+
+def _shapes(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[UserShape, ...]:
+    return tuple(map(read_shape, dict.fromkeys(texts)))
 
 
 def _finite(seconds: float) -> None:
@@ -139,6 +158,19 @@ jobs = click.option(
     default=default_jobs,
     metavar="N",
     help="Processes that judge at once. [default: the cores, up to 8]",
+)
+budget = click.option(
+    "--budget",
+    callback=_duration,
+    metavar="TIME",
+    help="Take about this long, such as 30s or 10m: search on after the cover, or cut it short.",
+)
+shape = click.option(
+    "--shape",
+    multiple=True,
+    callback=_shapes,
+    metavar="SIZES",
+    help="Also try this shape of the first input (4x5120), or these axes (inner=4096,columns=14336). Repeatable.",
 )
 quick = click.option("--quick/--full", help="Fewer cases, in float32 and int32 unless --dtype says otherwise.")
 known = together(

@@ -23,6 +23,8 @@ class ProjectSettings(Record):
     timeout: Float = 0
     jobs: int = 0
     quick: bool = False
+    budget: str = ""
+    shape: OneOrMore[str] = ()
 
 
 def defaults_from_pyproject(context: click.Context) -> dict[str, Any]:

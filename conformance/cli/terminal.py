@@ -5,6 +5,7 @@ import platform
 import re
 import shlex
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -12,7 +13,7 @@ from typing import Any
 
 import click
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import MofNCompleteColumn, Progress, Task, TimeElapsedColumn
 from tabulate import tabulate
 
 from conformance.report.finding_text import describe_finding, grouped_findings
@@ -22,6 +23,8 @@ from conformance.run.plan import Plan
 from conformance.run.settings import Settings
 
 _COLOURS = {"pass": "green", "known": "yellow", "FAIL": "red", "CRASH": "red", "TIMEOUT": "red"}
+_FIRST_PAUSE, _LONGEST_PAUSE = 2, 20
+"""In seconds, between two lines of progress."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -37,13 +40,27 @@ def print_table(table: Table) -> None:
 
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and in a log a line now and then."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
     ) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda: bar.advance(task)
+        task, finished = bar.add_task(title, total=total), threading.Event()
+        if not console.is_terminal:
+            threading.Thread(target=_log_progress, args=(bar.tasks[0], finished), daemon=True).start()
+        try:
+            yield lambda: bar.advance(task)
+        finally:
+            finished.set()
+
+
+def _log_progress(task: Task, finished: threading.Event) -> None:
+    """A CI service takes a job that prints nothing for long to be hung."""
+    pause = _FIRST_PAUSE
+    while not finished.wait(pause):
+        say(f"{task.description}: {task.completed:g} of {task.total:g} done after {task.elapsed:.0f} s", error=True)
+        pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 def print_findings(results: Sequence[Result], *, known: bool = False) -> None:

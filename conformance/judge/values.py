@@ -27,19 +27,22 @@ class Comparison:
     errors: Array
     worst: float
     """The largest error among the right elements."""
+    closest: tuple[float, int] = (0, 0)
+    """The largest of their errors as a share of its bound, and where it is."""
 
     def keep(self, wrong: Array) -> "Comparison":
-        return Comparison(self.positions[wrong], self.rows[wrong], self.rules[wrong], self.errors[wrong], self.worst)
+        kept = (self.positions[wrong], self.rows[wrong], self.rules[wrong], self.errors[wrong])
+        return Comparison(*kept, self.worst, self.closest)
 
 
-def compare(got: Array, expected: Expected, rules: Rules, worst_so_far: float = 0) -> Comparison:
-    """`got` is flat. An error above `worst_so_far` is confirmed with MPFR."""
+def compare(got: Array, expected: Expected, rules: Rules, worst_so_far: float = 0, each: bool = False) -> Comparison:
+    """`got` is flat. An error above `worst_so_far` is confirmed with MPFR. Without `each`, repeats may be left out."""
     positions = np.flatnonzero(_any_part(bits_of(parts_of(got)) != bits_of(parts_of(expected.wanted))))
     worst = 0.0
     if worst_so_far < EXACT and len(positions) < got.size:
         matched = np.delete(expected.rounding_error, positions) if len(positions) else expected.rounding_error
         worst = float(matched.max())
-    if expected.index is not None and len(positions) > len(expected.rows) and not rules.flush_to_zero:
+    if expected.index is not None and len(positions) > len(expected.rows) and not (rules.flush_to_zero or each):
         positions = _without_repeats(positions, expected.index[positions], got, len(expected.rows))
     rows, got = expected.at(positions), got[positions]
     if not len(positions):
@@ -48,8 +51,10 @@ def compare(got: Array, expected: Expected, rules: Rules, worst_so_far: float = 
     if expected.confirm and (doubted := _doubted(rows, broken, errors, worst_so_far)).size:
         rows[doubted] = expected.confirm(positions[doubted])
         broken[doubted], errors[doubted] = measure(got[doubted], rows[doubted], rules)
-    worst = max(worst, float(errors.max(where=broken == RIGHT, initial=0)))
-    return Comparison(positions, rows, broken, errors, worst).keep(broken != RIGHT)
+    of_right = np.where(broken == RIGHT, errors, 0)
+    place = np.argmax(shares := of_right / rows["limit"])
+    closest = (float(shares[place]), int(positions[place]))
+    return Comparison(positions, rows, broken, errors, max(worst, float(of_right.max())), closest).keep(broken != RIGHT)
 
 
 def _without_repeats(positions: Array, places: Array, got: Array, row_count: int) -> Array:

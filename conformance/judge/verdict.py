@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
+from conformance.cases.alternatives import edges_with_alternatives
 from conformance.cases.case import Case, all_traits
-from conformance.cases.job import Job, Outcome, job_for
+from conformance.cases.job import Job, Outcome, job_for, lengthened_axes
 from conformance.judge.kinds import kinds_at
 from conformance.judge.terms import KINDS
 from conformance.judge.values import RIGHT, RULES, Comparison, compare, measure
-from conformance.oracle.expected import Expected, Oracle, parts_of
-from conformance.spec.dtypes import Array, float_format, is_inexact
+from conformance.oracle.expected import NO_EDGE, Expected, Oracle, parts_of
+from conformance.spec.dtypes import Array, bits_of, float_format, is_inexact
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,18 @@ class Fault:
     """The wrong element, as an array of one."""
     row: Array | None = None
     error: float = 0
+    copy: int = 0
+    """The copy of a stretched case's run, or the one of its repeated calls, in which the element is wrong."""
+
+    @property
+    def is_about_a_sequence(self) -> bool:
+        """The rule is one that only two calls together can break."""
+        return self.rule in ("overwritten", "inconsistent")
+
+    @property
+    def is_costly(self) -> bool:
+        """Each case that shows it costs a new process."""
+        return self.rule in ("crash", "timeout", "float-mode")
 
     @property
     def marginal(self) -> bool:
@@ -46,14 +60,25 @@ class Verdict:
     """The number of elements, or None if the call says nothing about the kernel."""
     worst: float = 0
     """The largest error of a right element, in ULP."""
+    closest: float = 0
+    """The largest error of a right element as a share of its bound."""
+    closest_at: int = 0
 
 
 class Trial:
     """A case with its expected results, which every backend shares."""
 
-    def __init__(self, case: Case, oracle: Oracle) -> None:
-        self.case, self.oracle, self.spec = case, oracle, oracle.rules.spec
+    def __init__(self, case: Case, oracle: Oracle, origin: Any = None) -> None:
+        """`origin` is what the case was built from."""
+        self.case, self.oracle, self.spec, self.origin = case, oracle, oracle.rules.spec, origin
         self.signature = case.signature(self.spec)
+        self._compared: dict[int, tuple[bytes, float, Comparison]] = {}
+
+    @cached_property
+    def cost(self) -> int:
+        """Of evaluating it, in elementwise steps."""
+        program, binding = (self.signature.program, self.signature.binding) if self.signature else (None, None)
+        return program.cost(binding.sizes) if program and binding else self.case.drawn_size
 
     @cached_property
     def job(self) -> Job:
@@ -81,7 +106,13 @@ class Trial:
         return self.signature is None or self.signature.may_refuse or any(y.undefined.any() for y in self.expected)
 
     def judge(self, outcome: Outcome, worst_so_far: float = 0) -> Verdict:
-        if outcome.failure == "unsupported":
+        verdict = self._judge_result(outcome, worst_so_far)
+        if outcome.float_mode:
+            verdict.faults.append(Fault("float-mode", f"it left the processor with {outcome.float_mode}"))
+        return verdict
+
+    def _judge_result(self, outcome: Outcome, worst_so_far: float) -> Verdict:
+        if outcome.failure in ("unsupported", "memory"):
             return Verdict()
         if outcome.failure == "raised" and self.may_raise:
             return Verdict(judged=0 if self.signature is None else None)
@@ -96,24 +127,75 @@ class Trial:
             elif got.dtype != (dtype := self.signature.result_dtypes[output]):
                 verdict.faults.append(Fault("dtype", f"got {got.dtype}, wanted {dtype}", output=output))
             else:
+                verdict.judged = (verdict.judged or 0) + self._count_defined(output)
                 self._judge_values(verdict, output, got.ravel(), worst_so_far)
+                for deviation in (deviation for deviation in outcome.deviations if deviation.output == output):
+                    self._judge_values(
+                        verdict, output, deviation.values.ravel(), worst_so_far, deviation.copies.ravel()
+                    )
+        if self.case.earlier and self.case.earlier.differs_in == "size" and not verdict.faults:
+            verdict.faults += self._inconsistencies(outcome)
         return verdict
 
-    def wrong_elements(self, output: int, got: Array, worst_so_far: float = 0) -> Comparison:
-        rules = self.oracle.rules
-        wrong = compare(got, self.expected[output], rules, worst_so_far)
-        return self._despite_flushing(wrong, output, got) if len(wrong.positions) and rules.flush_to_zero else wrong
+    def wrong_elements(self, output: int, got: Array, worst_so_far: float = 0, each: bool = False) -> Comparison:
+        """Backends often give the very same bytes, and those are compared once."""
+        raw, rules, known = got.tobytes(), self.oracle.rules, self._compared.get(output)
+        if known and known[0] == raw and known[1] <= worst_so_far and not each:
+            return known[2]
+        wrong = compare(got, self.expected[output], rules, worst_so_far, each)
+        wrong = self._despite_flushing(wrong, output, got) if len(wrong.positions) and rules.flush_to_zero else wrong
+        self._compared[output] = (raw, worst_so_far, wrong)
+        return wrong
+
+    def called_index(self, fault: Fault) -> tuple[int, ...]:
+        """Of the wrong element, in the result that the kernel gave."""
+        index, stretch = list(fault.index or ()), self.case.stretch
+        if (
+            stretch
+            and (axis := (lengthened_axes(self.case, self.spec) or [None] * (fault.output + 1))[fault.output])
+            is not None
+        ):
+            index[axis] += stretch.added if index[axis] >= stretch.stop else fault.copy * stretch.period
+        return tuple(index)
+
+    def _count_defined(self, output: int) -> int:
+        assert self.signature is not None
+        undefined, stretch = self.expected[output].undefined, self.case.stretch
+        count = undefined.size - int(np.count_nonzero(undefined))
+        if stretch and (axis := self.job.long_results[output][1]) is not None:
+            run = undefined.reshape(self.signature.shapes[output]).take(range(stretch.start, stretch.stop), axis)
+            count += (stretch.repeats - 1) * int(np.count_nonzero(~run))
+        return count
 
     def _memory_faults(self, outcome: Outcome) -> Iterator[Fault]:
         if outcome.changed is not None:
             yield Fault("input-changed", f"it wrote to {self.spec.inputs[outcome.changed].name}, or beside it")
         if outcome.overran:
-            yield Fault("out-of-bounds", "it wrote outside the elements of out")
+            yield Fault("out-of-bounds", f"it wrote outside the elements of {'out' if self.job.outs else 'its input'}")
+        if outcome.overwrote:
+            yield Fault("overwritten", "the call changed the result that the call before it had returned")
 
-    def _judge_values(self, verdict: Verdict, output: int, got: Array, worst_so_far: float) -> None:
+    def _inconsistencies(self, outcome: Outcome) -> Iterator[Fault]:
+        """All the elements of both calls have the same inputs, for which the spec allows several answers."""
+        edges = edges_with_alternatives(self.oracle.rules)
+        for output, (got, earlier) in enumerate(zip(outcome.outputs, outcome.earlier_outputs, strict=False)):
+            row, first = self.expected[output].at(np.zeros(1, np.intp)), earlier.ravel()[:1]
+            if row["edge"][0] not in edges or (first.dtype, first.size) != (got.dtype, 1):
+                continue
+            ours, theirs = parts_of(got.ravel()), parts_of(first)
+            differs = bits_of(ours) != bits_of(theirs) if self.oracle.rules.profile.signed_zeros else ours != theirs
+            if (places := np.flatnonzero((differs & ((ours == ours) | (theirs == theirs))).any(axis=1))).size:
+                row["wanted"], row["others"], row["edge"] = first, first, NO_EDGE
+                index = tuple(map(int, np.unravel_index(places[0], got.shape)))
+                detail = "the spec allows either answer, but a call of the least size gave the other"
+                yield Fault("inconsistent", detail, output=output, index=index, got=got.ravel()[places[:1]], row=row)
+
+    def _judge_values(
+        self, verdict: Verdict, output: int, got: Array, worst_so_far: float, copies: Array | None = None
+    ) -> None:
         assert self.signature is not None
-        expected, wrong = self.expected[output], self.wrong_elements(output, got, worst_so_far)
-        verdict.judged = (verdict.judged or 0) + got.size - int(np.count_nonzero(expected.undefined))
+        wrong = self.wrong_elements(output, got, worst_so_far)
+        verdict.closest, verdict.closest_at = max((verdict.closest, verdict.closest_at), wrong.closest)
         verdict.worst = max(verdict.worst, wrong.worst)
         if not len(wrong.positions):
             return
@@ -132,6 +214,7 @@ class Trial:
                 got=got[[position]],
                 row=wrong.rows[[worst]],
                 error=float(wrong.errors[worst]),
+                copy=0 if copies is None else int(copies[position]),
             )
             verdict.faults.append(fault)
 

@@ -1,14 +1,16 @@
 """What changed between two runs."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from conformance.report.coverage import contract_text
 from conformance.report.results import Result, Results, Timing
 from conformance.report.tables import duration_text, ulp_text
 
 _LEAST_SLOWDOWN = 0.1
 _ERROR_GROWTH = 1.25
 """Sampled errors differ by about this much from seed to seed."""
+_REFUSALS_GROWTH, _CASES_KEPT = 0.03, 0.75
 
 
 class Change(NamedTuple):
@@ -33,7 +35,8 @@ def changes(old: Results, new: Results) -> list[Change]:
         elif key not in before:
             found.append(Change(key, f"only in the new run: {after[key].status}", after[key].failed))
         else:
-            found += [Change(key, *change) for change in _result_changes(before[key], after[key])]
+            pair = before[key], after[key]
+            found += [Change(key, *change) for change in (*_result_changes(*pair), *_coverage_changes(*pair))]
     timed = {label(timing): timing for timing in old.timings}
     for timing in new.timings:
         if label(timing) in timed:
@@ -59,6 +62,28 @@ def _result_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
         if high > max(low, 0.5) * _ERROR_GROWTH:
             worse = new.max_ulp > old.max_ulp and new.status != "pass"
             yield f"max ULP {ulp_text(old.max_ulp)} → {ulp_text(new.max_ulp)}", worse
+
+
+def _coverage_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
+    """A kernel that fails may be given up on early, so the counts of its cases say nothing."""
+    if old.failed or new.failed or "unsupported" in (old.status, new.status):
+        return
+    if old.contract != new.contract:
+        narrower = bool(_limits(new.contract) - _limits(old.contract))
+        yield f"contract {contract_text(old.contract)} → {contract_text(new.contract)}", narrower
+    refuses_more = new.refused_share > old.refused_share + _REFUSALS_GROWTH
+    if refuses_more or old.refused_share > new.refused_share + _REFUSALS_GROWTH:
+        shares = f"{old.refused_share:.0%} → {new.refused_share:.0%} of cases refused"
+        yield f"coverage {'fell' if refuses_more else 'rose'}: {shares}", refuses_more
+    elif new.cases < old.cases * _CASES_KEPT:
+        yield f"coverage fell: {old.cases:,} → {new.cases:,} cases", True
+
+
+def _limits(contract: dict[str, Any]) -> set[str]:
+    """The sizes and values that it limits, whatever the limits are."""
+    return {f"{key} {name}" for key in ("shape", "values") for name in contract.get(key, ())} | (
+        contract.keys() & {"layouts"}
+    )
 
 
 def _timing_changes(old: Timing, new: Timing) -> Iterator[tuple[str, bool]]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from conformance.cases.job import Runner
 from conformance.cases.layout import Layout, geometry
+from conformance.cases.sharing import WORDS
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle.expected import NO_EDGE
 from conformance.report.numbers import listing, with_bits
@@ -33,11 +34,11 @@ def make_finding(trial: Trial, fault: Fault, runner: Runner | None, **fields: An
         error=fault.error,
         size=case.size,
         needs=sorted(trial.traits) + ["out"] * (case.out is not None),
-        case=StoredCase.of(case) if case.size <= MOST_STORED else None,
+        case=StoredCase.of(case) if case.drawn_size <= MOST_STORED else None,
         **fields,
     )
     if fault.index is not None and fault.row is not None and fault.got is not None:
-        finding.index, finding.got = list(fault.index), with_bits(fault.got[0])
+        finding.index, finding.got = list(trial.called_index(fault)), with_bits(fault.got[0])
         choices = [fault.row["wanted"][0], *fault.row["others"][0]]
         finding.wanted = " or ".join(dict.fromkeys(map(with_bits, choices)))
     if runner and finding.case:
@@ -62,11 +63,18 @@ def _message(trial: Trial, fault: Fault) -> str:
 
 def _call_lines(trial: Trial) -> list[str]:
     case, lines = trial.case, []
-    for declared, x in zip(trial.spec.inputs, case.operands, strict=False):
+    for declared, x, layout, shape in zip(trial.spec.inputs, case.operands, case.layouts, case.shapes, strict=False):
         if x.absent:
             continue
-        form = "a Python scalar" if x.python else f"{x.drawn.dtype}, {_geometry(x.layout, x.drawn.shape)}"
+        form = "a Python scalar" if x.python else f"{x.drawn.dtype}, {_geometry(layout, shape)}"
         lines.append(f"{declared.name} = {listing(x.values)}  {form}")
+    if case.sharing:
+        names = " and ".join(trial.spec.inputs[position].name for position in case.sharing.positions)
+        lines.append(f"{names} are {WORDS[case.sharing.way]}")
+    if stretch := case.stretch:
+        lines.append(
+            f"along the long axis, positions {stretch.start} to {stretch.stop - 1} occur {stretch.repeats:,} times"
+        )
     if isinstance(case.out, int):
         lines.append(f"out = {trial.spec.inputs[case.out].name}")
     elif case.out is not None and trial.signature:

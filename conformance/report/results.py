@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -88,6 +88,14 @@ class Result(Stored):
     """An integer may be one step off where its true value is near a rounding boundary."""
     cases: int = 0
     elements: int = 0
+    skipped: int = 0
+    """The cases that the kernel refused. They are not among `cases`."""
+    left_out: dict[str, int] = Field(default_factory=dict)
+    """How many cases of each section of the cover there was no time or no memory for."""
+    shapes_not_tried: list[str] = Field(default_factory=list)
+    """Those of `--shape` that the op or the kernel does not take."""
+    contract: dict[str, Any] = Field(default_factory=dict)
+    """What the kernel says that it takes, which is all that a pass covers."""
     findings: list[Finding] = Field(default_factory=list)
     layouts: list[str] = Field(default_factory=list)
     layouts_copied: list[str] = Field(default_factory=list)
@@ -97,7 +105,7 @@ class Result(Stored):
     """The reasons of known failures that did not show."""
     note: str = ""
     large_skipped: bool = Field(default=False, exclude=True)
-    """The arrays of `--large` were not judged, and `note` says why. It is not stored."""
+    """The arrays of `--large` were not all judged, and `note` says why. It is not stored."""
     sweep: Sweep | None = None
 
     @property
@@ -107,6 +115,10 @@ class Result(Stored):
     @property
     def failed(self) -> bool:
         return self.status in FAILED
+
+    @property
+    def refused_share(self) -> float:
+        return self.skipped / max(self.skipped + self.cases, 1)
 
 
 class Timing(Stored):

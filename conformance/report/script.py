@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from textwrap import indent
 from typing import Any
 
 import numpy as np
 
-from conformance.cases.case import Operand
+from conformance.cases.case import Case, Operand
 from conformance.cases.job import Runner
-from conformance.cases.layout import PLAIN, Placed
+from conformance.cases.layout import PLAIN, Placed, geometry
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle.expected import parts_of
 from conformance.report.stored_case import packed
@@ -16,36 +17,51 @@ from conformance.spec.dtypes import BFLOAT16, BOOL, KINDS, Array, DType, bits_of
 from conformance.spec.model import EXACT
 
 _MOST_LISTED = 64
+_MORE_CALLS = 10
+"""A script tries so many times as long as the check did."""
 _STRIDED = '''
-def strided(values, strides, offset, length):
-    """`values` as a view into a larger buffer. Strides and offset count elements."""
-    buffer, size = np.full(length, 101).astype(values.dtype), values.itemsize
+def strided(values, strides, offset, buffer):
+    """`values` as a view into a buffer, or into a new one of that length. Strides and offset count elements."""
+    buffer, size = np.full(buffer, 101, values.dtype) if isinstance(buffer, int) else buffer, values.itemsize
     view = np.ndarray(values.shape, values.dtype, buffer, offset * size, [s * size for s in strides])
     view[...] = values
     return view
 '''
+_STRETCHED = '''
+def stretched(values, axis, start, stop, repeats):
+    """With the positions from `start` to `stop` repeated along one axis."""
+    head, run, tail = np.split(values, [start, stop], axis)
+    return np.concatenate([head, np.tile(run, [repeats if a == axis else 1 for a in range(run.ndim)]), tail], axis)
+'''
+_FLOAT_MODE = '''
+def float_mode(tiny=2.0**-1022, most_of_a_step=0.75 * 2.0**-52):
+    """Whether subnormals are flushed, and which way results round."""
+    return tiny / 2 * 2 == tiny, 1 + most_of_a_step > 1, -1 - most_of_a_step < -1
+'''
+_HELPERS = {"strided(": _STRIDED, "stretched(": _STRETCHED, "float_mode(": _FLOAT_MODE}
 
 
 def script_for(trial: Trial, fault: Fault, runner: Runner, message: str) -> str | None:
-    # Another library's `out` is not the NumPy array that the script would inspect.
-    if (trial.case.out is not None or fault.rule == "input-changed") and runner.converts_arrays:
+    # Another library's arrays are not the NumPy arrays that the script would inspect, or write to.
+    case, watches = trial.case, fault.rule in ("input-changed", "out-of-bounds")
+    shares_memory = case.sharing or (case.earlier and case.earlier.differs_in != "size")
+    if ((case.out is not None or watches or shares_memory) and runner.converts_arrays) or (watches and case.stretch):
+        return None
+    if fault.rule == "out-of-bounds" and case.out is None:
         return None
     call = "\n".join(_call(trial, fault))
     imports = ["import numpy as np"] * ("import numpy as np" not in runner.source)
     imports += ["import base64", "import zlib"] * ("zlib." in call) + ["import ml_dtypes"] * ("ml_dtypes." in call)
     title = f"# {trial.spec.name}, {trial.oracle.rules.dtype}: {' '.join(message.split())}"
-    helpers = [_STRIDED] * ("strided(" in call)
+    helpers = [source for use, source in _HELPERS.items() if use in call]
     return "\n".join([title, *imports, "", runner.source, *helpers, call, ""])
 
 
 def _call(trial: Trial, fault: Fault) -> Iterator[str]:
     spec, case = trial.spec, trial.case
     names = ["x"] if len(case.operands) == 1 else [f"x{i + 1}" for i in range(len(case.operands))]
-    for name, operand in zip(names, case.operands, strict=True):
-        yield f"{name} = {_operand(operand, fault)}"
-    keywords = [
-        f"{name}={_dtype(value) if isinstance(value, np.dtype) else repr(value)}" for name, value in case.params.items()
-    ]
+    yield from _after_earlier(trial, names) if case.earlier else _operands(case, names, fault)
+    keywords = _keywords(case)
     # A bool has no spare value, so an element that is left unwritten must start as the wrong one.
     fill = 0 if fault.row is not None and fault.row["wanted"].dtype == BOOL and fault.row["wanted"][0] else 90
     if outs := trial.job.outs:
@@ -63,9 +79,58 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
         yield f"watched = [{', '.join(watched)}]\nbefore = [a.base.copy() for a in watched]"
     if fault.rule == "timeout":
         yield "import faulthandler\nfaulthandler.dump_traceback_later(10, exit=True)"
-    yield f"result = run({', '.join([*names, *keywords])})"
+    if fault.rule == "float-mode":
+        yield "before = float_mode()"
     result = "out" if outs else "result"
     result += f"[{fault.output}]" * (len(spec.outputs) > 1)
+    lines = [f"result = run({', '.join([*names, *keywords])})", *_assertions(trial, fault, result)]
+    if case.calls > 1:
+        yield f"for _ in range({case.calls * _MORE_CALLS}):"
+    yield indent("\n".join(lines), "    " * (case.calls > 1))
+
+
+def _keywords(case: Case) -> list[str]:
+    return [f"{name}={_dtype(x) if isinstance(x, np.dtype) else repr(x)}" for name, x in case.params.items()]
+
+
+def _operands(case: Case, names: list[str], fault: Fault) -> Iterator[str]:
+    sharers = case.sharing.positions if case.sharing else ()
+    for position, (name, operand) in enumerate(zip(names, case.operands, strict=True)):
+        placed, values = case.placed[position], "" if operand.python else _array(operand.values)
+        if case.stretch and (axis := case.stretch.axes[position]) is not None:
+            values = f"stretched({values}, {axis}, {case.stretch.start}, {case.stretch.stop}, {case.stretch.repeats})"
+            strides, offset, length = geometry(operand.layout, case.shapes[position])
+            viewed = f"strided({values}, {strides}, {offset}, {length})"
+            yield f"{name} = {values if operand.layout == PLAIN else viewed}"
+        elif position in sharers[1:]:
+            first, is_the_same = names[sharers[0]], placed is case.placed[sharers[0]]
+            yield f"{name} = {first if is_the_same else _strided(values, placed, f'{first}.base')}"
+        elif operand.python:
+            yield f"{name} = {_python(operand)}"
+        else:
+            plain = operand.layout == PLAIN and not sharers and fault.rule not in ("input-changed", "out-of-bounds")
+            yield f"{name} = {values if plain else _strided(values, placed)}"
+
+
+def _after_earlier(trial: Trial, names: list[str]) -> Iterator[str]:
+    """The earlier call, and then this one's operands in the same memory."""
+    case, job = trial.case, trial.job.earlier
+    assert job is not None
+    before = case.earlier_call()
+    for name, operand, placed in zip(names, before.operands, job.operands, strict=True):
+        yield f"{name} = {_python(operand) if operand.python else _strided(_array(operand.values), placed)}"
+    yield f"first = run({', '.join([*names, *_keywords(before)])})"
+    for name, operand, placed, later in zip(names, case.operands, job.operands, case.placed, strict=True):
+        if not operand.python:
+            values, same_memory = _array(operand.values), len(placed.buffer) == len(later.buffer)
+            rewritten = f"{name} = {_strided(values, later, f'{name}.base' if same_memory else None)}"
+            yield f"{name}[...] = {values}" if placed[1:] == later[1:] else rewritten
+    yield f"first = {'list(first)' if len(trial.spec.outputs) > 1 else '[first]'}"
+    yield "kept = [np.array(y) for y in first]"
+
+
+def _assertions(trial: Trial, fault: Fault, result: str) -> Iterator[str]:
+    spec, signature = trial.spec, trial.case.called_signature(trial.spec)
     if fault.rule == "input-changed":
         yield 'assert all(a.base.tobytes() == b.tobytes() for a, b in zip(watched, before)), "an input was changed"'
     elif fault.rule == "out-of-bounds":
@@ -73,15 +138,38 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
         yield '    assert a.base.tobytes() == b.tobytes(), "memory beside out was written"'
     elif fault.rule == "no-error":
         yield 'raise SystemExit("these arguments should have been refused")'
+    elif fault.rule == "float-mode":
+        yield 'assert float_mode() == before, "the floating-point mode was changed"'
+    elif fault.rule == "overwritten":
+        yield 'assert all(np.array(y).tobytes() == z.tobytes() for y, z in zip(first, kept)), "overwritten"'
+    elif fault.rule == "inconsistent":
+        yield f"answers = {{repr(y.item()) for y in (kept[{fault.output}].flat[0], *np.ravel({result}))}}"
+        yield 'assert len(answers) == 1, f"one input has the answers {answers}"'
+    elif fault.row is not None and trial.case.calls > 1:
+        yield from _within_bounds(trial, fault, result)
     elif fault.row is not None:
-        yield f"got = np.asarray({result})[{fault.index}].item()"
+        yield f"got = np.asarray({result})[{trial.called_index(fault)}].item()"
         yield from _comparison(fault)
-    elif trial.signature and fault.rule in ("shape", "dtype", "result"):
-        wanted = f"({trial.signature.shapes[fault.output]}, {_dtype(trial.signature.result_dtypes[fault.output])})"
+    elif signature and fault.rule in ("shape", "dtype", "result"):
+        wanted = f"({signature.shapes[fault.output]}, {_dtype(signature.result_dtypes[fault.output])})"
         yield f"assert isinstance(result, tuple | list) and len(result) == {len(spec.outputs)}, result" * (
             len(spec.outputs) > 1
         )
         yield f"assert ({result}.shape, {result}.dtype) == {wanted}, ({result}.shape, {result}.dtype)"
+
+
+def _within_bounds(trial: Trial, fault: Fault, result: str) -> Iterator[str]:
+    """A race may spoil another element each time, so all of them are compared."""
+    expected = trial.expected[fault.output]
+    rows = expected.at(np.arange(expected.wanted.size))
+    room = (
+        (rows["limit"] + 1) * rows["unit"]
+        if is_inexact(expected.wanted.dtype)
+        else np.where(expected.undefined, np.inf, 0)
+    )
+    yield f"got, wanted = np.ravel({result}).astype(complex), {_array(expected.wanted)}.astype(complex)"
+    yield f"wrong = (abs(got - wanted) > {_array(room.astype(np.float32))}) | np.isnan(got) & ~np.isnan(wanted)"
+    yield 'assert not wrong.any(), f"got {got[wrong][0]}, wanted {wanted[wrong][0]}"'
 
 
 def _comparison(fault: Fault) -> Iterator[str]:
@@ -108,15 +196,12 @@ def _comparison(fault: Fault) -> Iterator[str]:
             yield f'assert error <= {float(row["limit"]):.7g}, f"{{error:.4g}} ULP from the true value"'
 
 
-def _operand(operand: Operand, fault: Fault) -> str:
-    if operand.python:
-        return "None" if operand.absent else _number(operand.values[()])
-    plain = operand.layout == PLAIN and fault.rule not in ("input-changed", "out-of-bounds")
-    return _array(operand.values) if plain else _strided(_array(operand.values), operand.placed)
+def _python(operand: Operand) -> str:
+    return "None" if operand.absent else _number(operand.values[()])
 
 
-def _strided(values: str, placed: Placed) -> str:
-    return f"strided({values}, {placed.strides}, {placed.offset}, {len(placed.buffer)})"
+def _strided(values: str, placed: Placed, buffer: str | None = None) -> str:
+    return f"strided({values}, {placed.strides}, {placed.offset}, {buffer or len(placed.buffer)})"
 
 
 def _array(values: Array) -> str:

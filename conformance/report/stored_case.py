@@ -3,19 +3,25 @@
 import base64
 import math
 import zlib
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from conformance.cases.case import ABSENT, Case, Operand
+from conformance.cases.case import ABSENT, Case, Earlier, Operand
+from conformance.cases.job import lengthened_axes
 from conformance.cases.layout import PLAIN, Layout, geometry
+from conformance.cases.sharing import Sharing
 from conformance.errors import UsageError
+from conformance.spec.axes import Stretch
 from conformance.spec.dtypes import as_dtype
 from conformance.spec.model import Spec
 
 MAX_ELEMENTS = 1 << 26
 """Of an operand with its gaps."""
+MAX_STRETCHED, MAX_CALLS = 1 << 36, 10_000
+_KEPT_AS_THEY_ARE = ("out", "sharing", "calls", "stretch", "independent")
 
 
 class StoredOperand(BaseModel):
@@ -44,26 +50,39 @@ class StoredCase(BaseModel):
     operands: list[StoredOperand | None]
     params: dict[str, Any] = Field(default_factory=dict)
     out: Layout | NonNegativeInt | None = None
+    sharing: Sharing | None = None
+    earlier: Earlier | None = None
+    calls: Annotated[int, Field(ge=1, le=MAX_CALLS)] = 1
+    stretch: Stretch | None = None
+    independent: bool = False
 
     @classmethod
     def of(cls, case: Case) -> "StoredCase":
         operands = [None if x.absent else StoredOperand.of(x) for x in case.operands]
-        return cls(operands=operands, params=plain_params(case), out=case.out)
+        earlier = case.earlier and replace(case.earlier, params=plain_params(case.earlier))
+        context = {name: getattr(case, name) for name in _KEPT_AS_THEY_ARE}
+        return cls(operands=operands, params=plain_params(case), earlier=earlier, **context)
 
     def restore(self, spec: Spec) -> Case:
         try:
-            params = {
-                name: spec.parameters[name].accept(name, value) if name in spec.parameters else value
-                for name, value in self.params.items()
-            }
-            return Case(tuple(x.restore() if x else ABSENT for x in self.operands), params, self.out)
+            earlier = self.earlier and replace(self.earlier, params=_accepted(spec, self.earlier.params))
+            operands = tuple(x.restore() if x else ABSENT for x in self.operands)
+            context = {name: getattr(self, name) for name in _KEPT_AS_THEY_ARE}
+            case = Case(operands, _accepted(spec, self.params), earlier=earlier, **context)
+            if case.stretch and not (case.size <= MAX_STRETCHED and lengthened_axes(case, spec)):
+                raise ValueError("its stretch does not fit its operands")
+            return case
         except (ValueError, TypeError, IndexError, zlib.error) as error:
             raise UsageError(f"a stored case of {spec.name} is damaged: {error}") from None
+
+
+def _accepted(spec: Spec, params: dict[str, Any]) -> dict[str, Any]:
+    return {name: spec.parameters[name].accept(name, x) if name in spec.parameters else x for name, x in params.items()}
 
 
 def packed(values: Any) -> str:
     return base64.b64encode(zlib.compress(values.tobytes())).decode()
 
 
-def plain_params(case: Case) -> dict[str, Any]:
+def plain_params(case: Case | Earlier) -> dict[str, Any]:
     return {name: value.name if isinstance(value, np.dtype) else value for name, value in case.params.items()}

@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from conformance.report.coverage import caveat
 from conformance.report.results import Result, Results, Run, Timing
 from conformance.spec.model import EXACT
 
@@ -54,11 +56,12 @@ def matrix(results: Sequence[Result]) -> Table:
     cells: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
     for result in results:
         cells[result.op, result.dtype][result.backend] = result
-    groups: dict[tuple[str, ...], list[dict[str, Result]]] = defaultdict(list)
+    groups: dict[tuple[Any, ...], list[dict[str, Result]]] = defaultdict(list)
     for (op, dtype), own in cells.items():
         bound = _bound_label(own.values())
         apart = dtype if bound not in ("exact", "rounded", "") else ""
-        groups[op, bound, apart, *(own[name].status if name in own else "" for name in backends)].append(own)
+        verdicts = ((own[name].status, bool(caveat(own[name]))) if name in own else "" for name in backends)
+        groups[op, bound, apart, *verdicts].append(own)
     rows = []
     for (op, bound, *_), members in groups.items():
         dtypes = [next(iter(own.values())).dtype for own in members]
@@ -72,7 +75,7 @@ def matrix(results: Sequence[Result]) -> Table:
 def _cell_text(result: Result | None) -> str:
     if result is None or result.status == "unsupported":
         return "unsupported" if result else ""
-    return f"{result.status.upper() if result.failed else result.status} {ulp_text(result.max_ulp)}"
+    return f"{result.status.upper() if result.failed else result.status} {ulp_text(result.max_ulp)}{caveat(result)}"
 
 
 def tally(results: Sequence[Result]) -> str:
@@ -81,7 +84,9 @@ def tally(results: Sequence[Result]) -> str:
         f"{counts[status]} {status}" for status in ("pass", "known", *SEVERITY[:3], "unsupported") if counts[status]
     )
     cases, elements = sum(result.cases for result in results), sum(result.elements for result in results)
-    return f"{statuses or 'no results'}; {cases:,} cases, {elements:,} elements"
+    skipped = sum(result.skipped for result in results if result.status != "unsupported")
+    refused = f"; {skipped:,} more cases refused" * bool(skipped)
+    return f"{statuses or 'no results'}; {cases:,} cases, {elements:,} elements{refused}"
 
 
 def sweep_table(results: Sequence[Result]) -> Table:

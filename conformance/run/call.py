@@ -1,49 +1,134 @@
-"""One call of a backend's kernel. This is all that runs in the kernel's process, so it imports no oracle."""
+"""One job on a backend's kernel. This is all that runs in the kernel's process, so it imports no oracle."""
 
+import time
 import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from conformance.cases.job import Job, Outcome
-from conformance.cases.layout import Placed
+from conformance.cases.job import Deviation, Job, Outcome
 from conformance.protocol import Backend
+from conformance.run import float_mode
+from conformance.run.envelope import Envelope, shortened
+from conformance.run.staging import Staged, stage
 from conformance.spec.dtypes import Array
 from conformance.spec.model import Spec
 
+_REPEATING_SECONDS = 0.5
+"""A call that is to be repeated stops after this long."""
 
-class _Staged:
-    """A view on the backend, and the buffer behind it."""
 
-    def __init__(self, backend: Backend, placed: Placed) -> None:
-        self._backend, self._placed, self.copied = backend, placed, False
+class _BadResultError(Exception):
+    """The arguments are the rule that is broken, and its detail."""
+
+
+class Performer:
+    def __init__(self, backend: Backend, spec: Spec) -> None:
+        self._backend, self._spec, support = backend, spec, backend.support(spec)
+        self._kernel: Callable[..., Any] = backend.kernel(spec)
+        self._inplace = support.contract.inplace if support else None
+
+    def perform(self, job: Job) -> Outcome:
+        start = time.monotonic()
+        with float_mode.kept() as changes:
+            try:
+                with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                    outcome = self._perform(job, start + _REPEATING_SECONDS)
+            except _BadResultError as bad:
+                outcome = Outcome(failure=bad.args[0], detail=bad.args[1])
+            except (Exception, SystemExit) as error:
+                lacks_room = job.stretch and _is_out_of_memory(error)
+                outcome = Outcome(failure="memory") if lacks_room else failed(self._backend, error)
+        outcome.float_mode, outcome.seconds = " and ".join(changes), time.monotonic() - start
+        return outcome
+
+    def _perform(self, job: Job, deadline: float) -> Outcome:
+        if job.earlier:
+            return self._after_earlier(job, job.earlier)
+        staged = stage(self._backend, list(job.operands), job.stretch)
+        outcome = self._once(job, staged)
+        envelopes = [Envelope(output) for output in outcome.outputs] if job.calls > 1 else []
+        for turn in range(1, job.calls):
+            if time.monotonic() > deadline or outcome.changed is not None:
+                break
+            staged = staged if self._inplace is None else stage(self._backend, list(job.operands), None)
+            for envelope, first, again in zip(envelopes, outcome.outputs, self._once(job, staged).outputs, strict=True):
+                if (again.shape, again.dtype) != (first.shape, first.dtype):
+                    raise _BadResultError("result", f"a repeat of the call gave {again.dtype} of shape {again.shape}")
+                envelope.add(again[np.newaxis], turn)
+        outcome.deviations += [Deviation(i, *extreme) for i, x in enumerate(envelopes) for extreme in x.extremes]
+        return outcome
+
+    def _after_earlier(self, job: Job, earlier: Job) -> Outcome:
+        staged, held = stage(self._backend, list(earlier.operands), None), []
+        # Whatever is wrong with that call alone is for other cases to find.
+        with suppress(Exception):
+            held = self._results(self._call(earlier, staged, []), staged)
+            self._backend.synchronize(held[0])
+        first_read = [self._read(result) for result in held]
+        staged = {position: x.reused(job.operands[position]) for position, x in staged.items()}
+        # A result may be a view of an input, which has just been written to.
+        before = [self._read(result).tobytes() for result in held]
+        outcome = self._once(job, staged)
+        outcome.overwrote = self._inplace is None and before != [self._read(result).tobytes() for result in held]
+        outcome.earlier_outputs = first_read
+        return outcome
+
+    def _call(self, job: Job, staged: dict[int, Staged], outs: list[Staged]) -> Any:
+        keywords = dict(job.params)
+        if outs:
+            keywords["out"] = outs[0].view if len(outs) == 1 else tuple(out.view for out in outs)
+        result = self._kernel(*(staged[i].view if i in staged else x for i, x in enumerate(job.operands)), **keywords)
+        return keywords["out"] if outs else result
+
+    def _results(self, returned: Any, staged: dict[int, Staged]) -> list[Any]:
+        count = len(self._spec.outputs)
+        results = list(returned) if isinstance(returned, tuple | list) and count > 1 else [returned]
+        if self._inplace is not None:
+            # The first result need not be returned, since it is in the input.
+            results = [staged[self._inplace].view, *results[len(results) == count :]]
+        if len(results) != count:
+            raise _BadResultError("result", f"returned {len(results)} of {count} outputs")
+        return results
+
+    def _read(self, result: Any, copy: bool = True) -> Array:
+        """A copy, since a later call may write to the same memory."""
         try:
-            self._buffer = backend.asarray(placed.buffer.copy())
-            self.view = backend.as_strided(self._buffer, placed.shape, placed.strides, placed.offset)
-        except NotImplementedError:
-            self.view = self._buffer = backend.asarray(placed.view().copy())
-            self.copied = True
+            array = self._backend.to_numpy(result)
+        except TypeError as error:
+            raise _BadResultError("result", str(error)) from None
+        if array.dtype.hasobject:
+            raise _BadResultError("result", "returned an array of Python objects")
+        return array.copy() if copy else array
 
-    def changed(self) -> bool:
-        before = self._placed.view() if self.copied else self._placed.buffer
-        return self._backend.to_numpy(self._buffer).tobytes() != before.tobytes()
+    def _once(self, job: Job, staged: dict[int, Staged]) -> Outcome:
+        written = [staged[out] if isinstance(out, int) else Staged(self._backend, out) for out in job.outs]
+        returned = self._call(job, staged, written)
+        outcome = Outcome(copied=[position for position, operand in staged.items() if operand.copied])
+        others = [] if written else self._results(returned, staged)
+        if self._inplace is not None:
+            written, returned = [staged[self._inplace]], others.pop(0)
+        if written:
+            self._backend.synchronize(returned)
+        for values, overran in (out.read() for out in written):
+            outcome.outputs.append(values)
+            outcome.overran |= overran
+        outcome.outputs += [self._read(result, copy=not job.stretch) for result in others]
+        outcome.changed = next((i for i, x in staged.items() if x not in written and x.changed()), None)
+        for output, (shape, axis) in enumerate(job.long_results):
+            if (result := outcome.outputs[output]).shape != shape:
+                raise _BadResultError("shape", f"got {result.shape}, wanted {shape}")
+            if job.stretch and axis is not None:
+                outcome.outputs[output], deviations = shortened(result, output, axis, job.stretch, job.stretch.periodic)
+                outcome.deviations += deviations
+        return outcome
 
-    def read(self) -> tuple[Array, bool]:
-        """The view's elements, and whether anything around them was written."""
-        after = self._backend.to_numpy(self._buffer).copy()
-        if self.copied:
-            return after, False
-        values = self._placed.view(after).copy()
-        self._placed.view(after).view(f"V{after.itemsize}")[...] = self._placed.view().view(f"V{after.itemsize}")
-        return values, after.tobytes() != self._placed.buffer.tobytes()
 
-
-def perform(backend: Backend, spec: Spec, kernel: Any, job: Job) -> Outcome:
-    try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            return _perform(backend, spec, kernel, job)
-    except (Exception, SystemExit) as error:
-        return failed(backend, error)
+def _is_out_of_memory(error: BaseException) -> bool:
+    """Each library has an exception of its own for it, such as torch.OutOfMemoryError and pyopencl.MemoryError."""
+    return any(kind.__name__.endswith("MemoryError") for kind in type(error).__mro__)
 
 
 def failed(backend: Backend, error: BaseException) -> Outcome:
@@ -52,33 +137,6 @@ def failed(backend: Backend, error: BaseException) -> Outcome:
     broken = not _still_works(backend)
     failure = "crash" if broken or isinstance(error, SystemExit | MemoryError) else "raised"
     return Outcome(failure=failure, detail=f"{type(error).__name__}: {error}"[:600])
-
-
-def _perform(backend: Backend, spec: Spec, kernel: Any, job: Job) -> Outcome:
-    staged = {i: _Staged(backend, x) for i, x in enumerate(job.operands) if isinstance(x, Placed)}
-    outs = [staged[out] if isinstance(out, int) else _Staged(backend, out) for out in job.outs]
-    keywords = dict(job.params)
-    if outs:
-        keywords["out"] = outs[0].view if len(outs) == 1 else tuple(out.view for out in outs)
-    result = kernel(*(staged[i].view if i in staged else x for i, x in enumerate(job.operands)), **keywords)
-    outcome = Outcome(copied=[position for position, operand in staged.items() if operand.copied])
-    if outs:
-        backend.synchronize(keywords["out"])
-        for values, overran in (out.read() for out in outs):
-            outcome.outputs.append(values)
-            outcome.overran |= overran
-    else:
-        results = result if isinstance(result, tuple | list) and len(spec.outputs) > 1 else [result]
-        if len(results) != len(spec.outputs):
-            return Outcome(failure="result", detail=f"returned {len(results)} of {len(spec.outputs)} outputs")
-        try:
-            outcome.outputs = [backend.to_numpy(output) for output in results]
-        except TypeError as error:
-            return Outcome(failure="result", detail=str(error))
-        if any(output.dtype.hasobject for output in outcome.outputs):
-            return Outcome(failure="result", detail="returned an array of Python objects")
-    outcome.changed = next((i for i, x in staged.items() if x not in outs and x.changed()), None)
-    return outcome
 
 
 def _still_works(backend: Backend) -> bool:

@@ -1,26 +1,29 @@
 """Checks one op in one dtype on several backends, which share the cases and their references."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from conformance.cases.case import Case
 from conformance.cases.fitting import fit
-from conformance.cases.generate import example_case, generate
+from conformance.cases.generate import CaseSource, Wish, example_case
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
+from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
 from conformance.report.results import Result
+from conformance.run.covering import run_whole, run_within_budget
 from conformance.run.examination import Examination
 from conformance.run.host import Caller
 from conformance.run.large import check_large
+from conformance.run.refusals import narrowings
+from conformance.run.search import search
 from conformance.run.settings import Settings
+from conformance.spec.axes import Params
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Spec
 from conformance.spec.overrides import Rules, rules_for
-
-_BATCH_ELEMENTS = 1 << 19
 
 
 def check_cell(
@@ -29,71 +32,90 @@ def check_cell(
     dtype: DType,
     settings: Settings,
     earlier: Sequence[Result] = (),
-    large: bool = False,
+    large: Sequence[str] = (),
 ) -> list[Result]:
-    """One result for each backend. `earlier` holds failures of past runs, which are tried first."""
+    """One result for each backend.
+
+    `earlier` holds failures of past runs, which are tried first. `large` names the backends that get large arrays.
+    """
     results: dict[str, Result] = {}
-    groups: dict[tuple[Rules, Support], dict[str, Caller]] = {}
+    groups: dict[tuple[Rules, Support, str], dict[str, Caller]] = {}
     for name, caller in callers.items():
         support = caller.support(spec.name)
         if support is None or dtype not in support.dtypes:
             results[name] = Result(backend=name, op=spec.name, dtype=dtype.name, status="unsupported")
         else:
             rules = rules_for(spec, dtype, settings.profile, caller.describe().dialect)
-            groups.setdefault((rules, replace(support, dtypes=frozenset([dtype]))), {})[name] = caller
+            # Under a budget, each backend goes at its own pace.
+            apart = "" if settings.budget is None else name
+            groups.setdefault((rules, replace(support, dtypes=frozenset([dtype])), apart), {})[name] = caller
+    if settings.budget is not None and groups:
+        settings = replace(settings, budget=settings.budget / len(groups))
     with np.errstate(all="ignore"):
-        for (rules, support), group in groups.items():
-            results |= _check_group(group, rules, support, settings, earlier, large)
+        for (rules, support, _), group in groups.items():
+            results |= _Group(group, oracle_for(rules), support, settings).check(earlier, large)
     return [results[name] for name in callers]
 
 
-def _check_group(
-    callers: Mapping[str, Caller],
-    rules: Rules,
-    support: Support,
-    settings: Settings,
-    earlier: Sequence[Result],
-    large: bool,
-) -> dict[str, Result]:
-    oracle, spec = oracle_for(rules), rules.spec
-    examinations = {name: Examination(name, caller, oracle, settings) for name, caller in callers.items()}
+class _Group:
+    """Backends that take the same cases, and are held to the same rules."""
 
-    def trials(cases: list[Case]) -> list[Trial]:
-        valid = [
-            case for case in cases if len(case.operands) <= len(spec.inputs) and case.params.keys() <= support.params
+    def __init__(self, callers: Mapping[str, Caller], oracle: Oracle, support: Support, settings: Settings) -> None:
+        self._callers, self._oracle, self._support, self._settings = callers, oracle, support, settings
+        self._rules, self._spec = oracle.rules, oracle.rules.spec
+        self._examinations = {name: Examination(name, x, oracle, support, settings) for name, x in callers.items()}
+
+    def check(self, earlier: Sequence[Result], large: Sequence[str]) -> dict[str, Result]:
+        examinations, settings, source = self._examinations, self._settings, self._source(self._support)
+        relapses = [
+            (examinations[result.backend], trial, examinations[result.backend].still_fails(trial))
+            for result in earlier
+            if result.backend in examinations
+            for trial in self._trials([finding.case.restore(self._spec) for finding in result.findings if finding.case])
         ]
-        return [
-            Trial(fitted, oracle) for case in valid if case.signature(spec) and (fitted := fit(case, spec, support))
-        ]
+        self._run(source, source.wishes(settings.shapes), list(examinations.values()))
+        for name, examination in examinations.items():
+            witnesses = [entry.witness for entry in examination.known if entry.witness]
+            examination.run(self._trials([example_case(self._spec, self._rules.dtype, x) for x in witnesses]))
+            self._replace_refused(examination)
+            # A source of its own keeps a backend's cases from depending on which others are in the run.
+            if examination.has_judged and (settings.budget is not None or not self._support.generic):
+                search(self._source(self._support), self._rules, examination, settings.seed)
+            if name in large:
+                allocation = self._callers[name].largest_allocation()
+                one_shape = self._source(replace(self._support, compiles_each_shape=False))
+                check_large(one_shape, self._oracle, examination, allocation, settings.timeout)
+        for examination, trial, verdict in relapses:
+            # Only where the generated cases found nothing, so that a seed's results do not depend on the past.
+            if verdict and not examination.faulty:
+                examination.record(trial, verdict)
+        return {name: examination.result() for name, examination in examinations.items()}
 
-    relapses = [
-        (examinations[result.backend], trial, examinations[result.backend].still_fails(trial))
-        for result in earlier
-        if result.backend in examinations
-        for trial in trials([finding.case.restore(spec) for finding in result.findings if finding.case])
-    ]
-    for batch in _batches(generate(rules, support, settings.seed, settings.quick)):
-        shared = [Trial(case, oracle) for case in batch]
-        oracle.foresee((trial.inputs, trial.signature) for trial in shared if trial.signature)
-        for examination in examinations.values():
-            examination.run(shared)
-    for name, examination in examinations.items():
-        witnesses = [example_case(spec, rules.dtype, entry.witness) for entry in examination.known if entry.witness]
-        examination.run(trials(witnesses))
-        if large:
-            check_large(callers[name], examination, oracle, support, settings)
-    for examination, trial, verdict in relapses:
-        # Only where the generated cases found nothing, so that a seed's results do not depend on the past.
-        if verdict and not examination.faulty:
-            examination.record(trial, verdict)
-    return {name: examination.result(support) for name, examination in examinations.items()}
+    def _source(self, support: Support) -> CaseSource:
+        return CaseSource(self._rules, support, self._settings.seed, self._settings.quick)
 
+    def _run(
+        self, source: CaseSource, wishes: list[Wish], examinations: list[Examination], pinned: Params | None = None
+    ) -> None:
+        if self._settings.budget is None:
+            run_whole(source, wishes, self._oracle, examinations, pinned)
+        else:
+            run_within_budget(source, wishes, self._oracle, examinations[0], pinned)
 
-def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    batch, elements = [], 0
-    for case in cases:
-        batch.append(case)
-        if (elements := elements + case.size) >= _BATCH_ELEMENTS:
-            yield batch
-            batch, elements = [], 0
-    yield batch
+    def _trials(self, cases: list[Case]) -> list[Trial]:
+        """Of stored cases, which may be for another version of the spec or of the kernel."""
+        spec, support = self._spec, self._support
+        valid = [x for x in cases if len(x.operands) <= len(spec.inputs) and x.params.keys() <= support.params]
+        return [Trial(fitted, self._oracle) for x in valid if x.signature(spec) and (fitted := fit(x, spec, support))]
+
+    def _replace_refused(self, examination: Examination) -> None:
+        """Each refused wish is built again within what the kernel seems to take, and once more within less."""
+        if not (examination.refused and examination.accepted):
+            return
+        forms = [form for _, form in examination.refused]
+        for support, pinned in narrowings(self._spec, self._support, examination.accepted, forms):
+            wishes = list(
+                {id(wish): wish for wish, _ in examination.refused if wish and not wish.is_asked_for}.values()
+            )
+            examination.refused.clear()
+            self._run(self._source(support), wishes, [examination], pinned)

@@ -1,6 +1,7 @@
 """The unit of work of `conformance check`."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 from conformance.report.results import Result
 from conformance.run.plan import Cell
@@ -15,7 +16,12 @@ class CheckUnit:
     cell: Cell
     settings: Settings
     earlier: tuple[Result, ...] = ()
-    large: bool = False
+    large: tuple[str, ...] = ()
+    """The backends that get large arrays."""
+    deadline: float | None = None
+    """Of the whole run, by the clock of the calendar, which other processes share."""
+    turns_left: int = 1
+    """How many units, from this one on, each job has to fit in before the deadline."""
 
     def __str__(self) -> str:
         return f"{self.cell.op} {self.cell.dtype}"
@@ -28,4 +34,9 @@ def run_check(unit: CheckUnit) -> list[Result]:
     folders = unit.settings.spec_folders
     callers = {backend: worker_for(backend, folders) for backend in unit.cell.backends}
     spec, dtype = catalogue(*folders)[unit.cell.op], DTYPES[unit.cell.dtype]
-    return check_cell(callers, spec, dtype, unit.settings, unit.earlier, unit.large)
+    settings = unit.settings
+    if unit.deadline is not None:
+        for caller in callers.values():
+            caller.describe()  # Starting a backend is not part of any one cell's share.
+        settings = replace(settings, budget=max(unit.deadline - time.time(), 0) / unit.turns_left)
+    return check_cell(callers, spec, dtype, settings, unit.earlier, unit.large)

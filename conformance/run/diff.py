@@ -39,6 +39,8 @@ def _shared(first: Support, second: Support) -> Support:
         compiles_each_shape=first.compiles_each_shape or second.compiles_each_shape,
         inputs_left_out=max(first.inputs_left_out, second.inputs_left_out),
         inputs_needed=max(first.inputs_needed, second.inputs_needed),
+        contract=first.contract.joined(second.contract),
+        generic=True,
     )
 
 

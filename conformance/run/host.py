@@ -1,6 +1,5 @@
 """A loaded backend, answering the harness's questions in the process that holds it."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +9,7 @@ from typing import Any, Protocol
 
 from conformance.cases.job import Job, Outcome, Runner
 from conformance.protocol import Backend, Support, backend_names, load_backend
-from conformance.run.call import perform
+from conformance.run.call import Performer
 from conformance.spec.catalogue import Catalogue
 from conformance.user_kernels import UserKernels
 
@@ -35,6 +34,8 @@ class Caller(Protocol):
 
     def script(self, op: str) -> Runner | None:
         """None if the backend cannot write one."""
+
+    def largest_allocation(self) -> int | None: ...
 
     def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
         """Their outcomes in order, ending early with a crash or a time-out."""
@@ -61,6 +62,7 @@ class Host:
     def __init__(self, backend: Backend, catalogue: Catalogue) -> None:
         self.backend, self.catalogue = backend, catalogue
         self.kernel = cache(lambda op: backend.kernel(catalogue[op]))
+        self._performer = cache(lambda op: Performer(backend, catalogue[op]))
 
     def describe(self) -> Description:
         backend = self.backend
@@ -77,13 +79,11 @@ class Host:
         except NotImplementedError:
             return None
 
+    def largest_allocation(self) -> int | None:
+        return self.backend.largest_allocation()
+
     def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
-        outcomes = []
-        for job in jobs:
-            start = time.monotonic()
-            outcomes.append(perform(self.backend, self.catalogue[job.op], self.kernel(job.op), job))
-            outcomes[-1].seconds = time.monotonic() - start
-        return outcomes
+        return [self._performer(job.op).perform(job) for job in jobs]
 
     def apply(self, function: Callable[..., Any], *arguments: Any, timeout: float = 0) -> Any:
         return function(self, *arguments)

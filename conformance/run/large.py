@@ -1,79 +1,66 @@
-"""Checks arrays of more than 2^31 elements, where a 32-bit index wraps around.
-
-The input repeats one row of prime length, so every row of the result must pass as the first does, and a
-wrapped index lands in the wrong column. The arrays never leave the kernel's process.
-"""
+"""Checks arrays of more than 2^32 elements, or else of more than 2^31, where a 32-bit index wraps around."""
 
 import os
-from dataclasses import replace
 from math import prod
 
-import numpy as np
 import psutil
 
-from conformance.cases.fitting import fit
-from conformance.cases.generate import source_for
-from conformance.cases.job import Outcome
-from conformance.cases.recipe import Recipe
+from conformance.cases.case import Case
+from conformance.cases.cover.long_axes import large_arrays
+from conformance.cases.generate import CaseSource, Wish
 from conformance.judge.verdict import Trial
 from conformance.oracle.expected import Oracle
-from conformance.protocol import Support
 from conformance.run.examination import Examination
-from conformance.run.host import Caller
-from conformance.run.repeated import RepeatedJob, perform_repeated
-from conformance.run.settings import Settings
-from conformance.run.worker import Died
-from conformance.spec.signature import Signature
+from conformance.spec.model import Spec
 
-ROW = 65521
-ELEMENTS = int(os.environ.get("CONFORMANCE_LARGE_ELEMENTS", 2**31 + 2**20))
+_SIZES = (2**32 + 2**20, 2**31 + 2**20)
+SIZES = (int(os.environ["CONFORMANCE_LARGE_ELEMENTS"]),) if "CONFORMANCE_LARGE_ELEMENTS" in os.environ else _SIZES
 _PATIENCE = 30
 """Times the usual limit for a call."""
+_SHARE_OF_FREE_MEMORY = 0.7
 
 
-def check_large(caller: Caller, examination: Examination, oracle: Oracle, support: Support, settings: Settings) -> None:
-    spec, random = oracle.rules.spec, np.random.default_rng(settings.seed)
-    source = source_for(
-        oracle.rules, replace(support, layouts=frozenset(), compiles_each_shape=False), random, quick=True
-    )
-    params = spec.required_params
-    wish = Recipe(((1, ROW),) * len(spec.inputs), "plain") if spec.elementwise else source.row(ROW)
-    passed = {name: value for name, value in wish.params.items() if name in support.params}
-    case = source.build(replace(wish, params=params | passed))
-    case = case and fit(case, spec, support)
-    if not case or not (signature := case.signature(spec)) or not any(repeated := _repeated(signature)):
-        examination.note = "no large arrays: the op has no first axis along which its results are independent"
-        return
-    trial, arrays = Trial(case, oracle), [x.argument for x in case.operands]
-    row_sizes = [x.size for x, repeats in zip(arrays, repeated, strict=False) if repeats]
-    rows = ELEMENTS // max(*row_sizes, *map(prod, signature.shapes)) + 1
-    # A device may hold a copy of each.
-    row_bytes = sum(x.nbytes for x, repeats in zip(arrays, repeated, strict=False) if repeats)
-    row_bytes += sum(
-        prod(shape) * dtype.itemsize for shape, dtype in zip(signature.shapes, signature.result_dtypes, strict=True)
-    )
-    if 2 * rows * row_bytes > psutil.virtual_memory().available:
-        examination.note = "too little memory for the large arrays"
-        return
-    for reverse in (False, True) if "reversed" in (support.layouts or ["reversed"]) else (False,):
-        job = RepeatedJob(spec.name, arrays, repeated, case.params, rows, reverse)
-        try:
-            outcomes = caller.apply(perform_repeated, job, timeout=_PATIENCE * settings.timeout)
-        except Died as died:
-            outcomes = [Outcome(failure=died.args[0], detail=died.args[1])]
-        for outcome in outcomes:
-            examination.record_large(
-                trial, trial.judge(outcome), rows * max(row_sizes) // len(outcomes), outcome.detail
-            )
+def _arrays(case: Case, spec: Spec) -> list[tuple[int, int]]:
+    """The elements and the bytes of each operand and each result."""
+    signature = case.called_signature(spec)
+    assert signature is not None
+    dtypes = [*(operand.drawn.dtype for operand in case.operands), *signature.result_dtypes]
+    return [
+        (prod(x), prod(x) * dtype.itemsize) for x, dtype in zip([*case.shapes, *signature.shapes], dtypes, strict=True)
+    ]
 
 
-def _repeated(signature: Signature) -> list[bool]:
-    """Which inputs have the first axis of the outputs, if that is of size one and nothing is folded along it."""
-    program, binding = signature.program, signature.binding
-    if not program or not binding:
-        return [True] * len(signature.input_dtypes)
-    firsts = {labels[0] if labels else None for labels in binding.outputs}
-    label = firsts.pop() if len(firsts) == 1 else None
-    if not label or label[0] not in program.independent or any(label in labels[1:] for labels in binding.inputs):
-        return []
-    return [label in labels for labels in binding.inputs] if binding.extents[label] == 1 else []
+def _obstacle(case: Case, spec: Spec, elements: int, largest_allocation: int | None) -> str:
+    counts, sizes = zip(*_arrays(case, spec), strict=True)
+    if case.stretch and case.independent:
+        elements = 0  # A drifting sum shows long before an index wraps.
+    if max(counts) < elements:
+        return "the kernel's contract admits no array that large"
+    if largest_allocation is not None and max(sizes) > largest_allocation:
+        return f"the device's largest allocation is {largest_allocation >> 20:,} MiB"
+    # A device that shares the host's memory holds a copy of each array.
+    needed = sum(sizes) * (1 if largest_allocation is None else 2)
+    return "there is too little memory" if needed > _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available else ""
+
+
+def check_large(
+    source: CaseSource, oracle: Oracle, examination: Examination, largest_allocation: int | None, timeout: float
+) -> None:
+    """Each wish is run at the first size that can be had. The note says what was reached, if that is less than all."""
+    spec, reached, obstacle = oracle.rules.spec, set[int](), "no axis of the op can be stretched"
+    for sketches in zip(*(large_arrays(source.dealer, elements) for elements in SIZES), strict=True):
+        for elements, sketch in zip(SIZES, sketches, strict=True):
+            wish = Wish("large arrays", sketch)
+            if not (case := next((case for case in source.cases(wish) if case.stretch), None)):
+                break
+            found = _obstacle(case, spec, elements, largest_allocation)
+            if not (found := found or examination.run_large(Trial(case, oracle, wish), _PATIENCE * timeout)):
+                reached |= set() if case.independent else {elements}
+                break
+            obstacle = found
+        if examination.faulty:
+            break
+    if not reached and not examination.faulty:
+        examination.note = f"--large added no array of over 2^31 elements: {obstacle}"
+    elif SIZES[0] not in reached and not examination.faulty:
+        examination.note = f"--large went past 2^31 elements, but not past 2^32: {obstacle}"

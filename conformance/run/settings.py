@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from conformance.cases.user_shapes import UserShape
 from conformance.report.known import KnownFailure
 
 DEFAULT_TIMEOUT = 20.0
@@ -16,6 +17,9 @@ class Settings:
     timeout: float = DEFAULT_TIMEOUT
     spec_folders: tuple[Path, ...] = ()
     known: tuple[KnownFailure, ...] = ()
+    budget: float | None = None
+    """In seconds, for one cell."""
+    shapes: tuple[UserShape, ...] = ()
 
     def for_op(self, op: str) -> "Settings":
         """Without the other ops' known failures, which would be sent with every unit of work."""

@@ -34,6 +34,8 @@ GARBAGE_THRESHOLD = 50_000
 """At Python's default, collections of a compiler's many objects take a tenth of a run."""
 MEMORY_LIMIT = 3 << 30
 """Besides what a worker held once its backend had loaded."""
+_SHARE_OF_FREE_MEMORY = 0.8
+"""The limit for a stretched call."""
 RECYCLE_ABOVE = 1000 << 20
 """Compilers keep what they build, so a worker that has grown by this much is replaced between ops."""
 
@@ -44,6 +46,10 @@ _CONTEXT.set_forkserver_preload([__name__])
 
 class Died(Exception):
     """The arguments are the failure (crash or timeout) and its detail."""
+
+
+class _OutOfMemory(Died):
+    pass
 
 
 class Worker:
@@ -72,20 +78,31 @@ class Worker:
     def script(self, op: str) -> Runner | None:
         return self._inquire("script", op)
 
+    def largest_allocation(self) -> int | None:
+        return self._inquire("largest_allocation")
+
     def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
         self._start()
         os.ftruncate(self._outcomes.fileno(), 0)
         with _opened(self._jobs.fileno(), "wb") as file:
             file.writelines(job.pickled for job in jobs)
         try:
-            self._exchange(("call", len(jobs), timeout), timeout)
+            limit = MEMORY_LIMIT
+            if len(jobs) == 1 and jobs[0].stretch:
+                limit = (
+                    int(_SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available)
+                    + self._memory()
+                    - self._memory_at_start
+                )
+            self._exchange(("call", len(jobs), timeout), timeout, limit)
         except Died as died:
-            return [
-                *list(_records(self._outcomes.fileno()))[: len(jobs) - 1],
-                Outcome(failure=died.args[0], detail=died.args[1]),
-            ]
+            finished = list(_records(self._outcomes.fileno()))[: len(jobs) - 1]
+            # A correct kernel may need several times its operands, and a long call may leave no room for that.
+            lacks_room = isinstance(died, _OutOfMemory) and jobs[len(finished)].stretch
+            return [*finished, Outcome(failure="memory" if lacks_room else died.args[0], detail=died.args[1])]
         outcomes = list(_records(self._outcomes.fileno()))
-        if outcomes[-1].failure == "crash":
+        # A mode that was changed in the kernel's other threads cannot be put back.
+        if outcomes[-1].failure == "crash" or any(outcome.float_mode for outcome in outcomes):
             self.restart()
         return outcomes
 
@@ -160,7 +177,7 @@ class Worker:
             if time.monotonic() > deadline:
                 raise Died("timeout", f"no answer in {timeout:g} s")
             if self._memory() - self._memory_at_start > memory_limit:
-                raise Died("crash", f"it took more than {MEMORY_LIMIT >> 20} MiB of memory")
+                raise _OutOfMemory("crash", f"it took more than {int(memory_limit) >> 20} MiB of memory")
 
     def _cause_of_death(self) -> str:
         code, log = self._process.exitcode or 0, self._log.fileno()

@@ -9,8 +9,10 @@ import numpy as np
 
 from conformance.cases.case import ABSENT, Case, Operand
 from conformance.cases.layout import PLAIN, Layout
+from conformance.cases.steering import in_admitted_shapes
 from conformance.spec.axes import LEADING, Label, Shape, alternatives, axes_of, leading_labels
-from conformance.spec.dtypes import BOOL
+from conformance.spec.contract import LAST, Contract, SizeRule
+from conformance.spec.dtypes import BOOL, Array
 from conformance.spec.formula import Name, parse, walk
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
@@ -40,26 +42,36 @@ def span_of(spec: Spec, case: Case) -> Span:
     )
 
 
-def window(case: Case, span: Span, axes: Shape, start: int, length: int) -> Case:
-    """Along these axes, and along any whose size follows from them. Indices into them move with them."""
+def taken(case: Case, span: Span, axes: Shape, places: Array) -> Case:
+    """These positions along these axes, and as many along any whose size follows. Indices into them move with them."""
     program, binding, names = span.signature.program, span.signature.binding, [span.labels[axis][0] for axis in axes]
-    cuts = dict.fromkeys(axes, slice(start, start + length))
+    picks = dict.fromkeys(axes, places)
     if program and binding:
         sizes = {name: size for name, size in binding.sizes.items() if name not in program.derived}
-        program.misfits(sizes := sizes | dict.fromkeys(names, length))
+        program.misfits(sizes := sizes | dict.fromkeys(names, len(places)))
         followers = {axis: name for axis, (name, _) in enumerate(span.labels) if name in program.derived}
-        cuts = {axis: slice(max(sizes[name], 0)) for axis, name in followers.items()} | cuts
+        picks = {axis: np.arange(max(sizes[name], 0)) for axis, name in followers.items()} | picks
 
     def cut(position: int, operand: Operand) -> Operand:
-        pairs = zip(span.axes[position], operand.values.shape, strict=True)
-        values = operand.values[
-            *(cuts[axis] if axis in cuts and size > 1 else slice(None) for axis, size in pairs), ...
-        ]
+        values = operand.values
+        for place, axis in enumerate(span.axes[position]):
+            if axis in picks and values.shape[place] == span.shape[axis]:
+                values = values.take(picks[axis], place, mode="wrap")
         if program and program.operands[position].indexes in names and not operand.absent:
-            values = np.asarray(np.clip(values.astype(np.int64) - start, 0, length - 1), values.dtype)
-        return replace(operand, drawn=values.copy())
+            values = np.asarray((values[..., np.newaxis] == places).argmax(axis=-1), values.dtype)
+        return replace(operand, drawn=values)
 
     return replace(case, operands=tuple(starmap(cut, enumerate(case.operands))))
+
+
+def rule_along(contract: Contract, span: Span, axis: int) -> SizeRule:
+    rule = contract.rule(span.labels[axis][0])
+    is_last = axis in span.axes[0][-1:] or (not span.signature.program and axis == len(span.shape) - 1)
+    return rule.joined(contract.rule(LAST)) if is_last and contract.shape else rule
+
+
+def with_param(case: Case, name: str, value: object) -> Case:
+    return replace(case, params={**case.params, name: value})
 
 
 def placing_of(span: Span) -> str | None:
@@ -84,17 +96,18 @@ def without_axis(case: Case, span: Span, axis: int) -> Case | None:
 
     fits = isinstance(case.out, Layout) and not span.signature.program
     out = case.out.without_axis(axis) if isinstance(case.out, Layout) and fits else case.out
-    return Case(tuple(map(drop, case.operands, span.axes)), params, out)
+    return replace(case, operands=tuple(map(drop, case.operands, span.axes)), params=params, out=out)
 
 
-def one_element(case: Case, index: Shape) -> Case:
-    """Of an elementwise op: the operands of one result, and nothing else."""
+def one_element(case: Case, index: Shape, contract: Contract) -> Case:
+    """Of an elementwise op: the operands of one result and nothing else, in the least shape that the kernel takes."""
     picked = [values[index].reshape(1) for values in np.broadcast_arrays(*(x.values for x in case.operands))]
     operands = [
         Operand(value.reshape(()), python=True) if x.python else Operand(value)
         for x, value in zip(case.operands, picked, strict=True)
     ]
-    return Case(tuple(operands), case.params)
+    alone = Case(tuple(operands), case.params)
+    return next(in_admitted_shapes(alone, contract)) if contract.shape else alone
 
 
 def with_ordinary_values(case: Case, spec: Spec) -> Case:
@@ -105,7 +118,9 @@ def with_ordinary_values(case: Case, spec: Spec) -> Case:
             return x
         return replace(x, drawn=values.astype(x.drawn.dtype).reshape(x.drawn.shape))
 
-    return replace(case, operands=tuple(ordinary(turn, x) for turn, x in enumerate(case.operands)))
+    for turn, x in enumerate(case.operands):
+        case = case.with_values(turn, ordinary(turn, x).drawn)
+    return case
 
 
 def flattened(case: Case, span: Span) -> Case | None:
@@ -115,7 +130,7 @@ def flattened(case: Case, span: Span) -> Case | None:
     placing = placing_of(span) or ""
     params = {**case.params, **({placing: 0} if case.params.get(placing) is not None else {})}
     operands = tuple(Operand(values.flatten()) for values in np.broadcast_arrays(*(x.values for x in case.operands)))
-    return Case(operands, params, PLAIN if isinstance(case.out, Layout) else case.out)
+    return replace(case, operands=operands, params=params, out=PLAIN if isinstance(case.out, Layout) else case.out)
 
 
 def plainest_value(spec: Spec, name: str) -> object:
@@ -131,14 +146,17 @@ def arranging(spec: Spec) -> set[str]:
 
 def plainer(case: Case, spec: Spec) -> Iterator[Case]:
     """Each with one thing less to it, the boldest first."""
+    if case.sharing:
+        yield replace(case, sharing=None)
     if case.out is not None:
         yield replace(case, out=None)
         for layout in _plainer_layouts(case.out) if isinstance(case.out, Layout) else [PLAIN]:
             yield replace(case, out=layout)
-    for name, value in case.params.items():
+    # Other parameters could make an axis one that cannot be stretched.
+    for name, value in () if case.stretch else case.params.items():
         plainest = plainest_value(spec, name)
         if name not in arranging(spec) and value != plainest and (plainest is not None or name in spec.defaults):
-            yield replace(case, params={**case.params, name: plainest})
+            yield with_param(case, name, plainest)
     shape = span_of(spec, case).shape
     for position, operand in enumerate(case.operands):
         if spec.inputs[position].optional and not operand.absent:
@@ -153,9 +171,12 @@ def _plainer_layouts(layout: Layout) -> Iterator[Layout]:
     if layout == PLAIN:
         return
     yield PLAIN
-    for name in ("order", "steps", "pad", "offset", "overlap"):
+    for name in ("order", "steps", "pad", "offset", "overlap", "gaps"):
         if getattr(layout, name):
             yield replace(layout, **{name: getattr(PLAIN, name)})
+    for axis in np.flatnonzero(layout.gaps).tolist():
+        for simpler in range(min(layout.gaps[axis], 2)):
+            yield replace(layout, gaps=(*layout.gaps[:axis], simpler, *layout.gaps[axis + 1 :]))
     for axis, step in enumerate(layout.steps):
         for simpler in {-1: [1], 0: [1], 1: [], 2: [1]}.get(step, [1, 2, -1] if step < 0 else [1, 2]):
             yield replace(layout, steps=(*layout.steps[:axis], simpler, *layout.steps[axis + 1 :]))
@@ -179,4 +200,13 @@ def simpler_values(case: Case, span: Span, position: int, focus: Shape) -> Itera
     for candidate in (ones, counting, lone, np.full_like(values, values[at])):
         if candidate.tobytes() == values.tobytes():
             return
-        yield case.with_operand(position, replace(operand, drawn=candidate))
+        yield case.with_values(position, candidate)
+
+
+def with_one_less(case: Case, span: Span, position: int, place: int) -> Case | None:
+    """With a one in this place of an operand, unless one is there already."""
+    values, program = case.operands[position].values.copy(), span.signature.program
+    if case.operands[position].absent or values.flat[place] == 1 or (program and program.operands[position].indexes):
+        return None
+    values.flat[place] = 1
+    return case.with_values(position, values)

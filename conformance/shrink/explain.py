@@ -1,17 +1,24 @@
-"""Says what a failure depends on. The shrinker has tried the case without each of these, and it passed."""
+"""Says what a failure depends on, apart from its values.
 
-from math import prod
+Each claim is tested twice. The shrunk case must pass without that one thing, and every other case on which the run saw
+the same failure must have it too. Where the others rule a claim out, a wider one is tried.
+"""
 
-from conformance.cases.case import Case
-from conformance.cases.layout import Layout, traits
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.cases.case import ABSENT, Case, Operand
+from conformance.cases.layout import PLAIN, Layout, traits
+from conformance.cases.sharing import WORDS
 from conformance.judge.verdict import Fault
 from conformance.shrink import edits
-from conformance.shrink.search import Probe
-from conformance.spec.axes import LEADING
-from conformance.spec.model import Spec
+from conformance.shrink.laboratory import Laboratory
+from conformance.shrink.size_causes import size_causes
 
-_FEW = 4
-"""A fold needs a few elements to be one, so that is no cause."""
+Claim = tuple[str, Callable[[Case], object]]
+"""Its words, and whether it holds of a case."""
 _TRAITS = {
     "transposed": "with {} transposed",
     "stepped": "with gaps between the elements of {}",
@@ -22,54 +29,152 @@ _TRAITS = {
     "empty": "with {} empty",
     "scalar": "with {} of rank 0",
 }
-_KINDS = {
-    "nan": "on NaN",
-    "infinite": "on infinities",
-    "subnormal": "on subnormals",
-    "underflow": "on results below the normal range",
-    "zero": "on zeros",
-    "extreme": "on the ends of the integer range",
-    "huge": "on large magnitudes",
-    "tiny": "on small magnitudes",
-    "negative": "on negative values",
+_OF_SHAPE = frozenset(("empty", "scalar"))
+_EARLIER = {
+    "values": "after a call with other values in the same memory",
+    "strides": "after a call with other strides in the same memory",
+    "params": "after a call on the same arrays with {}",
 }
 
 
-def structural_causes(spec: Spec, case: Case, inputs_needed: int) -> list[str]:
-    span, causes = edits.span_of(spec, case), []
-    shape = span.shape
-    for position, (declared, operand) in enumerate(zip(spec.inputs, case.operands, strict=False)):
-        causes += [_TRAITS[trait].format(declared.name) for trait in sorted(operand.traits)]
-        if declared.optional:
-            causes += [] if operand.absent or position < inputs_needed else [f"with {declared.name} given"]
-        elif operand.python:
-            causes.append(f"with {declared.name} a Python scalar")
-        elif operand.drawn.shape != shape and spec.elementwise:
-            causes.append(f"with {declared.name} broadcast")
-    if isinstance(case.out, int):
-        causes.append(f"with out the same array as {spec.inputs[case.out].name}")
-    elif isinstance(case.out, Layout):
-        of_out = traits(case.out.for_rank(len(span.signature.shape)), span.signature.shape) - {"scalar"}
-        causes += [_TRAITS[trait].format("out") for trait in sorted(of_out)] or ["with out given"]
-    causes += [
-        f"with {name}={value}"
-        for name, value in case.params.items()
-        if value != edits.plainest_value(spec, name)
-        and (name not in edits.arranging(spec) or (name == edits.placing_of(span) and len(shape) > 1))
-    ]
-    names = [name for name, _ in span.labels]
-    if len(shape) > 1 and (LEADING in names or len(set(names)) < len(names)):
-        causes.append(f"from rank {max(map(len, span.axes))}")
-    if len(set(names) - {LEADING}) > 1:
-        sizes = zip(names, shape, strict=True)
-        causes += [f"from {size:,} along {name}" for name, size in sizes if size > _FEW and name != LEADING]
-    elif prod(shape) > (1 if spec.elementwise else _FEW) and (len(shape) == 1 or prod(shape) > _FEW**2):
-        causes.append(f"from {prod(shape):,} elements")
-    return [f"only {cause}" for cause in causes]
+def structural_causes(
+    laboratory: Laboratory, case: Case, fault: Fault, others: Sequence[Case], longest_right: int
+) -> list[str]:
+    """`longest_right` is the longest size of a stretched axis that passed."""
+    explanation = _Explanation(laboratory, case, fault, others)
+    causes = [*explanation.of_operands(), *explanation.of_out(), *explanation.of_params()]
+    if case.earlier and not fault.is_about_a_sequence:
+        changed = ", ".join(f"{name}={value}" for name, value in case.earlier.params.items())
+        causes.append(_EARLIER[case.earlier.differs_in].format(changed))
+    return list(dict.fromkeys([*causes, *size_causes(laboratory, case, fault, others, longest_right)]))
 
 
-def value_causes(spec: Spec, case: Case, fault: Fault, any_fault: Probe) -> list[str]:
-    """The kind of input, if the same call on ordinary values is right."""
-    if fault.kind not in _KINDS or any_fault(edits.with_ordinary_values(case, spec)):
-        return []
-    return [f"only {_KINDS[fault.kind]}"]
+class _Explanation:
+    def __init__(self, laboratory: Laboratory, case: Case, fault: Fault, others: Sequence[Case]) -> None:
+        self._laboratory, self._spec, self._case, self._fault = laboratory, laboratory.spec, case, fault
+        self._others = [other for other in others if len(other.operands) == len(case.operands)]
+
+    def _tested(self, without: Case | None, *claims: Claim) -> list[str]:
+        """The first claim that holds of all the failing cases, if the case passes without what it names."""
+        words = [words for words, holds in claims if all(map(holds, self._others))]
+        return words[:1] if words and self._laboratory.passes(without, self._fault) else []
+
+    def of_operands(self) -> Iterator[str]:
+        case, spec = self._case, self._spec
+        if sharing := case.sharing:
+            names = " and ".join(spec.inputs[position].name for position in sharing.positions)
+            yield from self._tested(
+                replace(case, sharing=None),
+                (f"with {names} {WORDS[sharing.way]}", lambda other: other.sharing == sharing),
+                ("with operands that share a buffer", lambda other: other.sharing),
+            )
+        for position in range(len(case.operands)):
+            yield from self._of_layout(position)
+            yield from self._of_form(position)
+
+    def _of_layout(self, position: int) -> Iterator[str]:
+        case, name = self._case, self._spec.inputs[position].name
+        operand = case.operands[position]
+        shared = operand.traits.intersection(*(other.traits_of(position) for other in self._others))
+        yield from (_TRAITS[trait].format(name) for trait in sorted(shared & _OF_SHAPE))
+        if operand.traits - _OF_SHAPE:
+            each = "; only ".join(_TRAITS[trait].format(name) for trait in sorted(shared - _OF_SHAPE))
+            found = self._tested(
+                case.with_operand(position, operand.laid_out(PLAIN)),
+                *[(each, lambda other: True)] * bool(each),
+                (f"with {name} not contiguous", lambda other: other.traits_of(position) - _OF_SHAPE),
+                ("with an operand that is not contiguous", lambda other: other.traits - _OF_SHAPE),
+            )
+            yield from (words for claim in found for words in claim.split("; only "))
+
+    def _of_form(self, position: int) -> Iterator[str]:
+        case, declared = self._case, self._spec.inputs[position]
+        operand, shape = case.operands[position], edits.span_of(self._spec, case).shape
+        if declared.optional and not operand.absent:
+            claim: Claim = (f"with {declared.name} given", lambda other: not other.operands[position].absent)
+            yield from self._tested(case.with_operand(position, ABSENT), claim)
+        elif operand.python and not operand.absent:
+            claim = (f"with {declared.name} a Python scalar", lambda other: other.operands[position].python)
+            yield from self._tested(case.with_operand(position, Operand(operand.drawn)), claim)
+        elif self._spec.elementwise and operand.drawn.shape != shape:
+            yield from self._tested(
+                case.with_operand(position, Operand(np.broadcast_to(operand.values, shape))),
+                (f"with {declared.name} broadcast", lambda x: x.shapes[position] != np.broadcast_shapes(*x.shapes)),
+                ("with an operand broadcast", lambda other: len(set(other.shapes)) > 1 or "broadcast" in other.traits),
+            )
+
+    def of_out(self) -> Iterator[str]:
+        case, spec = self._case, self._spec
+
+        def traits_of_out(other: Case) -> frozenset[str]:
+            shape = edits.span_of(spec, other).signature.shape
+            return (
+                traits(other.out.for_rank(len(shape)), shape) - _OF_SHAPE
+                if isinstance(other.out, Layout)
+                else frozenset()
+            )
+
+        found = []
+        if isinstance(case.out, int):
+            found = self._tested(
+                replace(case, out=PLAIN),
+                (f"with out the same array as {spec.inputs[case.out].name}", lambda other: other.out == case.out),
+                ("with out the same array as an input", lambda other: isinstance(other.out, int)),
+            )
+        elif of_out := traits_of_out(case):
+            shared = sorted(of_out.intersection(*map(traits_of_out, self._others)))
+            claims: list[Claim] = [(_TRAITS[trait].format("out"), lambda other: True) for trait in shared]
+            found = self._tested(replace(case, out=PLAIN), *claims, ("with out not contiguous", traits_of_out))
+        if case.out is not None:
+            yield from found or self._tested(
+                replace(case, out=None), ("with out given", lambda other: other.out is not None)
+            )
+
+    def of_params(self) -> Iterator[str]:
+        case, spec = self._case, self._spec
+        span = edits.span_of(spec, case)
+        for name, value in case.params.items():
+            if name == edits.placing_of(span):
+                yield from self._of_place(span, name)
+            elif name not in edits.arranging(spec) and value != (plainest := edits.plainest_value(spec, name)):
+                yield from self._of_value(name, value, plainest)
+
+    def _of_value(self, name: str, value: object, plainest: object) -> list[str]:
+        case, fault = self._case, self._fault
+        rivals = [other for other in self._spec.parameters[name].candidates if other not in (value, plainest)]
+        is_alone = not any(self._laboratory.fails(edits.with_param(case, name, other), fault) for other in rivals)
+        return self._tested(
+            edits.with_param(case, name, plainest),
+            *[(f"with {name}={value}", lambda other: other.params.get(name) == value)] * is_alone,
+            (f"with {name} other than {plainest}", lambda other: other.params.get(name, plainest) != plainest),
+        )
+
+    def _of_place(self, span: edits.Span, name: str) -> list[str]:
+        case, place, rank = self._case, self._case.params[name], len(span.axes[0])
+
+        def is_before_the_last(other: Case) -> bool:
+            return other.params.get(name) not in (
+                None,
+                -1,
+                len(other.shapes[0]) - 1,
+                (-1,),
+                (len(other.shapes[0]) - 1,),
+            )
+
+        if rank < 2 or case.stretch or not isinstance(place, int):
+            kind = "several axes" if isinstance(place, tuple) else "all axes"
+            claim = (f"along {kind}", lambda other: type(other.params.get(name)) is type(place))
+            return self._tested(edits.with_param(case, name, -1), claim) if rank > 1 and not case.stretch else []
+        if place < 0 and (
+            found := self._tested(
+                edits.with_param(case, name, place + rank),
+                (f"with a negative {name}", lambda x: np.any(np.array(x.params.get(name) or 0) < 0)),
+            )
+        ):
+            return found
+        moved = case.with_operand(0, Operand(np.moveaxis(case.operands[0].values, place, -1)))
+        return self._tested(
+            edits.with_param(moved, name, -1) if is_before_the_last(case) else None,
+            (f"with {name}={place}", lambda other: other.params.get(name) == place),
+            ("along an axis before the last", is_before_the_last),
+        )

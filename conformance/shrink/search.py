@@ -1,32 +1,40 @@
 """The search for the smallest case that still shows a fault."""
 
-from collections.abc import Callable, Iterable
-from math import prod
+from collections.abc import Iterable
+from dataclasses import replace
+from math import isqrt, prod
 
 import numpy as np
 
 from conformance.cases.case import Case
+from conformance.cases.stretching import with_length
+from conformance.judge.terms import KINDS
 from conformance.judge.verdict import Fault
 from conformance.shrink import edits
+from conformance.shrink.laboratory import Laboratory
 from conformance.spec.axes import LEADING, Shape
-from conformance.spec.model import Spec
 
-Probe = Callable[[Case], Fault | None]
-"""Runs a case, and gives the fault that is being shrunk if it shows."""
-MOST_PROBES = 400
+MOST_PROBES = 600
 MOST_RESTARTS = 16
+_MOST_WRITTEN_OUT = 1 << 21
+_ELEMENTS_FOR_A_STRETCH = 1 << 27
+"""What the search for the least long call may cost in all, or twice the call itself if that is more."""
+_FEW_VALUES = 24
 
 
 class Shrinker:
-    def __init__(self, spec: Spec, case: Case, fault: Fault, probe: Probe) -> None:
+    def __init__(self, laboratory: Laboratory, case: Case, fault: Fault) -> None:
         self.case, self.fault = case, fault
-        self._spec, self._probe = spec, probe
-        self._probes_left, self._restarts_left = MOST_PROBES, MOST_RESTARTS
+        self._laboratory, self._spec, self._contract = laboratory, laboratory.spec, laboratory.support.contract
+        self._probes_left, self._restarts_left, self._may_be_marginal = MOST_PROBES, MOST_RESTARTS, fault.marginal
+        self._simplified_at: Shape | None = None
+        self.longest_right = 0
+        """Of a case that is still stretched: the longest size along that axis that passed."""
 
     @property
     def finished(self) -> bool:
         """Whether the search ran to its end, so that all that is left in the case is needed."""
-        return self._probes_left > 0 and self._restarts_left > 0
+        return self._probes_left > 0 and self._restarts_left > 0 and self._laboratory.has_time()
 
     @property
     def _span(self) -> edits.Span:
@@ -36,17 +44,15 @@ class Shrinker:
         """`suspect` is the element to try first, for a fault that names none."""
         if self.case.signature(self._spec) is None:
             return
-        if (
-            self._spec.elementwise
-            and (prod(self._span.shape) > 1 or "scalar" in self.case.traits)
-            and "empty" not in self.case.traits
-        ):
-            self._attempt([edits.one_element(self.case, suspect or self._focus())])
+        has_others = prod(self._span.shape) > 1 or "scalar" in self.case.traits
+        if self._spec.elementwise and has_others and "empty" not in self.case.traits and not self.case.earlier:
+            self._attempt([edits.one_element(self.case, suspect or self._focus(), self._contract)])
+        if self.case.stretch:
+            self._shorten_stretch()
         before = None
-        while before is not self.case and self.finished:
+        while before is not self.case and self.finished and not self.case.stretch:
             before = self.case
-            while self._attempt(edits.plainer(self.case, self._spec)):
-                pass
+            self._make_plainer()
             if len(self._span.shape) > 1:
                 self._attempt([edits.flattened(self.case, self._span)])
             for axis in np.argsort(self._span.shape)[::-1].tolist():
@@ -55,20 +61,66 @@ class Shrinker:
                     self._shorten(twins)
                 self._shorten((axis,))
             self._drop_axes()
-        # A lone element stays as found, since it has the worst error that was seen.
-        if prod(self._span.shape) > 1 or self.fault.index is None:
-            for position in range(len(self.case.operands)):
-                self._attempt(edits.simpler_values(self.case, self._span, position, self._focus()))
+            if before is self.case:
+                self._simplify_values()
+
+    def _is_the_same(self, other: Fault) -> bool:
+        """A line holds many values, and its rarest may have nothing to do with the fault."""
+        kinds, fault = ("any", *KINDS), self.fault
+        as_plain = other.kind == fault.kind or (
+            not self._spec.elementwise and kinds.index(other.kind) < kinds.index(fault.kind)
+        )
+        return other.rule == fault.rule and as_plain and (self._may_be_marginal or not other.marginal)
 
     def _attempt(self, candidates: Iterable[Case | None]) -> bool:
         for candidate in candidates:
-            if candidate is not None and self.finished and candidate.signature(self._spec):
+            if self.finished and (admitted := self._laboratory.admitted(candidate)):
                 self._probes_left -= 1
-                if fault := self._probe(candidate):
-                    self.case, self.fault = candidate, fault
-                    self._restarts_left -= fault.rule in ("crash", "timeout")
+                if fault := next(filter(self._is_the_same, self._laboratory.faults(admitted)), None):
+                    self.case, self.fault = admitted, fault
+                    self._restarts_left -= fault.is_costly
                     return True
         return False
+
+    def _make_plainer(self) -> None:
+        while self._attempt(edits.plainer(self.case, self._spec)):
+            pass
+
+    def _simplify_values(self) -> None:
+        """Once for each size. A lone element stays as found, since it has the worst error that was seen."""
+        # A cache may still hold the values that are about to be replaced, and then any others would seem to fail.
+        is_lone = prod(self._span.shape) == 1 and self.fault.index is not None and self._spec.elementwise
+        if is_lone or self.case.earlier or self._simplified_at == self._span.shape:
+            return
+        self._simplified_at = self._span.shape
+        for position in range(len(self.case.operands)):
+            self._attempt(edits.simpler_values(self.case, self._span, position, self._focus()))
+            size = self.case.operands[position].drawn.size
+            for place in range(size if size <= _FEW_VALUES and not self.fault.is_costly else 0):
+                self._attempt([edits.with_one_less(self.case, self._span, position, place)])
+
+    def _shorten_stretch(self) -> None:
+        """Bisects the long axis for as long as that is affordable, and writes the call out once it is short enough."""
+        assert self.case.stretch is not None
+        if self._attempt([replace(self.case, stretch=None)]):
+            return
+        axis, allowance = (
+            self._span.labels.index(self.case.stretch.label),
+            max(_ELEMENTS_FOR_A_STRETCH, 2 * self.case.size),
+        )
+        rule, right = edits.rule_along(self._contract, self._span, axis), self._span.shape[axis]
+        wrong = right + self.case.stretch.added
+        while self.case.size > _MOST_WRITTEN_OUT >> 4 and self.finished:
+            size = rule.at_most(isqrt(right * wrong)) or right
+            if size <= right or (allowance := allowance - self.case.size * size // wrong) < 0:
+                break
+            if self._attempt([with_length(self.case, size)]):
+                wrong = size
+            else:
+                right = self.longest_right = size
+        is_written_out = self.case.size <= _MOST_WRITTEN_OUT and self._attempt([self.case.written_out()])
+        if not is_written_out and self.case.size <= _ELEMENTS_FOR_A_STRETCH:
+            self._make_plainer()
 
     def _focus(self) -> Shape:
         """The input element that most likely matters: the one that is wrong, or the oddest of its line."""
@@ -99,22 +151,30 @@ class Shrinker:
 
     def _shorten(self, axes: Shape) -> None:
         """Short lengths first, then those beside powers of two, then bisection below the first that fails."""
-        size, passing = self._span.shape[axes[0]], 0
-        lengths = sorted({*range(1, 10), *(2**k + extra for k in range(4, 21) for extra in (0, 1))})
-        for length in (length for length in lengths if length < size):
+        size, passing, rule = self._span.shape[axes[0]], 0, edits.rule_along(self._contract, self._span, axes[0])
+        lengths = {*range(1, 10), *(2**k + extra for k in range(4, 21) for extra in (0, 1))}
+        lengths = {rule.at_least(length) or size for length in lengths}
+        for length in sorted(length for length in lengths if length < size):
             if self._cut(axes, length):
                 break
             passing = length
         while (size := self._span.shape[axes[0]]) - passing > 1 and self.finished:
-            if not self._cut(axes, middle := (size + passing) // 2):
+            middle = rule.at_least((size + passing) // 2) or size
+            if (middle := middle if middle < size else rule.at_most(size - 1) or 0) <= passing:
+                break
+            if not self._cut(axes, middle):
                 passing = middle
 
     def _cut(self, axes: Shape, length: int) -> bool:
-        last_start, focus = self._span.shape[axes[0]] - length, self._focus()[axes[0]]
+        """To a window of this length, or else to both ends, since what lies between two values may not matter."""
+        size, focus, span = self._span.shape[axes[0]], self._focus()[axes[0]], self._span
         starts = dict.fromkeys(
-            min(max(start, 0), last_start) for start in (focus - length + 1, focus - 1, 0, last_start)
+            min(max(start, 0), size - length) for start in (focus - length + 1, focus - 1, 0, size - length)
         )
-        return self._attempt(edits.window(self.case, self._span, axes, start, length) for start in starts)
+        choices = [np.arange(start, start + length) for start in starts]
+        if length > 1 and not self._spec.elementwise:
+            choices.append(np.r_[: length // 2, size - (length + 1) // 2 : size])
+        return self._attempt(edits.taken(self.case, span, axes, places) for places in choices)
 
     def _drop_axes(self) -> None:
         for axis in reversed(range(len(self._span.shape))):

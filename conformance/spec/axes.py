@@ -78,6 +78,10 @@ class Stretch:
     start: int
     stop: int
     repeats: int
+    axes: tuple[int | None, ...] = ()
+    """Where each input has that axis."""
+    periodic: bool = True
+    """Whether the results repeat with the run. Those of a scan along it do not."""
 
     @property
     def period(self) -> int:
@@ -87,6 +91,14 @@ class Stretch:
     def added(self) -> int:
         """How many more positions the long call has."""
         return (self.repeats - 1) * self.period
+
+    def lengthened(self, shape: Shape, axis: int | None) -> Shape:
+        return tuple(size + self.added * (place == axis) for place, size in enumerate(shape))
+
+    def sources(self, length: int) -> Array:
+        """For each position of the long call, that of the small one."""
+        run = np.tile(np.arange(self.start, self.stop), self.repeats)
+        return np.concatenate([np.arange(self.start), run, np.arange(self.stop, length)])
 
     def copies(self, length: int) -> Array:
         """How often each position of the small call occurs in the long one."""

@@ -1,7 +1,7 @@
 """From a call's arguments to its dtypes, parameters and result shape. The oracle and the kernels both ask here."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
@@ -71,11 +71,13 @@ class Arguments(NamedTuple):
     """Those that the op does not have."""
 
 
-def arguments_taken(function: Callable[..., Any], spec: Spec) -> Arguments:
+def arguments_taken(function: Callable[..., Any], spec: Spec, rename: Mapping[str, str] | None = None) -> Arguments:
+    """`rename` has the op's name for some of the function's."""
     try:
-        arguments = inspect.signature(function).parameters.values()
+        named_as_given = inspect.signature(function).parameters.items()
     except (TypeError, ValueError):
-        return Arguments(len(spec.inputs), frozenset(spec.parameters.keys() - spec.defaults.keys()))
+        return Arguments(len(spec.inputs), frozenset([*spec.required_params, *(rename or {}).values()]))
+    arguments = [argument.replace(name=(rename or {}).get(name, name)) for name, argument in named_as_given]
     kinds, keywords = {own.kind for own in arguments}, {*spec.parameters, "out"}
     positional = [own.name for own in arguments if own.kind in (own.POSITIONAL_OR_KEYWORD, own.POSITIONAL_ONLY)]
     count = sum(not operand.optional for operand in spec.inputs)

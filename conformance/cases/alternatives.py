@@ -1,0 +1,38 @@
+"""Calls for the inputs on which a spec allows several answers. A kernel may pick any, but the same at every size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from conformance.cases.case import Case, Earlier, Operand, plain_case
+from conformance.cases.steering import admitted_values, in_admitted_shapes
+from conformance.oracle import oracle_for
+from conformance.spec.contract import Contract
+from conformance.spec.dtypes import Array
+from conformance.spec.fields import expand
+from conformance.spec.overrides import Rules
+
+_SIZES = (67, 4099)
+"""Each has a body and a tail. The earlier call has one element."""
+_INPUTS_OF_AN_EDGE = 2
+
+
+def edges_with_alternatives(rules: Rules) -> list[int]:
+    return [i for i, edge in enumerate(rules.spec.edge_cases) if edge.one_of and rules.dtype in expand(edge.dtypes)]
+
+
+def calls_with_alternatives(rules: Rules, special: list[Array], contract: Contract) -> Iterator[Case]:
+    """`special` has a column of special values for each operand."""
+    edges, pool = edges_with_alternatives(rules), plain_case(*special, **rules.spec.required_params)
+    if not edges or rules.spec.quantized or not (signature := pool.signature(rules.spec)):
+        return
+    outputs = oracle_for(rules).expect(special, signature)
+    found = [output.at(np.arange(len(special[0])))["edge"] for output in outputs]
+    for edge in edges:
+        for place in np.flatnonzero((np.array(found) == edge).any(axis=0))[:_INPUTS_OF_AN_EDGE]:
+            elements = [column[[place]] for column in special]
+            if contract.values and any(admitted_values(x, contract.values) is not x for x in elements):
+                continue
+            earlier = Earlier("size", shape=next(in_admitted_shapes(plain_case(*elements), contract)).shapes[0])
+            for size in _SIZES:
+                yield Case(tuple(Operand(x.repeat(size)) for x in elements), rules.spec.defaults, earlier=earlier)

@@ -1,0 +1,27 @@
+"""The covering set of any op, generated from its axes. Its factors are crossed, as real faults need two at once."""
+
+from collections.abc import Callable, Iterator
+
+from conformance.cases.cover import forms, layouts, sizes, values
+from conformance.cases.cover.dealer import Dealer
+from conformance.cases.cover.long_axes import long_axes
+from conformance.cases.sketch import Sketch
+
+SIZES, LAYOUTS, VALUES, FORMS = "sizes", "layouts", "values", "forms of call"
+SEQUENCES, LONG_AXES, RANDOM, USER_SHAPES = "sequences of calls", "long axes", "random draws", "your shapes"
+"""The sections, as a run names them when it leaves some cases out."""
+
+Part = Callable[[Dealer], Iterator[Sketch]]
+
+
+def parts(dealer: Dealer) -> Iterator[tuple[str, Part]]:
+    yield from ((SIZES, part) for part in (sizes.single_axes, sizes.pairs_of_axes, sizes.model_layers, sizes.ranks))
+    yield from ((LAYOUTS, part) for part in (layouts.views, layouts.outputs, layouts.shared_buffers))
+    if dealer.spec.elementwise:
+        yield VALUES, values.elementwise_values
+        yield from ((FORMS, part) for part in (forms.broadcasts, forms.scalars) if len(dealer.positions) > 1)
+    else:
+        yield from ((VALUES, part) for part in (values.line_values, values.long_products))
+    yield FORMS, forms.degenerate_calls
+    yield from ((SEQUENCES, part) for part in (forms.sequences, forms.repeats))
+    yield LONG_AXES, long_axes

@@ -1,0 +1,106 @@
+"""The forms of a call besides its sizes and layouts: broadcasts, scalars, empty arrays, misuses and sequences."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from conformance.cases import numbers
+from conformance.cases.case import Earlier
+from conformance.cases.cover.dealer import ALL, EVERYTHING, Dealer
+from conformance.cases.cover.layouts import ASPECTS, NARROWED, STEPPED, TRANSPOSED, VIEWS, shape_with
+from conformance.cases.layout import PLAIN, Layout
+from conformance.cases.sketch import FLAWS, Sketch
+from conformance.spec.axes import Shape
+
+_UNUSUAL_SIDES = (37, 41, 43, 47, 53, 59, 61, 71, 73, 79, 83, 89)
+"""No other part of the cover has them, so a cache that is keyed by the shape starts empty."""
+_LARGE_ASPECTS = (((21851,), (3,)), ((131,), (503,)), ((256,), (256,)))
+
+
+def _narrowings(rank: int) -> list[Shape]:
+    """Each way to lack some of so many axes, or to have size one along them."""
+    ways = [kept for count in range(1, rank + 1) for kept in product((0, 1), repeat=count)]
+    return [kept for kept in ways if kept != (1,) * rank]
+
+
+def broadcasts(dealer: Dealer) -> Iterator[Sketch]:
+    def narrowed(shape: Shape, narrow: dict[int, Shape], **more: Any) -> Sketch:
+        return dealer.shaped(shape, dealer.draw(("mixed", "mixed", "plain")), narrow=narrow, **more)
+
+    for rank, shares in ((2, (1, 1, 2, 6)), (3, (0.1, 0.2, 0.5, 2)), (4, (0.02, 0.05, 0.15, 1))):
+        for position, kept in dealer.rounds(list(product(dealer.positions, _narrowings(rank))), *shares):
+            shape, view = shape_with(dealer, rank, dealer.draw(ASPECTS)), dealer.draw((PLAIN, dealer.draw(VIEWS)))
+            layouts = {dealer.draw(dealer.positions): view} if rank > 2 else {}
+            yield narrowed(shape, {position: kept}, layouts=layouts)
+    for rank in dealer.deal((2, 3, 4, 5), 2, 3, 8, 32):
+        # Each operand has the axes that its neighbour lacks, as in an outer product.
+        flip, shape = dealer.draw((0, 1)), shape_with(dealer, rank, ASPECTS[-1])
+        yield narrowed(shape, {i: tuple((i + axis + flip) % 2 for axis in range(rank)) for i in dealer.positions})
+    for position, kept in dealer.rounds(list(product(dealer.positions, ((1, 0), (1,)))), 0.25, 0.5, 1, 1):
+        yield narrowed((dealer.draw((16, 7)),) * 2, {position: kept})
+        yield narrowed((0, 3), {position: kept[::-1]})
+    large = list(product(dealer.positions, zip(_LARGE_ASPECTS, ((1,), (1, 0), ()), strict=True)))
+    for position, (aspect, kept) in dealer.deal(large, 1, 1, 3, ALL):
+        yield narrowed(shape_with(dealer, 2, aspect), {position: kept})
+
+
+def scalars(dealer: Dealer) -> Iterator[Sketch]:
+    """Libraries have a path of their own for a scalar, and often one for each of a few values."""
+    for position, dtype in enumerate(dealer.spec.input_dtypes(dealer.dtype)):
+        specials = range(min(len(numbers.specials(dtype)), dealer.by_effort(5, 9, 14, 30)))
+        kinds = [("special", variant) for variant in specials]
+        kinds += [("everyday", variant) for variant in range(len(numbers.everyday(dtype)))][
+            : dealer.by_effort(4, 6, 14, 99)
+        ]
+        for values, variant in kinds:
+            for kept in (
+                dealer.deal(((), (), (0,)), 1, 1, 1, ALL)
+                if values == "special"
+                else ((), (0,))[: 1 + dealer.effort // 2]
+            ):
+                yield dealer.along(131, values, narrow={position: kept}, variant=variant)
+
+
+def degenerate_calls(dealer: Dealer) -> Iterator[Sketch]:
+    if dealer.spec.elementwise:
+        for shape in ((), (0,), (3, 0, 2), (1, 1, 1)):
+            yield dealer.shaped(shape, "mixed")
+        for variant in dealer.deal(range(14), 0, 1, 4, ALL):
+            yield from (dealer.shaped((), values, variant=variant) for values in ("everyday", "uniform"))
+        yield from [dealer.shaped((4, 3), "plain", flaw="size")] * (len(dealer.positions) > 1)
+        return
+    yield dealer.along(1, "plain", (5,), 1, pool=(1,), layouts={0: Layout(steps=(2, 2), pad=1)})
+    yield dealer.along(1, "plain", (37,), 0, layouts={0: Layout(steps=(3, 2))}, out=PLAIN)
+    yield from (dealer.along(0, "plain", line=line) for line in dealer.axes)
+    for length, leading, place in ((0, (3,), 1), (3, (0,), 0), (2, (0,), EVERYTHING)):
+        yield dealer.along(length, "plain", leading, place)
+    for flaw in FLAWS:
+        place = EVERYTHING if flaw == "rank" else -1
+        yield dealer.along(3, "ones", (2,), place, pool=(2, 3), flaw=flaw, params=dealer.defaults)
+
+
+def sequences(dealer: Dealer) -> Iterator[Sketch]:
+    """Two calls that differ in one thing alone, which a cache or a reused buffer may overlook."""
+
+    def square(earlier: Earlier, place: int = -1, **more: Any) -> Sketch:
+        side = dealer.draw(_UNUSUAL_SIDES)
+        return dealer.shaped((side, side), "plain", place, earlier=earlier, pool=(2, 3), **more)
+
+    yield square(Earlier("values"))
+    for shape in dealer.deal(((11,), (3, 11, 13), (4, 1280), (70001,)), 0, 1, 3, ALL):
+        yield dealer.shaped(shape, dealer.draw(("plain", "scaled")), earlier=Earlier("values"), pool=(2, 3))
+    for position, view in dealer.deal(list(product(dealer.positions, (TRANSPOSED, NARROWED, STEPPED))), 1, 1, 3, ALL):
+        yield square(Earlier("strides"), position=position, layouts={position: view})
+    others = {name: param.candidates[1:2] for name, param in dealer.spec.parameters.items()}
+    others |= {dealer.placing: (-1,)} if dealer.placing else {}
+    changes = [{name: value} for name, values in others.items() for value in values]
+    for change in dealer.deal(changes, 1, 1, ALL, ALL):
+        yield square(Earlier("params", change), 0 if dealer.placing in change else -1, params=dealer.defaults)
+
+
+def repeats(dealer: Dealer) -> Iterator[Sketch]:
+    """A race may show once in hundreds of calls. Threads take long lines, or many short ones."""
+    shapes: list[Shape] = [(2**17 + 3,), (260, 256), (4, 1031), (2**20 + 3,)]
+    for shape in shapes[: dealer.by_effort(0, 0, 2, 4)]:
+        values, calls = "exact" if dealer.sums else "plain", dealer.by_effort(1, 1, 200, 1000)
+        yield dealer.shaped(shape, values, EVERYTHING if len(shape) == 1 else -1, calls=calls, pool=(2, 3))

@@ -1,0 +1,161 @@
+"""Views as programs make them, on each operand in turn, on all of them, and on `out`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from typing import Any
+
+from conformance.cases.cover import size_classes as classes
+from conformance.cases.cover.dealer import ALL, EVERYTHING, Dealer
+from conformance.cases.layout import PLAIN, Layout
+from conformance.cases.sharing import WAYS
+from conformance.cases.sketch import Sketch
+from conformance.spec.axes import Shape
+
+TRANSPOSED, STEPPED, NARROWED = Layout(order=(1, 0)), Layout(steps=(2,)), Layout(gaps=(0, 3))
+BASIC_VIEWS = (
+    STEPPED,  # x[::2]
+    Layout(steps=(-1,)),  # x[::-1]
+    Layout(offset=1, steps=(1,)),  # x[1:]
+    TRANSPOSED,  # x.T
+    NARROWED,  # x[:, :-3]
+    Layout(steps=(-1, 1)),  # x[::-1]
+    Layout(steps=(-1, -1)),  # flip(x)
+    Layout(steps=(0, 1)),  # one row, expanded
+    Layout(steps=(1, 0)),  # one column, expanded
+    Layout(steps=(1, 1), overlap=True),  # sliding windows
+    Layout(gaps=(0, 2, 0)),  # qkv[:, :h * d].reshape(t, h, d)
+    Layout(order=(2, 0, 1), steps=(1, -2, 1), offset=3),
+    Layout(order=(0, 2, 3, 1)),  # channels last
+    Layout(order=(0, 2, 1, 3)),  # split heads
+)
+OTHER_VIEWS = (
+    Layout(steps=(-3,)),
+    Layout(steps=(0,)),  # a scalar, expanded
+    Layout(offset=2, steps=(1,)),
+    Layout(gaps=(0, 64)),  # the rows of a slice, still aligned
+    Layout(gaps=(0, 128), offset=64),  # x.chunk(2, -1)[1]
+    Layout(gaps=(0, 4), offset=4),
+    Layout(steps=(2, 1)),  # x[::2]
+    Layout(steps=(1, -1)),
+    Layout(steps=(2, 3), offset=1),
+    Layout(order=(1, 0), gaps=(5, 0)),  # x[:, :n].T
+    Layout(order=(1, 0), steps=(-1, 1)),  # rot90(x)
+    Layout(order=(1, 0, 2)),  # sequence first
+    Layout(order=(0, 2, 1)),  # x.mT
+    Layout(order=(2, 1, 0)),  # Fortran's order
+    Layout(order=(1, 2, 0)),
+    Layout(steps=(2, 1, 1)),
+    Layout(steps=(0, 1, 1)),  # one matrix for a whole batch
+    Layout(steps=(1, 0, 1)),  # one head for a whole group
+    Layout(gaps=(0, 1, 8)),
+    Layout(order=(0, 2, 1, 3), gaps=(0, 4, 0, 0)),  # heads split from a packed projection
+    Layout(gaps=(0, 0, 5, 0)),  # the filled part of a cache of keys
+    Layout(gaps=(0, 3, 0, 0)),  # some of the channels
+    Layout(order=(0, 2, 3, 1), gaps=(0, 8, 0, 0)),
+    Layout(order=(0, 3, 1, 2)),
+    Layout(order=(1, 0, 2, 3)),
+    Layout(steps=(-1, -1, -1, 1), pad=5),
+    Layout(steps=(0, 1, 0, 1)),
+    Layout(order=(0, 2, 3, 4, 1)),
+    Layout(order=(4, 1, 5, 0, 3, 2), steps=(1, -1, 2, 1, 1, 2)),
+)
+VIEWS = (*BASIC_VIEWS, *OTHER_VIEWS)
+_FEW = (2, 3, 4, 5)
+ASPECTS = (
+    (classes.SHORT, classes.SHORT),
+    (_FEW, classes.SMALL_TILES),
+    (classes.WIDER, _FEW),
+    (_FEW, classes.WIDER),
+    (classes.SMALL_TILES[:4], classes.SMALL_TILES[:4]),
+    (classes.TINY, classes.SHORT),
+)
+"""The classes of one outer side and of the last."""
+_LARGE_ASPECTS = (((257, 259), (263, 272)), ((2, 3), (33001, 32768)), ((21851, 22016), (3, 4)))
+_EVERY_OPERAND = -1
+
+
+def rank_of(layout: Layout) -> int:
+    return max(map(len, (layout.order, layout.steps, layout.gaps)))
+
+
+@cache
+def views_of_rank(rank: int) -> tuple[Layout, ...]:
+    return tuple(view for view in VIEWS if min(rank, 3) <= rank_of(view) <= rank)
+
+
+def shape_with(dealer: Dealer, rank: int, aspect: tuple[Shape, Shape]) -> Shape:
+    """No side is one, so that every stride counts."""
+    outer, last = map(dealer.draw, aspect)
+    if rank < 2:
+        return (outer * last if outer * last > 2**15 else max(outer, last),)
+    sides = [dealer.draw((2, 3)) for _ in range(rank - 1)]
+    sides[dealer.draw(range(rank - 1))] = outer if rank == 2 else max(outer >> (rank - 2), 2)
+    return (*sides, last)
+
+
+def _viewed(dealer: Dealer, view: Layout, position: int, aspect: tuple[Shape, Shape], place: Any = None) -> Sketch:
+    rank = rank_of(view) + dealer.draw((0, 0, 0, 1))
+    rank = max(rank, 2) if dealer.placing and place == 0 else rank
+    place = dealer.draw((-1, -1, 0, EVERYTHING, -2 if rank > 1 else 0)) if place is None else place
+    positions = dealer.positions if position == _EVERY_OPERAND else (position,)
+    shape, layouts = shape_with(dealer, rank, aspect), dict.fromkeys(positions, view)
+    return dealer.shaped(shape, dealer.usual_values(), place, positions[0], layouts=layouts, pool=_FEW)
+
+
+def views(dealer: Dealer) -> Iterator[Sketch]:
+    positions = (*dealer.positions, *[_EVERY_OPERAND] * (len(dealer.positions) > 1))
+    many = len(positions) ** 0.5
+    for view, position in dealer.rounds(list(product(BASIC_VIEWS, positions)), 1 / many, 1, 2 / many**0.5, 4):
+        yield _viewed(dealer, view, position, dealer.draw(ASPECTS))
+    for view, position in dealer.rounds(list(product(OTHER_VIEWS, positions)), 0.1 / many, 0.3 / many, 1 / many, 3):
+        yield _viewed(dealer, view, position, dealer.draw(ASPECTS))
+    # A fold has a kernel for each of tall, narrow and wide, along either axis.
+    matrices = [view for view in BASIC_VIEWS if rank_of(view) == 2]
+    places = (-1, 0, EVERYTHING) if dealer.placing else (-1,)
+    for view, aspect, place in dealer.rounds(list(product(matrices, ASPECTS[:4], places)), 0.05, 0.1, 0.6, 2):
+        yield _viewed(dealer, view, dealer.draw(positions), aspect, place)
+    large = list(product([view for view in BASIC_VIEWS if not view.aliases], _LARGE_ASPECTS))
+    for view, aspect in dealer.deal(large, 1, 2, 6, ALL if dealer.spec.elementwise else 18):
+        yield _viewed(dealer, view, dealer.draw(dealer.positions), aspect)
+    for position in dealer.rounds(dealer.positions, 0, 0, 1, 1):
+        yield _viewed(dealer, TRANSPOSED, position, _LARGE_ASPECTS[0])
+    for view in dealer.deal(matrices, 1, 2, 4, ALL):
+        # A square hides swapped axes from a check of the shape, and a side of one has an arbitrary stride.
+        side = dealer.draw(classes.SHORT)
+        for shape in ((side, side), (1, side), (side, 1), (3, 1, side)):
+            layouts = {dealer.draw(dealer.positions): view}
+            yield dealer.shaped(shape, dealer.usual_values(), dealer.draw((0, 1)), layouts=layouts, pool=(shape[-1],))
+    # A stride in elements may be mistaken for one in bytes.
+    yield replace(_viewed(dealer, Layout(steps=(dealer.dtype.itemsize,)), 0, ASPECTS[-1]), out=STEPPED)
+
+
+def outputs(dealer: Dealer) -> Iterator[Sketch]:
+    for size in dealer.deal((1, 2, 13, 31, 64, 65, 257, 1027), 3, 4, ALL, 16):
+        yield dealer.along(size, dealer.usual_values(), dealer.draw(((), (3,), (21,))), dealer.draw((-1, 0)), out=PLAIN)
+    writable = [view for view in VIEWS if not view.aliases]
+    for view in (*dealer.deal(writable[:5], 3, ALL, ALL, 15), *dealer.deal(writable[5:], 1, 2, 6, ALL)):
+        # One more axis is left for an op that takes one away.
+        shape = shape_with(dealer, rank_of(view) + bool(dealer.placing), dealer.draw(ASPECTS))
+        yield dealer.shaped(shape, dealer.usual_values(), dealer.draw((-1, 0)), out=view)
+    for view in dealer.deal(writable[:5], 1, 1, 3, ALL):
+        yield replace(_viewed(dealer, view, 0, ASPECTS[0]), out=PLAIN)
+    if dealer.spec.elementwise:
+        for position in dealer.positions:
+            yield from (dealer.along(size, "mixed", out=position) for size in dealer.deal((1027, 64), 1, 1, ALL, ALL))
+            yield replace(_viewed(dealer, dealer.draw(writable[:7]), position, ASPECTS[0]), out=position)
+        yield from (dealer.along(size, "mixed", out=0) for size in dealer.deal((65536 + 37,), 0, 0, 1, 1))
+
+
+def shared_buffers(dealer: Dealer) -> Iterator[Sketch]:
+    if len(dealer.positions) > 1:
+        for way, side in dealer.rounds(list(product(WAYS, (5, 16, 64))), 0.2, 0.34, 1, 2):
+            rows = dealer.draw(((side,), (side,), (2, side)) if way == "mirrored" else ((), (3,), (4,), (2, 2)))
+            layouts = dict.fromkeys(
+                dealer.positions, dealer.draw((PLAIN, PLAIN, TRANSPOSED)) if way == "same" else PLAIN
+            )
+            sketch = dealer.along(
+                side, "plain", rows if dealer.spec.elementwise else rows[:1], pool=(side,), layouts=layouts
+            )
+            yield replace(sketch, sharing=way, whole=True)

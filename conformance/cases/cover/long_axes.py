@@ -1,0 +1,94 @@
+"""Axes that are too long for the oracle to evaluate, and are stretched from short ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from conformance.cases.cover.dealer import ALL, EVERYTHING, Dealer, Effort
+from conformance.cases.cover.layouts import TRANSPOSED
+from conformance.cases.cover.size_classes import PAST_A_GRID
+from conformance.cases.layout import Layout
+from conformance.cases.sketch import Long, Sketch
+from conformance.spec.axes import LEADING, Shape
+
+_MOST_ELEMENTS = 5 << 23
+_PAST_FLOAT32 = 2**24 + 2**12 + 3
+"""Float32 counts no further, and a grid of 65,535 groups of 256 reaches no further."""
+_PAST_SMALL_GROUPS = 2**22 + 2**12 + 3
+_NO_LIMIT = 1 << 62
+
+
+def opening(dealer: Dealer) -> Sketch:
+    """It comes first, since a race in a library's start-up shows only in a first call that uses threads."""
+    length = (2**17 if dealer.effort < Effort.WIDE or dealer.quick else 2**20) + 19
+    if dealer.spec.elementwise:
+        return dealer.along(1, "plain", long=Long(-1, length, _MOST_ELEMENTS))
+    return dealer.along(
+        length, "exact" if dealer.sums else "spike", place=EVERYTHING, variant=3, params=dealer.defaults
+    )
+
+
+def _stretched(dealer: Dealer, axis: str | int, size: int, leading: Shape, line: int, elements: int) -> Sketch:
+    """The other axes are tiny, apart from one of length `line`."""
+    long, folds = Long(axis, size, elements), axis in dealer.lines and bool(dealer.program and dealer.program.folded)
+    values = "plain" if dealer.spec.elementwise else "sparse" if folds else "telling"
+    other = next((name for name in (*dealer.lines, *dealer.axes) if name != axis), dealer.lines[0])
+    if other == LEADING:
+        return dealer.shaped(leading, values, long=long)
+    taps = dict.fromkeys(dealer.taps, 1)
+    return dealer.along(line, values, leading, -1, other, long=long, params=dealer.defaults, pool=(1, 2), sizes=taps)
+
+
+def _independent_draws(dealer: Dealer, sketch: Sketch) -> Iterator[Sketch]:
+    """A serial sum drifts once its terms are smaller than its last bit."""
+    if dealer.functions & {"softmax", "log_softmax", "logsumexp"}:
+        yield replace(sketch, values="normal", independent=True)
+    elif dealer.functions & {"sum", "mean", "var"} and not dealer.gives_bools:
+        yield replace(sketch, values="positive", independent=True)
+
+
+def _slots(dealer: Dealer, ranks: range) -> list[tuple[str | int, int]]:
+    """Each named axis, and each of so many leading ones, with their number."""
+    leading = [(place, rank) for rank in ranks for place in range(-rank, 0)] if dealer.batched else []
+    return [*((axis, 0) for axis in dealer.axes), *leading]
+
+
+def long_axes(dealer: Dealer) -> Iterator[Sketch]:
+    slots = _slots(dealer, range(1, 5 if dealer.spec.elementwise else 4))
+    for axis, rank in dealer.rounds(slots, 0.1, 0.2, 1, 2):
+        leading = tuple(dealer.draw((1, 1, 2, 3)) for _ in range(rank))
+        size = PAST_A_GRID + dealer.draw((0, 1, 7, 4464, 65536 + 5))
+        yield _stretched(dealer, axis, size, leading, dealer.draw((2, 4, 8)), _MOST_ELEMENTS)
+    if dealer.placing or dealer.spec.elementwise:
+        for view, axis in dealer.deal(list(product((TRANSPOSED, Layout(steps=(-1, 1))), (-1, -2))), 0, 0, 1, ALL):
+            sketch = _stretched(dealer, axis, 2**20 + 5, (2, 3), 3, _MOST_ELEMENTS)
+            yield replace(sketch, layouts={dealer.draw(dealer.positions): view})
+    size = _PAST_FLOAT32 if dealer.effort == Effort.WIDEST else _PAST_SMALL_GROUPS
+    for axis, rank in dealer.deal(_slots(dealer, range(1, 2)), 0, 0, 2, ALL):
+        sketch = _stretched(dealer, axis, size, (1,) * rank, 2, _MOST_ELEMENTS)
+        sketch = replace(sketch, pool=(1,))
+        yield sketch
+        if dealer.placing and rank and dealer.effort == Effort.WIDEST:
+            yield replace(
+                sketch, params={**sketch.params, dealer.placing: 0}, long=Long(axis, _PAST_SMALL_GROUPS, _MOST_ELEMENTS)
+            )
+    for line in dealer.lines if dealer.effort >= Effort.WIDE and not dealer.quick and dealer.program else ():
+        sketch = replace(_stretched(dealer, line, _PAST_FLOAT32, (), 1, _MOST_ELEMENTS), pool=(1,))
+        yield from _independent_draws(dealer, sketch)
+        if dealer.batched and dealer.effort == Effort.WIDEST:
+            yield from _independent_draws(dealer, replace(sketch, leading=(4,)))
+
+
+def large_arrays(dealer: Dealer, elements: int) -> Iterator[Sketch]:
+    """Each axis in turn takes an operand or a result past so many elements."""
+    for axis, rank in _slots(dealer, range(1, 2)):
+        sketch = replace(_stretched(dealer, axis, _NO_LIMIT, (1,) * rank, 3, elements), pool=(3,))
+        if rank and dealer.axes:
+            # Long rows are quicker for a kernel than many short ones.
+            sketch = replace(sketch, sizes={**sketch.sizes, dealer.lines[0]: 61 if len(dealer.axes) == 1 else 3})
+        yield sketch
+        if rank:
+            rows = replace(sketch, leading=(1, 509), long=Long(-2, _NO_LIMIT, elements)) if not dealer.axes else sketch
+            yield replace(rows, layouts={0: Layout(steps=(-1, 1))})
+        elif axis in dealer.lines:
+            yield from _independent_draws(dealer, replace(sketch, long=Long(axis, 2**27 + 5, elements)))

@@ -1,0 +1,116 @@
+"""Each axis in turn takes each class of size, alone and beside each other axis."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations, permutations, product
+from typing import Any
+
+from conformance.cases.cover import size_classes as classes
+from conformance.cases.cover.dealer import ALL, EVERYTHING, Dealer, Effort
+from conformance.cases.cover.layouts import views_of_rank
+from conformance.cases.layout import PLAIN
+from conformance.cases.sketch import MOST_COST, Sketch, benchmark_call
+from conformance.spec.axes import LEADING, Shape
+
+_BATCH = "a leading axis"
+_ROWS: tuple[Shape, ...] = ((), (), (1,), (2,), (3,), (4,), (2, 2))
+_POOLS: tuple[Shape, ...] = ((1, 2, 3), (2, 3, 5, 7), (2, 3), (1,), (2, 4, 8))
+_PLACES = (-1, -1, -1, 0, EVERYTHING)
+_PAIRED = (classes.TINY, classes.SHORT, classes.SMALL_TILES, classes.WIDE, (256, 384, 512), classes.WIDER)
+_LARGE_PAIRS = (((63, 64, 65), (4096, 4099, 8192, 8195)), ((128, 131), (768, 1024, 1027)), ((259, 256), (257, 256)))
+
+
+def _slots(dealer: Dealer) -> list[str]:
+    return [*(dealer.axes or [LEADING]), *[_BATCH] * dealer.batched]
+
+
+def _sized(dealer: Dealer, sizes: dict[str, int], place: Any = None, **more: Any) -> Sketch:
+    """Half have the default parameters, which is where fast paths are."""
+    rows = (sizes.pop(_BATCH),) if _BATCH in sizes else dealer.draw(_ROWS)
+    line = next((axis for axis in sizes if axis not in dealer.taps), dealer.lines[0])
+    more.setdefault("pool", dealer.draw(_POOLS))
+    length = sizes.pop(line, None)
+    params = dealer.defaults if dealer.draw((True, False)) else {}
+    place = dealer.draw(_PLACES) if place is None else place
+    length = dealer.draw(more["pool"]) if length is None else length
+    return dealer.along(length, dealer.usual_values(), rows, place, line, sizes=sizes, params=params, **more)
+
+
+def single_axes(dealer: Dealer) -> Iterator[Sketch]:
+    longest = dealer.by_effort(5120, 8195, 16385, 16385)
+    ladder = (
+        ((1, *classes.TINY), (1, 3, 5, ALL)),
+        (classes.OFF_TILES, (2, 4, 9, ALL)),
+        (classes.TILES, (2, 3, ALL, ALL)),
+        (classes.between(classes.MODELS, 0, longest), (1, 2, 8, ALL)),
+        (classes.between(classes.LONG, 0, longest), (1, 1, 3, ALL)),
+    )
+    for slot in _slots(dealer):
+        is_line, is_alone = slot in dealer.lines, len(dealer.axes) < 2
+        for sizes, counts in ladder:
+            counts = counts if is_alone and is_line else (1, 1, min(counts[2], 4 if slot == _BATCH else 7), ALL)
+            # A lone axis has the time to meet each size in several company.
+            for _ in range(3 if is_alone and is_line and dealer.effort == Effort.WIDEST else 1):
+                yield from (_sized(dealer, {slot: size}) for size in dealer.deal(sizes, *counts))
+        for size in (
+            dealer.deal(classes.VERY_LONG, 0, is_alone, 1 + is_alone, ALL if is_alone else 3) if is_line else ()
+        ):
+            yield _sized(dealer, {slot: size}, dealer.draw((-1, -1, -1, 0)), pool=(1, 2))
+    for tap in dealer.taps:
+        for side in dealer.deal(classes.WINDOW_SIDES, 1, 2, 5, ALL):
+            yield _sized(dealer, dict.fromkeys(dealer.taps, min(dealer.draw((1, 3, side)), 32)) | {tap: side})
+
+
+def pairs_of_axes(dealer: Dealer) -> Iterator[Sketch]:
+    """Libraries pick a kernel by whether an array is tall, narrow, wide or of whole tiles."""
+    pairs, most = list(combinations(_slots(dealer), 2)), dealer.by_effort(2**13, 2**14, 2**15, 2**17)
+    both = [(first, second) for first, second in product(_PAIRED, repeat=2) if first[0] * second[0] <= most]
+    places = (-1, 0) if dealer.placing else (-1,)
+    counts = (1, 2, 6, 40) if dealer.spec.elementwise else (8, 14, 40, 200)
+    for pair, kinds, place in dealer.deal(list(product(pairs, both, places)), *counts):
+        yield _sized(dealer, dict(zip(pair, map(dealer.draw, kinds), strict=True)), place)
+    large = list(product(permutations(_slots(dealer), 2), _LARGE_PAIRS[dealer.effort < Effort.WIDE :], places))
+    for pair, kinds, place in dealer.deal(large, *((0, 0, 1, 3) if dealer.spec.elementwise else (1, 1, 4, 12))):
+        yield _sized(dealer, dict(zip(pair, map(dealer.draw, kinds), strict=True)), place, pool=(1, 2))
+    if len(dealer.axes) > 1:
+        pools = (classes.SMALL_TILES, (8, 16, 32), (9, 17, 19, 35, 67), (4, 8, 12, 20), (64, 128, 256), (33, 65, 130))
+        for pool in dealer.deal(pools, 3, 4, 12, 48):
+            sketch = _sized(dealer, {dealer.draw(dealer.axes): dealer.draw(pool)}, pool=pool)
+            yield replace(sketch, cost=MOST_COST // dealer.by_effort(8, 8, 6, 4))
+
+
+def model_layers(dealer: Dealer) -> Iterator[Sketch]:
+    """The spec's benchmarks. Their folded axes and windows keep their sizes, and the others shrink to fit."""
+    if not (program := dealer.program):
+        return
+    for benchmark in dealer.deal(list(dealer.spec.benchmarks.values()), 0, 0, 2, ALL):
+        with suppress(ValueError):
+            shapes, params = benchmark_call(dealer.spec, dealer.dtype, benchmark)
+            given = [*shapes, *[None] * len(dealer.positions)][: len(dealer.positions)]
+            names = tuple(operand.name for operand in program.operands)
+            sizes = program.bind(names, given, dealer.spec.defaults | params)[0].sizes
+            kept = {axis: sizes[axis] for axis in (*dealer.axes, *dealer.taps)}
+            yield Sketch("telling", kept, (3,), params=dealer.spec.defaults | params, most_cost=MOST_COST // 2)
+
+
+def ranks(dealer: Dealer) -> Iterator[Sketch]:
+    """Every rank, with the op along every choice of axes that it can take."""
+    if not dealer.batched:
+        return
+    several = dealer.placing and dealer.spec.parameters[dealer.placing].type == "axes"
+    forms: list[tuple[int, Any]] = [(rank, EVERYTHING) for rank in range(3, 9)]
+    if dealer.placing:
+        forms += [
+            (rank, place) for rank in range(2, 6) for place in range(-rank, rank) if (place + rank) % 2 or rank < 4
+        ]
+    subsets = [
+        (rank, axes) for rank in (3, 4) for count in range(rank + 1) for axes in combinations(range(rank), count)
+    ]
+    subsets += [(3, (-1, 1)), (3, (2, 0)), (4, (-1, -3)), (5, (0, 2, 4)), (5, (1, 3))]
+    chosen = [*dealer.rounds(forms, 0.25, 0.4, 1, 3), *dealer.rounds(subsets if several else [], 0.2, 0.3, 1, 2)]
+    for rank, place in chosen:
+        shape = [dealer.draw((1, 2, 2, 3, 3, 4, 5) if rank < 6 else (1, 2, 2, 3)) for _ in range(rank)]
+        shape[dealer.draw(range(rank))] = dealer.draw((7, 16, 18, 33, 67, 128, 700) if rank < 5 else (3, 8, 17))
+        layout = dealer.draw(views_of_rank(rank)) if dealer.draw((True, False)) else PLAIN
+        yield dealer.shaped(tuple(shape), dealer.usual_values(), place, layouts={0: layout})

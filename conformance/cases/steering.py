@@ -1,0 +1,158 @@
+"""Moves sizes and values into what a kernel's contract admits, and says whether a call is within it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from conformance.cases import numbers
+from conformance.cases.case import Case, Operand
+from conformance.cases.sketch import Sketch
+from conformance.spec.axes import LEADING, Pattern, Shape
+from conformance.spec.contract import ANY_SIZE, LAST, MAX_RANK, RANK, Contract, SizeRule, ValueRule
+from conformance.spec.dtypes import BOOL, Array, DType, bits_of, float_format, integer_range, is_inexact, real_dtype
+from conformance.spec.model import Spec
+
+ELEMENTWISE = Pattern((LEADING,))
+_USUAL_ROW, _MOST_PIECES = 4099, 64
+_SHARE_AT_THE_ENDS = 0.125
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+"""Fibonacci hashing: its multiples are spread evenly."""
+
+
+def admits(contract: Contract, case: Case, spec: Spec) -> bool:
+    """Of the shapes. `rank` and `last` are about the first input, or about every operand of an elementwise op."""
+    if not contract.shape:
+        return True
+    if not (signature := case.called_signature(spec)):
+        return False
+    if not (binding := signature.binding):
+        return all(admits_shape(contract, shape) for shape in case.shapes)
+    # A kernel of one rank takes no other operand with fewer or more leading axes.
+    leading = {
+        sum(name == LEADING for name, _ in x)
+        for x, pattern in zip(binding.inputs, binding.patterns, strict=True)
+        if LEADING in pattern.names and x
+    }
+    whole = all(
+        len(x) >= len(pattern.names) - (LEADING in pattern.names)
+        for x, pattern in zip(binding.inputs[1:], binding.patterns[1:], strict=True)
+        if pattern.optional
+    )
+    if contract.rule(RANK) is not ANY_SIZE and (len(leading) > 1 or not whole):
+        return False
+    named = all(rule.admits(binding.sizes[key]) for key, rule in contract.shape if key in binding.sizes)
+    return named and admits_shape(contract, case.shapes[0])
+
+
+def admits_shape(contract: Contract, shape: Shape) -> bool:
+    last = contract.rule(LAST)
+    return contract.rule(RANK).admits(len(shape)) and (last.admits(shape[-1]) if shape else last is ANY_SIZE)
+
+
+def _rank_near(contract: Contract, rank: int, least: int) -> int:
+    least = max(least, contract.rule(LAST) is not ANY_SIZE)
+    ranks = [other for other in range(least, MAX_RANK + 1) if contract.rule(RANK).admits(other)]
+    return min(ranks, key=lambda other: abs(other - rank), default=rank)
+
+
+def steered(sketch: Sketch, first: Pattern, contract: Contract) -> tuple[Sketch, dict[str | int, SizeRule]]:
+    """The sketch at an admitted rank, with the rule of each axis. A leading axis is known by its place from the end."""
+    if not contract.shape:
+        return sketch, {}
+    named = [axis for axis in first.names if axis != LEADING]
+    leading, params, long = list(sketch.leading), dict(sketch.params), sketch.long
+    if LEADING in first.names:
+        count = _rank_near(contract, len(leading) + len(named), len(named)) - len(named)
+        while len(leading) > count:
+            # The smallest go, so that a large size keeps its point.
+            del leading[leading.index(min(leading))]
+        leading = [2 + turn % 2 * (math.prod(leading) < _USUAL_ROW) for turn in range(count - len(leading))] + leading
+    rank, last_is_named = len(leading) + 1, bool(named)
+    if first.placed_by and (place := params.get(first.placed_by)) is not None:
+        places = tuple(
+            dict.fromkeys(x % rank - rank * (x < 0) for x in (place if isinstance(place, tuple) else [place]))
+        )
+        params[first.placed_by] = places if isinstance(place, tuple) else places[0]
+        last_is_named = isinstance(place, tuple) or place % rank == rank - 1
+    rules: dict[str | int, SizeRule] = {key: rule for key, rule in contract.shape if key not in (RANK, LAST)}
+    if (rule := contract.rule(LAST)) is not ANY_SIZE:
+        key = named[-1] if last_is_named else -1
+        rules[key] = rules[key].joined(rule) if key in rules else rule
+    if long and isinstance(long.axis, int) and -long.axis > len(leading):
+        long = long._replace(axis=-len(leading)) if leading else None
+    free = {axis: rule for axis, rule in rules.items() if axis != sketch.unruled}
+    if leading and -1 in free:
+        leading[-1] = free[-1].nearest(leading[-1])
+    sizes = {axis: free.get(axis, ANY_SIZE).nearest(size) for axis, size in sketch.sizes.items()}
+    return replace(sketch, leading=tuple(leading), params=params, sizes=sizes, long=long), free
+
+
+def in_admitted_shapes(case: Case, contract: Contract) -> Iterator[Case]:
+    """The elements of an elementwise case, in as few calls as the contract allows. Spare places repeat them."""
+    arrays = np.broadcast_arrays(*(operand.values for operand in case.operands))
+    if not (size := arrays[0].size):
+        return
+    rank, rule = _rank_near(contract, 1, 0), contract.rule(LAST)
+    wanted = size if rank == 1 else min(size, _USUAL_ROW)
+    last = rule.at_least(wanted) or rule.at_most(wanted) or wanted
+    shape = (*(1,) * (rank - 2), *[-(-size // last)] * (rank > 1), *[last] * (rank > 0))
+    for start in range(0, size, math.prod(shape))[:_MOST_PIECES]:
+        places = (start + np.arange(math.prod(shape))) % size
+        operands = tuple(Operand(values.ravel()[places].reshape(shape)) for values in arrays)
+        yield replace(case, operands=operands)
+
+
+@cache
+def admitted_ends(rule: ValueRule, dtype: DType) -> tuple[float, float]:
+    """The least and the greatest value of a real dtype that the rule admits."""
+    low, high = rule.range or (-math.inf, math.inf)
+    if not is_inexact(dtype):
+        least, most = integer_range(dtype)
+        return math.ceil(max(low, least)), math.floor(min(high, most))
+    if rule.finite:
+        low, high = max(low, -float_format(dtype).max), min(high, float_format(dtype).max)
+    with np.errstate(all="ignore"):
+        rounded, inwards = np.array([low, high]).astype(dtype), np.array([math.inf, -math.inf], dtype)
+        outside = [float(rounded[0]) < low, float(rounded[1]) > high]
+        return tuple(np.where(outside, np.nextafter(rounded, inwards), rounded).astype(np.float64).tolist())
+
+
+def admitted_values(values: Array, rule: ValueRule) -> Array | None:
+    """The very same array if the rule admits it, and None if it admits no value of the dtype.
+
+    An infinity becomes the nearest end. Anything else outside gets a place that depends on its bits alone, so equal
+    values stay equal and the whole range is met.
+    """
+    if values.dtype == BOOL or not (rule.range or (rule.finite and is_inexact(values.dtype))):
+        return values
+    dtype = real_dtype(values.dtype)
+    (low, high), parts = admitted_ends(rule, dtype), np.ascontiguousarray(values).reshape(-1).view(dtype)
+    if low > high:
+        return None
+    if not (outside := np.flatnonzero(~((parts >= low) & (parts <= high)))).size:
+        return values
+    strays, parts = parts[outside].astype(np.float64), parts.copy()
+    hashed = (bits_of(parts[outside]).astype(np.uint64) + np.uint64(1)) * _SPREAD
+    share = (((hashed ^ hashed >> np.uint64(32)) * _SPREAD) >> np.uint64(11)) / 2.0**53
+    # Where the range has no end, strays land among ordinary values beside the other one.
+    reach, is_open = (
+        _USUAL_REACH,
+        [abs(end) >= float_format(dtype).max if is_inexact(dtype) else False for end in (low, high)],
+    )
+    start = min(-reach, high - reach) if is_open[0] else low
+    stop = max(reach, start + reach) if is_open[1] else high
+    moved = start * (1 - share) + stop * share
+    # Whole numbers stay whole, since they add exactly.
+    moved = np.where(
+        (strays == np.rint(strays)) & (np.abs(strays) <= reach) & (stop - start > 2), np.rint(moved), moved
+    )
+    at_an_end = np.isinf(strays) | (share * 1024 % 1 < _SHARE_AT_THE_ENDS) & ~np.isnan(strays)
+    moved = np.where(at_an_end, np.where(strays < low, low, high), moved)
+    parts[outside] = np.clip(numbers.cast(moved, dtype), dtype.type(low), dtype.type(high))
+    return parts.view(values.dtype).reshape(values.shape)
+
+
+_USUAL_REACH = 8

@@ -1,0 +1,152 @@
+"""Builds a short case that stands for a call with one very long axis.
+
+Only the short case is evaluated and sent. The kernel's process repeats a run of prime length, so an index that wraps
+around lands on another element.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from conformance.cases.case import Case
+from conformance.cases.job import lengthened_axes
+from conformance.cases.sketch import MOST_COST, USUAL_COST, Long, Sketch
+from conformance.oracle import oracle_for
+from conformance.spec.axes import LEADING, Label, Stretch
+from conformance.spec.contract import SizeRule
+from conformance.spec.overrides import Rules
+from conformance.spec.program import Program
+from conformance.spec.signature import Signature
+from conformance.spec.steps import SCANS, Step, reachable
+
+Build = Callable[[Sketch], Case | None]
+_PERIODS = (65521, 4093, 251, 31, 7, 5)
+_SHORTEST_SLIDING_PERIOD = 31
+_ENDS = 3
+"""The positions before and after the run, where a line's few telling values lie."""
+_ELEMENTWISE_COST = 4
+"""In the steps of an op with axes, for one element."""
+_TRIAL_SIZE = 11
+_LONGEST_WRITTEN_OUT = 2**17 + 2**12
+
+
+def _with_size(sketch: Sketch, axis: str | int, size: int) -> Sketch:
+    if isinstance(axis, str):
+        return replace(sketch, sizes={**sketch.sizes, axis: size})
+    leading = list(sketch.leading)
+    leading[axis] = size
+    return replace(sketch, leading=tuple(leading))
+
+
+def _outside_indices(program: Program) -> list[Step]:
+    """The steps whose values reach a result other than as the index of a gather."""
+    found: dict[Step, None] = {}
+    pending = [part for result in program.results for part in result]
+    while pending:
+        if (step := pending.pop()) not in found:
+            found[step] = None
+            pending += step.arguments[:2] if step.function == "at" else step.arguments
+    return list(found)
+
+
+def _kind(program: Program | None, name: str) -> str | None:
+    """How results depend on the axis: independent, folded or sliding. None if it cannot be stretched."""
+    if program is None or name in program.independent:
+        return "independent"
+    followers = [axis for axis, size in program.derived.items() if any(name in x.over for x in reachable([size]))]
+    steps, gathered = _outside_indices(program), name in program.over("at")
+    if any(step.function == "position" and step.axes[0] in (name, *followers) for step in steps):
+        return None
+    if name in program.folded:
+        indexed = any(step.function == "position" and step.axes[0] == name for step in program.steps)
+        return None if gathered or followers or indexed else "folded"
+    return "sliding" if gathered and not any(step.function == "size" and name in step.over for step in steps) else None
+
+
+def _elements_per_position(case: Case, signature: Signature, axes: tuple[int | None, ...], size: int) -> int:
+    inputs = [x.drawn.size for x, axis in zip(case.operands, axes, strict=False) if axis is not None]
+    return max(max(inputs) // size, *(prod(shape) // size for shape in signature.shapes), 1)
+
+
+def _axes_of(case: Case, signature: Signature, label: Label) -> tuple[int | None, ...]:
+    if signature.binding:
+        return tuple(labels.index(label) if label in labels else None for labels in signature.binding.inputs)
+    return tuple(x.drawn.ndim + label[1] for x in case.operands)
+
+
+def stretched(sketch: Sketch, long: Long, build: Build, rule: SizeRule, rules: Rules) -> Case | None:
+    """`rule` is the kernel's for the long axis. An axis that cannot be stretched is written out, if that is cheap."""
+    sketch, spec = replace(sketch, long=None, whole=True, unruled=long.axis), rules.spec
+    label = (long.axis, 0) if isinstance(long.axis, str) else (LEADING, long.axis)
+    trial = build(_with_size(sketch, long.axis, _TRIAL_SIZE))
+    if not trial or not (signature := trial.signature(spec)):
+        return None
+    program, binding, axes = signature.program, signature.binding, _axes_of(trial, signature, label)
+    if all(axis is None for axis in axes):
+        return None
+    kind, row = _kind(program, label[0]), _elements_per_position(trial, signature, axes, _TRIAL_SIZE)
+    size = min(long.size, long.elements // row + 1)
+    size = rule.at_least(size) or rule.at_most(size) or size
+    cost = program.cost(binding.sizes) // _TRIAL_SIZE + 1 if program and binding else row * _ELEMENTWISE_COST
+    room = (MOST_COST // 2 if sketch.independent else USUAL_COST // 2) // cost
+    period = next((period for period in _PERIODS if 2 * period <= min(room, size // 4)), _PERIODS[-1])
+    period = max(period, _SHORTEST_SLIDING_PERIOD) if kind == "sliding" else period
+    start = period if kind == "sliding" else _ENDS
+    if (repeats := (size - 2 * start) // period) < 2 or kind is None:
+        affordable = size <= _LONGEST_WRITTEN_OUT and not sketch.independent
+        return build(replace(_with_size(sketch, long.axis, size), unruled=None)) if affordable else None
+    if program and binding:
+        sketch = replace(sketch, sizes={axis: binding.sizes[axis] for axis in (*program.free_axes, *program.taps)})
+    length = size - (repeats - 1) * period
+    case = build(replace(_with_size(sketch, long.axis, length), exact=True))
+    if not case or any(
+        axis is not None and x.drawn.shape[axis] != length for x, axis in zip(case.operands, axes, strict=False)
+    ):
+        return None
+    if kind == "sliding":
+        case = _periodic(case, axes, period)
+    periodic = not (program and label[0] in program.over(*SCANS))
+    case = replace(case, stretch=Stretch(label, start, start + period, repeats, axes, periodic))
+    return case if lengthened_axes(case, spec) and (kind != "sliding" or _repeats_truly(case, rules)) else None
+
+
+def with_length(case: Case, size: int) -> Case | None:
+    """A stretched case with another size along its long axis. None if that leaves no room for the run."""
+    stretch = case.stretch
+    assert stretch is not None
+    if (repeats := (size - 2 * stretch.start) // stretch.period) < 1:
+        return None
+    length, slides = size - (repeats - 1) * stretch.period, stretch.start == stretch.period
+    for position, (operand, axis) in enumerate(zip(case.operands, stretch.axes, strict=False)):
+        if axis is not None:
+            places = np.arange(length)
+            places[stretch.stop :] = stretch.start + (places[stretch.stop :] - stretch.start) % stretch.period
+            places[-_ENDS:] = places[-_ENDS:] if slides else np.arange(-_ENDS, 0)
+            case = case.with_operand(position, replace(operand, drawn=operand.drawn.take(places, axis)))
+    return replace(case, stretch=replace(stretch, repeats=repeats))
+
+
+def _periodic(case: Case, axes: tuple[int | None, ...], period: int) -> Case:
+    """A window that reaches past an end of the run must see there what it sees between two copies."""
+    for position, (operand, axis) in enumerate(zip(case.operands, axes, strict=False)):
+        if axis is not None:
+            case = case.with_values(position, operand.drawn.take(np.arange(operand.drawn.shape[axis]) % period, axis))
+    return case
+
+
+def _repeats_truly(case: Case, rules: Rules) -> bool:
+    """Whether three copies of the run give three copies of its results. A gather need not be a sliding window."""
+    assert case.stretch is not None
+    stretch, oracle, results = replace(case.stretch, repeats=3), oracle_for(rules), []
+    short = replace(case, stretch=stretch)
+    for each in (short, short.written_out()):
+        if not (signature := each.signature(rules.spec)):
+            return False
+        pairs = zip(oracle.expect(each.inputs(signature), signature), signature.shapes, strict=True)
+        results.append([expected.wanted.reshape(shape) for expected, shape in pairs])
+    return all(
+        axis is not None and np.allclose(few.take(stretch.sources(few.shape[axis]), axis), many, equal_nan=True)
+        for few, many, axis in zip(*results, lengthened_axes(short, rules.spec) or (), strict=False)
+    )

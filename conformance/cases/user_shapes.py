@@ -1,0 +1,73 @@
+"""The sizes that a user asks for with `--shape`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import prod
+
+from conformance.cases.cover.dealer import Dealer
+from conformance.cases.layout import PLAIN, Layout
+from conformance.cases.sketch import Sketch
+from conformance.errors import UsageError
+from conformance.spec.axes import LEADING, Shape
+from conformance.spec.contract import MAX_RANK
+from conformance.spec.model import Spec
+from conformance.spec.program import usual_program
+
+MOST_ELEMENTS = 1 << 26
+_MANY_ELEMENTS = 1 << 20
+"""Above this, a shape meets only the first two classes of values."""
+_ITEM = re.compile(r"(?:([A-Za-z]\w*)=)?([0-9][0-9_]{0,18})")
+
+
+@dataclass(frozen=True)
+class UserShape:
+    text: str
+    first_input: Shape
+    named: tuple[tuple[str, int], ...]
+
+    def fits(self, spec: Spec) -> bool:
+        """Whether the op has such axes. Its constraints may still rule the sizes out."""
+        program = None if spec.elementwise else usual_program(spec, spec.supported[0])
+        rank, names = len(self.first_input), program.inputs[0].names if program else (LEADING,)
+        axes = (*program.free_axes, *program.taps) if program else ()
+        has_rank = rank >= len(names) - 1 if LEADING in names else rank == len(names)
+        return (has_rank or not rank) and all(axis in axes for axis, _ in self.named)
+
+
+def read_shape(text: str) -> UserShape:
+    """From `4x5120`, `(4, 5120)`, `inner=4096,columns=14336`, or a shape followed by such names."""
+    spaced = re.sub(r"(?<=\d)\s*[xX×](?=\s*\d)|[,()\[\]]", " ", re.sub(r"\s*=\s*", "=", text))
+    items = [_ITEM.fullmatch(word) for word in spaced.split()]
+    matches = [item for item in items if item]
+    if not items or len(matches) < len(items):
+        raise UsageError(f"{text!r} is not a shape, such as 4x5120 or inner=4096,columns=14336")
+    sizes = [(item[1], int(item[2].replace("_", ""))) for item in matches]
+    shape = UserShape(text, tuple(size for axis, size in sizes if not axis), tuple(x for x in sizes if x[0]))
+    if len(shape.first_input) > MAX_RANK or max(prod(shape.first_input), *(size for _, size in sizes)) > MOST_ELEMENTS:
+        raise UsageError(f"the shape {text} is past the limit of {MAX_RANK} axes and {MOST_ELEMENTS:,} elements")
+    return shape
+
+
+def sketches_for(dealer: Dealer, shape: UserShape) -> Iterator[Sketch]:
+    """The first has the default parameters, which also decide how the axes of the inputs are read."""
+    if not shape.fits(dealer.spec):
+        return
+    values = (
+        ("plain", "mixed", "sprinkled", "tail") if dealer.spec.elementwise else ("plain", "telling", "mixed", "few")
+    )
+    views = (PLAIN, PLAIN, Layout(gaps=(0, 64)), Layout(order=(1, 0)))
+    is_large = prod(shape.first_input) * prod(size for _, size in shape.named) > _MANY_ELEMENTS
+    choices = {
+        name: x for name, x in dealer.defaults.items() if dealer.spec.parameters[name].type in ("choice", "ints")
+    }
+    usual_place = dealer.spec.defaults.get(dealer.placing or "")
+    for turn, (name, view) in enumerate(list(zip(values, views, strict=True))[: 2 if is_large else None]):
+        place = usual_place if not turn and (usual_place is None or usual_place < len(shape.first_input)) else -1
+        params = choices if turn else dealer.defaults
+        sketch = dealer.shaped(
+            shape.first_input, name, place, params=params, layouts={0: view}, sizes=dict(shape.named)
+        )
+        yield replace(
+            sketch, exact=True, whole=True, leading=sketch.leading if shape.first_input else (2,) * dealer.batched
+        )

@@ -1,0 +1,82 @@
+"""Sums up many results that should be alike, by the lowest and the highest value that each element had.
+
+What the oracle accepts for an element is an interval, so all of the results are right if those two are.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from conformance.cases.job import Deviation
+from conformance.spec.axes import Stretch
+from conformance.spec.dtypes import KINDS, Array, bits_of, is_inexact, real_dtype
+
+_ELEMENTS_AT_ONCE = 1 << 18
+
+
+def _raw(values: Array) -> Array:
+    """As unsigned integers, with one more axis for the parts of a complex number."""
+    return bits_of(values[..., np.newaxis].view(real_dtype(values.dtype)))
+
+
+def _rankings(values: Array) -> Iterator[Array]:
+    """Integers that are greatest where a part is highest, or lowest. Minus zero is below zero, and NaN above all."""
+    for bits in np.moveaxis(_raw(values), -1, 0):
+        rank = bits.view(f"i{bits.itemsize}") if KINDS[values.dtype] != "unsigned" else bits
+        if is_inexact(values.dtype):
+            part, largest = bits.view(real_dtype(values.dtype)), np.iinfo(rank.dtype).max
+            rank = np.where(part != part, largest, np.where(rank < 0, rank ^ largest, rank))
+        yield from (rank, ~rank)
+
+
+class Envelope:
+    def __init__(self, first: Array) -> None:
+        self._first, self._bits = first, _raw(first)
+        self._extremes: list[tuple[Array, Array, Array]] = []
+
+    def add(self, results: Array, start: int) -> None:
+        """`results` has one more axis than the first result had. They are numbered from `start`."""
+        if not (_raw(results) != self._bits).any():
+            return
+        self._extremes = self._extremes or [
+            (np.array(rank), self._first.copy(), np.zeros(self._first.shape, np.int64))
+            for rank in _rankings(self._first)
+        ]
+        for rank, (best, values, copies) in zip(_rankings(results), self._extremes, strict=True):
+            which = rank.argmax(axis=0, keepdims=True)
+            better = (top := np.take_along_axis(rank, which, 0)[0]) > best
+            for kept, new in (
+                (best, top),
+                (values, np.take_along_axis(results, which, 0)[0]),
+                (copies, which[0] + start),
+            ):
+                np.copyto(kept, new, where=better)
+
+    @property
+    def extremes(self) -> list[tuple[Array, Array]]:
+        """Those that differ from the first result, each with the numbers of the results that its elements are from."""
+        return [(values, copies) for _, values, copies in self._extremes if copies.any()]
+
+
+def copies_of_run(lines: Array, stretch: Stretch) -> Array:
+    """A view of a long array whose first axis is stretched, with one more axis in front that counts the copies."""
+    run = lines[stretch.start : stretch.stop]
+    shape, strides = (stretch.repeats, *run.shape), (stretch.period * run.strides[0], *run.strides)
+    return as_strided(run.view(f"V{run.itemsize}"), shape, strides).view(run.dtype)
+
+
+def shortened(result: Array, output: int, axis: int, stretch: Stretch, compare: bool) -> tuple[Array, list[Deviation]]:
+    """A long result with only the first copy of its run and, with `compare`, how the other copies differ."""
+    lines = np.moveaxis(result, axis, 0)
+    short = np.concatenate([lines[: stretch.stop], lines[stretch.stop + stretch.added :]])
+    envelope, copies = Envelope(short[stretch.start : stretch.stop]), copies_of_run(lines, stretch)
+    at_once = _ELEMENTS_AT_ONCE // max(copies[0].size, 1) + 1
+    for start in range(1, stretch.repeats if compare else 0, at_once):
+        envelope.add(copies[start : start + at_once], start)
+    deviations = []
+    for run, numbers in envelope.extremes:
+        values, sources = short.copy(), np.zeros(short.shape, np.int64)
+        values[stretch.start : stretch.stop], sources[stretch.start : stretch.stop] = run, numbers
+        deviations.append(Deviation(output, np.moveaxis(values, 0, axis), np.moveaxis(sources, 0, axis)))
+    return np.moveaxis(short, 0, axis), deviations

@@ -1,0 +1,35 @@
+"""What shrinking and explaining may do with the kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from conformance.cases.case import Case
+from conformance.cases.fitting import fit
+from conformance.judge.verdict import Fault
+from conformance.protocol import Support
+from conformance.spec.dtypes import Array
+from conformance.spec.model import Spec
+
+
+@dataclass(frozen=True)
+class Laboratory:
+    spec: Spec
+    support: Support
+    faults: Callable[[Case], list[Fault]]
+    """Runs a case."""
+    wrong_elements: Callable[[Case, Fault], Array | None]
+    """Runs an elementwise case, and gives every position at which it breaks the fault's rule."""
+    has_time: Callable[[], bool]
+
+    def admitted(self, case: Case | None) -> Case | None:
+        """As the kernel may be called. None if it is not a valid call, or is outside the kernel's contract."""
+        return fit(case, self.spec, self.support) if case and case.signature(self.spec) else None
+
+    def fails(self, case: Case | None, fault: Fault) -> bool | None:
+        """Whether it breaks the fault's rule too. None if it could not be tried."""
+        if not (self.has_time() and (case := self.admitted(case))):
+            return None
+        return any(other.rule == fault.rule for other in self.faults(case))
+
+    def passes(self, case: Case | None, fault: Fault) -> bool:
+        return self.fails(case, fault) is False

@@ -1,0 +1,112 @@
+"""Says which sizes a failure needs, by trying the shrunk case at others: a least size, or a rule such as a multiple."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from conformance.cases.case import Case
+from conformance.judge.verdict import Fault
+from conformance.shrink import edits
+from conformance.shrink.laboratory import Laboratory
+from conformance.spec.axes import LEADING
+from conformance.spec.contract import RANK
+
+_FEW = 4
+"""A fold needs a few elements to be one, so that is no cause."""
+_MOST_ELEMENTS = 1 << 19
+_WIDEST_TILE = 1024
+_ENOUGH_CASES = 8
+"""Fewer failing cases could all miss the multiples of a tile by chance."""
+
+
+def size_causes(
+    laboratory: Laboratory, case: Case, fault: Fault, others: Sequence[Case], longest_right: int
+) -> Iterator[str]:
+    span = edits.span_of(laboratory.spec, case)
+    names, rank = [name for name, _ in span.labels], max(map(len, span.axes))
+    if case.stretch:
+        axis = span.labels.index(case.stretch.label)
+        yield from [f"above {longest_right:,} {_Axis(laboratory, case, fault, axis, others).unit}"] * bool(
+            longest_right
+        )
+        return
+    has_spare_axes = len(names) > 1 and (LEADING in names or len(set(names)) < len(names))
+    lower_rank = laboratory.support.contract.rule(RANK).at_most(rank - 1)
+    if has_spare_axes and lower_rank and all(max(map(len, other.shapes)) >= rank for other in others):
+        yield f"from rank {rank}"
+    for axis in range(len(names)) if 0 not in span.shape else ():
+        yield from _Axis(laboratory, case, fault, axis, others).causes()
+
+
+class _Axis:
+    def __init__(self, laboratory: Laboratory, case: Case, fault: Fault, axis: int, others: Sequence[Case]) -> None:
+        self._laboratory, self._case, self._fault, self._axis, self._others = laboratory, case, fault, axis, others
+        self._span = span = edits.span_of(laboratory.spec, case)
+        self._size, self._name, self._is_alone = span.shape[axis], span.labels[axis][0], len(span.shape) == 1
+        self._rule = edits.rule_along(laboratory.support.contract, span, axis)
+        self._fails = cache(self._fails_at)
+
+    @property
+    def unit(self) -> str:
+        if self._is_alone:
+            return "elements"
+        operand = next(axes for axes in self._span.axes if self._axis in axes)
+        is_part = sum(name == self._name for name, _ in self._span.labels) > 1
+        return f"along axis {operand.index(self._axis)}" if self._name == LEADING or is_part else f"along {self._name}"
+
+    def _size_in(self, other: Case, whole: bool = False) -> int:
+        """Leading axes count together. With `whole`, so do all the axes of a case that could be shrunk to one."""
+        signature = other.called_signature(self._laboratory.spec)
+        if signature is None or (whole and self._is_alone):
+            return other.size
+        return signature.binding.sizes.get(self._name, 1) if signature.binding else math.prod(signature.shape)
+
+    def _fails_at(self, size: int) -> bool | None:
+        """The elements are repeated, so as to keep either the first ones in place or the last ones."""
+        if size * math.prod(self._span.shape) // self._size > _MOST_ELEMENTS:
+            return None
+        verdict = None
+        for shift in dict.fromkeys((0, -size % self._size)):
+            resized = edits.taken(self._case, self._span, (self._axis,), (np.arange(size) + shift) % self._size)
+            if verdict := self._laboratory.fails(resized, self._fault):
+                break
+        return verdict
+
+    def causes(self) -> Iterator[str]:
+        size, is_least = self._size, self._size == self._rule.least
+        few = _FEW if not (self._laboratory.spec.elementwise and self._is_alone) else 1
+        is_threshold = size > few and not is_least and all(self._size_in(x, whole=True) >= size for x in self._others)
+        rule, implies_size = ("", False) if self._fault.is_costly else self._pattern()
+        if is_threshold and not implies_size:
+            yield f"from {size:,} {self.unit}"
+        if rule:
+            yield rule
+
+    def _pattern(self) -> tuple[str, bool]:
+        """A rule that the failing sizes follow, and whether it also gives the least of them."""
+        size, where = self._size, "" if self._is_alone else f" {self.unit}"
+        seen = {size, *map(self._size_in, self._others)}
+        if size == 1 or self._fails(self._rule.at_least(size + 1) or size) is not False:
+            tile = self._tile_that_passes(seen)
+            return (f"on sizes that are not multiples of {tile:,}{where}" if tile else ""), False
+        tried = {*(size + 2**power for power in range(size.bit_length())), 2 * size, 3 * size}
+        failing = seen | set(filter(self._fails, sorted(tried)))
+        if failing == {size}:
+            return (f"at {size:,} {self.unit}", True) if size > _FEW and self._fails(2 * size) is False else ("", False)
+        if all(other.bit_count() == 1 for other in failing) and self._fails(3 * size) is False:
+            return f"on powers of two{where}", False
+        unit = math.gcd(*failing)
+        return (f"on multiples of {unit:,}{where}", unit == size) if unit > self._rule.multiple_of else ("", False)
+
+    def _tile_that_passes(self, seen: set[int]) -> int | None:
+        """The least power of two whose multiples are right, while the sizes just past them are not."""
+        tile = 2 * max(size & -size for size in seen)
+        if len(seen) < _ENOUGH_CASES or not 0 < tile <= _WIDEST_TILE:
+            return None
+        multiples = [(self._size // tile + turn) * tile for turn in (1, 2, 3)]
+        is_tail = all(self._fails(size) is False for size in multiples) and self._fails(
+            multiples[0] + self._size % tile
+        )
+        return tile if is_tail else None
