@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
+from conformance.oracle.shortcuts import lazy
 from conformance.spec.dtypes import KINDS, Array, DType, float_format, is_inexact, real_dtype
 from conformance.spec.model import EXACT, MAX_CHOICES
 from conformance.spec.overrides import Rules
@@ -15,7 +16,7 @@ from conformance.spec.signature import Signature
 CONFIRMED, SCREENED, UNIT_IN_DOUBT = range(3)
 """A screened row is from float64. Beside a power of two, its unit may be twice the true one."""
 NO_EDGE = -1
-_EXPONENT_BITS = np.uint64(0x7FF << 52)
+EXPONENT_BITS = np.uint64(0x7FF << 52)
 
 
 @cache
@@ -38,11 +39,19 @@ def row_type(dtype: DType) -> DType:
     )
 
 
+@cache
+def _blank_row(dtype: DType) -> Array:
+    row = np.zeros(1, row_type(dtype))
+    row["unit"], row["limit"], row["edge"], row["signed"] = 1, EXACT, NO_EDGE, True
+    return row
+
+
 def exact_rows(wanted: Array) -> Array:
     """Rows that accept these values alone."""
-    rows = np.zeros(wanted.size, row_type(wanted.dtype))
-    rows["wanted"], rows["others"] = wanted, wanted[:, None]
-    rows["unit"], rows["limit"], rows["edge"], rows["signed"] = 1, EXACT, NO_EDGE, True
+    rows = _blank_row(wanted.dtype).repeat(wanted.size)
+    # One column at a time: NumPy would run its inner loop across the few columns.
+    for column in (rows["wanted"], *rows["others"].T):
+        column[:] = wanted
     return rows
 
 
@@ -56,13 +65,14 @@ def ulp_of(value: Array, dtype: DType) -> Array:
     """OpenCL's ULP: a power of two has the gap below it, and the last gap goes on past the largest float."""
     form = float_format(dtype)
     magnitude = np.fmax(np.fmin(np.abs(value).astype(np.float64, copy=False), form.max), 1.5 * form.tiny)
-    return ((magnitude.view(np.uint64) - np.uint64(1)) & _EXPONENT_BITS).view(np.float64) * (2 * form.roundoff)
+    return ((magnitude.view(np.uint64) - np.uint64(1)) & EXPONENT_BITS).view(np.float64) * (2 * form.roundoff)
 
 
 def round_to(value: Array, dtype: DType, unit: Array) -> Array:
     """Wide floats rounded once to a real dtype's precision and range. They keep their wide dtype."""
     rounded = np.rint(value / unit) * unit
-    return np.where(np.abs(rounded) > float_format(dtype).max, rounded * np.inf, rounded)
+    rounded[np.abs(rounded) > float_format(dtype).max] *= np.inf
+    return rounded
 
 
 def rounded_rows(value: Array, dtype: DType) -> Array:
@@ -71,7 +81,7 @@ def rounded_rows(value: Array, dtype: DType) -> Array:
     rounded = round_to(value, dtype, unit)
     rows = exact_rows(rounded.astype(np.float64, copy=False).astype(dtype))
     rows["unit"] = unit
-    rows["residual"][:, 0] = (value - np.clip(rounded, -largest, largest)) / unit
+    rows["residual"][:, 0] = (value - rounded.clip(-largest, largest)) / unit
     rows["pinned"][:, 0] = ~np.isfinite(value) | (value == 0)
     return rows
 
@@ -104,15 +114,15 @@ class Expected:
     def at(self, positions: Array) -> Array:
         return self.rows.take(positions if self.index is None else self.index[positions])
 
-    @cached_property
+    @lazy
     def wanted(self) -> Array:
         return self._spread(np.ascontiguousarray(self.rows["wanted"]))
 
-    @cached_property
+    @lazy
     def undefined(self) -> Array:
         return self._spread(np.isinf(self.rows["limit"]))
 
-    @cached_property
+    @lazy
     def rounding_error(self) -> Array:
         """How far `wanted` is from the true value, in ULP."""
         if not is_inexact(self.rows.dtype["wanted"]):

@@ -1,15 +1,18 @@
-"""Evaluates formulas of integers with Python's own, which never overflow."""
+"""Evaluates formulas of integers with Python's own, which never overflow, or in int64 where nothing can."""
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from conformance.spec.dtypes import BOOL, Array, DType
+from conformance.spec.dtypes import BOOL, INT64, Array, DType
 from conformance.spec.formula import Apply, Name, Node, Number, walk
 
 MODULUS = 2**64
+EXACT_IN_FLOAT64 = 2**53
+"""Float64 holds every integer up to this."""
 _LONGEST_SHIFT = 128
 
 
@@ -43,8 +46,13 @@ _FUNCTIONS = {
     for count, table in ((1, _UNARY), (2, _BINARY))
     for name, function in table.items()
 }
+_WITHOUT_OVERFLOW: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("less", "less_equal", "bitwise_and", "bitwise_or", "bitwise_xor")},
+    **dict.fromkeys(("isnan", "isinf", "imag"), np.zeros_like),
+}
 
 
+@lru_cache(maxsize=1024)
 def is_integral(formula: Node) -> bool:
     return all(
         node.value.denominator == 1 if isinstance(node, Number) else node.function in (*_FUNCTIONS, "where")
@@ -54,17 +62,21 @@ def is_integral(formula: Node) -> bool:
 
 
 def evaluate(node: Node, inputs: Mapping[str, Array]) -> Array:
-    """Inputs and result are arrays of Python integers."""
+    """Inputs and result are arrays of int64 or of Python's integers."""
     if isinstance(node, Name):
         return inputs[node.name]
     if isinstance(node, Number):
-        return np.array([int(node.value)], object)
+        return np.array([number := int(node.value)], INT64 if number < EXACT_IN_FLOAT64 else object)
     assert isinstance(node, Apply)
     arguments = [evaluate(argument, inputs) for argument in node.arguments]
     if node.function == "where":
         return np.where(arguments[0].astype(bool), arguments[1], arguments[2])
+    if node.function in _WITHOUT_OVERFLOW and all(argument.dtype == INT64 for argument in arguments):
+        return _WITHOUT_OVERFLOW[node.function](*arguments).astype(INT64, copy=False)
     return _FUNCTIONS[node.function](*arguments)
 
 
 def wrap(values: Array, dtype: DType) -> Array:
-    return values.astype(bool) if dtype == BOOL else (values % MODULUS).astype(np.uint64).astype(dtype)
+    if dtype == BOOL or values.dtype != object:
+        return values.astype(dtype)
+    return (values % MODULUS).astype(np.uint64).astype(dtype)

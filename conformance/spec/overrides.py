@@ -1,7 +1,7 @@
 """Profiles and dialects: data that changes what a spec demands."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,11 +58,11 @@ class Rules:
     def __hash__(self) -> int:
         return hash((self.spec, self.dtype))
 
-    @property
+    @cached_property
     def bound(self) -> float:
         return self.adjust(pick(self.spec.bound, self.dtype) or EXACT)
 
-    @property
+    @cached_property
     def states_bound(self) -> bool:
         return pick(self.spec.bound, self.dtype) is not None
 

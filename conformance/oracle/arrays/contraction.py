@@ -6,9 +6,9 @@ import numpy as np
 
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
 from conformance.oracle.arrays.map_rules import may_vanish
+from conformance.oracle.integers import EXACT_IN_FLOAT64
+from conformance.oracle.shortcuts import anywhere, broadcast
 from conformance.spec.dtypes import Array
-
-_EXACT_IN_FLOAT64 = 2.0**53
 
 
 def contract(
@@ -27,16 +27,16 @@ def contract(
 
     undefined: Any = False
     for x, axis in ((a, -1), (b, -2)):
-        if np.any(doubted := x.undefined | (integers and x.radius > 0)):
-            undefined = undefined | np.broadcast_to(doubted, x.value.shape).any(axis=axis, keepdims=True)
+        if anywhere(doubted := x.undefined | (integers and x.radius > 0)):
+            undefined = undefined | broadcast(doubted, x.value.shape).any(axis=axis, keepdims=True)
     if integers:
-        fits = length * a.size.max(initial=0) * b.size.max(initial=0) < _EXACT_IN_FLOAT64
+        fits = length * a.largest * b.largest < EXACT_IN_FLOAT64
         value = dot(a.near, b.near).astype(np.int64) if fits else dot(a.value.astype(object), b.value.astype(object))
         return Enclosure(value, undefined=undefined, integer=True)
     a, b = arithmetic.real(a), arithmetic.real(b)
 
     def summed(first: Any, second: Any, dtype: Any = np.float64) -> Array:
-        first, second = np.broadcast_to(first, a.value.shape), np.broadcast_to(second, b.value.shape)
+        first, second = broadcast(first, a.value.shape), broadcast(second, b.value.shape)
         return dot(first.astype(dtype), second.astype(dtype)).astype(np.float64, copy=False)
 
     mass = dot(a.weight, b.size) if b.mass is None else np.maximum(dot(a.weight, b.size), dot(a.size, b.mass))

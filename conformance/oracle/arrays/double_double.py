@@ -12,6 +12,7 @@ import gmpy2
 import numpy as np
 
 from conformance.oracle import multiprecision
+from conformance.oracle.shortcuts import lazy
 from conformance.spec.dtypes import Array
 
 _SPLITTER = 2.0**27 + 1
@@ -31,6 +32,9 @@ class DoubleDouble:
 
     def __init__(self, high: Any, low: Any = None) -> None:
         """From a packed array, from any real numbers, or from two parts that may overlap."""
+        if isinstance(high, DoubleDouble):
+            vars(self).update(vars(high))
+            return
         high = np.asarray(high)
         if high.dtype == object or (high.dtype.kind in "iu" and np.any(np.abs(high) >= 2**53)):
             numbers, high = to_mpfr(high), high.astype(np.float64)
@@ -38,20 +42,27 @@ class DoubleDouble:
         if low is None:
             self.packed = high.astype(np.complex128, copy=False)
             return
-        total = np.where(np.isfinite(low) & (low != 0), high + low, high)
-        rest = low - (total - high)
-        self.packed = np.empty(total.shape, np.complex128)
-        self.packed.real, self.packed.imag = total, np.where(np.isfinite(rest), rest, 0)
+        low = _finite_or_zero(low)
+        # Unlike a plain sum, this keeps the sign of a zero.
+        total = high - (0 - low)
+        self.parts = np.asarray(total), _finite_or_zero(low - (total - high))
+
+    # A number starts with one of these two forms. A chain of arithmetic is packed only at its end.
+    @lazy
+    def packed(self) -> Array:
+        packed = np.empty(self.parts[0].shape, np.complex128)
+        packed.real, packed.imag = self.parts
+        return packed
+
+    @lazy
+    def parts(self) -> tuple[Array, Array]:
+        return self.packed.real, self.packed.imag
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return self.packed
 
     def __getitem__(self, key: Any) -> "DoubleDouble":
         return DoubleDouble(self.packed[key])
-
-    @property
-    def parts(self) -> tuple[Array, Array]:
-        return self.packed.real, self.packed.imag
 
     def __neg__(self) -> "DoubleDouble":
         return DoubleDouble(-self.packed)
@@ -99,7 +110,12 @@ class DoubleDouble:
         high, low = self.parts
         sums, errors = np.cumsum(high, axis=1), low.copy()
         errors[:, 1:] += _sum_error(sums[:, :-1], high[:, 1:], sums[:, 1:])
-        return DoubleDouble(sums) + np.nan_to_num(np.cumsum(errors, axis=1), posinf=0, neginf=0)
+        return DoubleDouble(sums) + _finite_or_zero(np.cumsum(errors, axis=1))
+
+
+def _finite_or_zero(x: Any) -> Array:
+    finite = np.isfinite(x)
+    return np.asarray(x) if finite.all() else np.where(finite, x, 0)
 
 
 def _sum_error(a: Array, b: Array, total: Array) -> Array:
@@ -110,7 +126,8 @@ def _sum_error(a: Array, b: Array, total: Array) -> Array:
 def _product_error(a: Array, b: Array) -> Array:
     """Dekker's, on the mantissas, which cannot overflow when they are split."""
     (a, a_shift), (b, b_shift) = np.frexp(a), np.frexp(b)
-    a_top, b_top = (x * _SPLITTER - (x * _SPLITTER - x) for x in (a, b))
+    a_scaled, b_scaled = a * _SPLITTER, b * _SPLITTER
+    a_top, b_top = a_scaled - (a_scaled - a), b_scaled - (b_scaled - b)
     a_rest, b_rest = a - a_top, b - b_top
     return np.ldexp(((a_top * b_top - a * b) + a_top * b_rest + a_rest * b_top) + a_rest * b_rest, a_shift + b_shift)
 

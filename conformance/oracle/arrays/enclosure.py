@@ -1,9 +1,9 @@
 """Enclosure arrays, and the arithmetic that a kernel is assumed to have."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from conformance.oracle import multiprecision, screen
 from conformance.oracle.arrays import double_double
 from conformance.oracle.arrays.double_double import DoubleDouble, to_mpfr
+from conformance.oracle.shortcuts import anywhere, broadcast, lazy
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import Array, DType, FloatFormat, float_format
 from conformance.spec.overrides import Profile, Rules
@@ -57,29 +58,39 @@ class Enclosure:
     """Where some order of accumulation ends in this infinity or NaN."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "value", np.asarray(self.value))
+        if not isinstance(self.value, np.ndarray):
+            object.__setattr__(self, "value", np.asarray(self.value))
 
-    @cached_property
+    @lazy
     def near(self) -> Array:
         return nearest(self.value)
 
-    @cached_property
+    @lazy
     def finite(self) -> Any:
+        if self.value.dtype.kind == "i":
+            return np.True_
         finite = np.isfinite(self.near)
         return np.True_ if finite.all() else finite
 
-    @cached_property
+    @lazy
     def size(self) -> Array:
         """The magnitude, or zero where the value is not finite and so has no error."""
         return self.where_finite(np.abs(self.near))
+
+    @lazy
+    def largest(self) -> Any:
+        """The greatest size of any element."""
+        if self.finite is np.True_:
+            return max(self.near.max(initial=0), -self.near.min(initial=0))
+        return self.size.max()
 
     @property
     def weight(self) -> Array:
         return self.size if self.mass is None else self.mass
 
-    @cached_property
+    @lazy
     def uncertain(self) -> bool:
-        return bool(np.any(self.radius))
+        return bool(anywhere(self.radius))
 
     @property
     def surely_nan(self) -> Any:
@@ -91,18 +102,30 @@ class Enclosure:
 
     def changed(self, **fields: Any) -> "Enclosure":
         """With the same value, whose conversions are kept."""
-        result = replace(self, **fields)
-        result.__dict__.update({name: vars(self)[name] for name in vars(self).keys() & {"near", "finite", "size"}})
+        result = object.__new__(Enclosure)
+        vars(result).update(vars(self), **fields)
+        if "radius" in fields:
+            vars(result).pop("uncertain", None)
         return result
 
     def moved(self, move: Callable[[Array], Array]) -> "Enclosure":
         """Rule for reshaping, slicing and gathering: nothing is computed, so each part moves with the value."""
 
         def each(part: Any) -> Any:
-            return move(np.broadcast_to(part, self.value.shape)) if isinstance(part, np.ndarray) else part
+            return move(broadcast(part, self.value.shape)) if isinstance(part, np.ndarray) else part
 
-        parts = {name: each(getattr(self, name)) for name in ("value", "radius", "undefined", "mass", "terms")}
-        result = replace(self, **parts, overflows=tuple((each(where), end) for where, end in self.overflows))
+        result = Enclosure(
+            move(self.value),
+            each(self.radius),
+            each(self.undefined),
+            self.integer,
+            self.whole,
+            self.ulps,
+            each(self.mass),
+            each(self.terms),
+            self.headroom,
+            tuple([(each(where), end) for where, end in self.overflows]),
+        )
         if self.value.dtype == object and "near" in vars(self):
             result.__dict__["near"] = move(self.near)
         return result
@@ -112,7 +135,7 @@ class Enclosure:
 class Arithmetic:
     dtype: DType
     """The narrowest in which a kernel may compute."""
-    profile: Profile
+    profile: Profile = field(hash=False)
     truncates: bool
     """The operands are of a half type, so their products may be summed by a matrix unit."""
     flushed: float
@@ -121,16 +144,16 @@ class Arithmetic:
     independent: bool = False
     """The terms are independent random draws."""
 
-    @cached_property
+    @lazy
     def format(self) -> FloatFormat:
         return float_format(self.dtype)
 
-    @cached_property
+    @lazy
     def roundoff(self) -> float:
         """The kernel's, with room for that of the true value itself."""
         return self.format.roundoff * (1 + 2.0**-20)
 
-    @cached_property
+    @lazy
     def least(self) -> float:
         """The error of a result that underflows."""
         return self.format.tiny if self.flushed else self.format.least
@@ -145,8 +168,7 @@ class Arithmetic:
 
     def bound(self, op: str) -> float:
         """That of a built-in op, in ULP."""
-        spec = catalogue().find(op)
-        return Rules(spec, self.dtype, self.profile).bound if spec else _WITHOUT_A_SPEC
+        return _bound(op, self)
 
     def wide(self, numbers: Any) -> Any:
         """Numbers, or the value of an enclosure, in the type that true values are computed in."""
@@ -168,9 +190,10 @@ class Arithmetic:
         """Rule for converting an integer: it rounds once, unless the precision holds it."""
         if not x.integer:
             return x
-        rounds = x.size > 2.0**self.format.precision
-        radius = x.radius + self.roundoff * x.size * rounds if rounds.any() else x.radius
-        return Enclosure(self.wide(x) if rounds.any() else x.near, radius, x.undefined, whole=not x.uncertain)
+        if x.largest <= 2.0**self.format.precision:
+            return Enclosure(x.near, x.radius, x.undefined, whole=not x.uncertain)
+        radius = x.radius + self.roundoff * x.size * (x.size > 2.0**self.format.precision)
+        return Enclosure(self.wide(x), radius, x.undefined, whole=not x.uncertain)
 
     def settled(self, x: Enclosure, harmless: float | None = None) -> Enclosure:
         """As the next step gets it: with its own error in the radius, and undefined where it may have overflowed.
@@ -193,3 +216,9 @@ class Arithmetic:
             return x
         fits = x.weight < 2.0**self.format.precision
         return x.changed(radius=0.0 if fits.all() else np.where(fits, 0, x.radius))
+
+
+@lru_cache(maxsize=1024)
+def _bound(op: str, arithmetic: Arithmetic) -> float:
+    spec = catalogue().find(op)
+    return Rules(spec, arithmetic.dtype, arithmetic.profile).bound if spec else _WITHOUT_A_SPEC

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache, reduce
 from math import prod
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from conformance.oracle.arrays import fold_rules, function_rule, map_rules
 from conformance.oracle.arrays.contraction import contract
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
+from conformance.oracle.shortcuts import anywhere, broadcast
 from conformance.spec.axes import Names, Shape
 from conformance.spec.dtypes import BOOL, INT64, Array, integer_range, is_inexact
 from conformance.spec.signature import Signature
@@ -19,6 +21,13 @@ from conformance.spec.steps import COMPARISONS, FOLDS, REDUCTIONS, SCANS, Step
 Window = Mapping[str, Array]
 """The positions that are wanted along some axes."""
 _ABSORBS_MINUS_INFINITY = ("softmax",)
+
+
+@lru_cache(maxsize=4096)
+def _transpositions(axes: Names, first: Names) -> tuple[Shape, Shape]:
+    """The one that brings some of the axes to the front, and its inverse."""
+    order = list(dict.fromkeys([*first, *axes]))
+    return tuple(map(axes.index, order)), tuple(map(order.index, axes))
 
 
 class Evaluation:
@@ -33,11 +42,13 @@ class Evaluation:
         """Within the window, with one axis for each of `names`."""
         return self._grouped(self._visit(step, tuple(self._window)), tuple(self._window), *((name,) for name in names))
 
-    def _length(self, axis: str, cropped: Names) -> int:
-        return len(self._window[axis]) if axis in cropped else self._binding.sizes[axis]
+    def _lengths(self, cropped: Names) -> Mapping[str, int]:
+        sizes = self._binding.sizes
+        return sizes | {axis: len(self._window[axis]) for axis in cropped} if cropped else sizes
 
     def _shape(self, axes: Names, cropped: Names) -> Shape:
-        return tuple(self._length(axis, cropped) if axis in axes else 1 for axis in self._axes)
+        lengths = self._lengths(cropped)
+        return tuple([lengths[axis] if axis in axes else 1 for axis in self._axes])
 
     def _copies(self, over: Names) -> Array | None:
         """How often each element of a line occurs in the long call, if one of the line's axes is stretched."""
@@ -48,16 +59,16 @@ class Evaluation:
 
     def _grouped(self, x: Enclosure, cropped: Names, *groups: Names) -> Enclosure:
         """With one axis for each group of axes."""
-        listed = [axis for group in groups for axis in group]
-        order = [self._axes.index(axis) for axis in dict.fromkeys([*listed, *self._axes])]
-        full, shape = self._shape(tuple(listed), cropped), [prod(self._length(a, cropped) for a in g) for g in groups]
-        return x.moved(lambda part: np.broadcast_to(part, full).transpose(order).reshape(shape))
+        listed, lengths = sum(groups, ()), self._lengths(cropped)
+        order, _ = _transpositions(self._axes, listed)
+        full, shape = self._shape(listed, cropped), [prod(map(lengths.__getitem__, group)) for group in groups]
+        return x.moved(lambda part: broadcast(part, full).transpose(order).reshape(shape))
 
     def _ungrouped(self, array: Array, cropped: Names, axes: Names) -> Array:
         """The inverse of `_grouped`, for an array whose elements are in the order of `axes`."""
-        lacking = [axis for axis in self._axes if axis not in axes]
-        array = array.reshape([self._length(axis, cropped) for axis in axes] + [1] * len(lacking))
-        return array.transpose([[*axes, *lacking].index(axis) for axis in self._axes])
+        lengths, lacking = self._lengths(cropped), len(self._axes) - len(axes)
+        _, inverse = _transpositions(self._axes, axes)
+        return array.reshape([lengths[axis] for axis in axes] + [1] * lacking).transpose(inverse)
 
     def _crop(self, array: Array, cropped: Names) -> Array:
         for axis in cropped:
@@ -66,23 +77,26 @@ class Evaluation:
 
     def _visit(self, step: Step, cropped: Names) -> Enclosure:
         """`cropped` has the axes along which only the window is needed."""
-        key = (step, tuple(axis for axis in cropped if axis in step.axes), "as computed")
+        key = (step, cropped and tuple(axis for axis in cropped if axis in step.axes), "as computed")
         if key not in self._known:
-            self._known[key] = self._compute(step, key[1])
+            x = self._compute(step, key[1])
+            # Most steps are defined everywhere, and later steps need not carry an array that says so.
+            needless = isinstance(x.undefined, np.ndarray) and not x.undefined.any()
+            self._known[key] = x.changed(undefined=np.False_) if needless else x
         return self._known[key]
 
     def _argument(self, step: Step, cropped: Names, harmless: float | None = None) -> Enclosure:
-        key = (step, tuple(axis for axis in cropped if axis in step.axes), harmless)
+        key = (step, cropped and tuple(axis for axis in cropped if axis in step.axes), harmless)
         if key not in self._known:
             self._known[key] = self._arithmetic.settled(self._visit(step, cropped), harmless)
         return self._known[key]
 
     def _compute(self, step: Step, cropped: Names) -> Enclosure:
-        arithmetic, shape = self._arithmetic, self._shape(step.axes, cropped)
         if step.function in FOLDS:
             return self._fold(step, cropped)
         if step.function in ("contract", "at"):
             return (self._contract if step.function == "contract" else self._gather)(step, cropped)
+        arithmetic, shape = self._arithmetic, self._shape(step.axes, cropped)
         arguments = [self._argument(argument, cropped) for argument in step.arguments]
         match step.function, arguments:
             case "input", []:
@@ -101,7 +115,7 @@ class Evaluation:
             case "additive", [mask]:
                 is_bool = mask.integer and step.arguments[0].function != "number"
                 added = Enclosure(np.where(mask.near != 0, 0, -np.inf), undefined=mask.undefined) if is_bool else mask
-                return added.moved(lambda part: np.broadcast_to(part, shape))
+                return added.moved(lambda part: broadcast(part, shape))
             case "negative", [x]:
                 return replace(x, value=-x.value)
             case "add", [a, b]:
@@ -117,7 +131,7 @@ class Evaluation:
             case function, [a, b] if function in COMPARISONS:
                 return map_rules.compare(function, a, b, arithmetic)
         result = function_rule.apply(step.function, dict(step.constant or ()), arguments, arithmetic)
-        return result if result.value.shape == shape else result.moved(lambda part: np.broadcast_to(part, shape))
+        return result if result.value.shape == shape else result.moved(lambda part: broadcast(part, shape))
 
     def _input(self, step: Step, cropped: Names) -> Enclosure:
         position, part = step.constant
@@ -137,7 +151,7 @@ class Evaluation:
         parts = []
         for position, argument in enumerate(step.arguments):
             lines = self._grouped(self._argument(argument, whole_lines, harmless), whole_lines, others, step.over)
-            lines, length = lines.moved(lambda part: part[:, ::direction]), lines.value.shape[1]
+            lines, length = lines.moved(np.fliplr) if options.get("reverse") else lines, lines.value.shape[1]
             if not options.get("inclusive", True):
                 lines = self._after_identity(lines, function if position == 0 else "sum", length)
             elif not length and function in fold_rules.EXTREMES and not scan:
@@ -190,15 +204,19 @@ class Evaluation:
         indices = {axis: self._argument(index, cropped) for axis, index in zip(step.over, index_steps, strict=True)}
         shape, offsets, doubted, inside = source.value.shape, [], np.False_, np.ones(self._shape((), ()), BOOL)
         for place, axis in enumerate(self._axes):
-            positions = np.arange(shape[place]).reshape([-1 if other == axis else 1 for other in self._axes])
             if index := indices.get(axis):
-                doubted = doubted | index.undefined | (index.radius > 0) | (index.near != np.rint(index.near))
+                fractional = not index.integer and index.near != np.rint(index.near)
+                doubted = doubted | index.undefined | (index.radius > 0) | fractional
                 inside = inside & (within := (index.near >= 0) & (index.near < shape[place]))
                 positions = np.where(within, index.near, 0).astype(INT64)
+            elif shape[place] != 1:
+                positions = np.arange(shape[place]).reshape([-1 if other == axis else 1 for other in self._axes])
+            else:
+                continue
             offsets.append(positions * prod(shape[place + 1 :]))
-        flat = sum(sorted(offsets, key=np.size))
+        flat = reduce(np.add, sorted(offsets, key=np.size))
         taken = source.moved(lambda part: part.take(flat) if part.size else np.zeros(np.shape(flat), part.dtype))
-        if inside.all() and not doubted.any() and not fill.axes:
+        if inside.all() and not anywhere(doubted) and not fill.axes:
             return taken
-        condition = Enclosure(inside, undefined=doubted if doubted.any() else False, integer=True)
+        condition = Enclosure(inside, undefined=doubted if anywhere(doubted) else False, integer=True)
         return map_rules.select(condition, taken, self._argument(fill, cropped), self._arithmetic)

@@ -16,7 +16,8 @@ import numpy as np
 from conformance.oracle import integers
 from conformance.oracle.arrays.double_double import DoubleDouble
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, Numbers, nearest
-from conformance.spec.dtypes import Array
+from conformance.oracle.shortcuts import anywhere, broadcast
+from conformance.spec.dtypes import UINT64, Array
 
 _SCALE = 2.0**-64
 _VANISHING = 800
@@ -24,7 +25,6 @@ _VANISHING = 800
 _MOST_EXPONENT_ERROR = 50
 _COMPLEX_ROUNDINGS = 3
 """A complex product is within sqrt(5) u."""
-_wrapping_product = np.frompyfunc(lambda a, b: a * b % integers.MODULUS, 2, 1)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Lines:
         return self.x.value.shape[1]
 
     def fold(self, operation: np.ufunc, terms: Any, identity: Any) -> Array:
-        terms = np.broadcast_to(terms, self.x.value.shape)
+        terms = broadcast(terms, self.x.value.shape)
         if self.scan:
             return operation.accumulate(terms, axis=1)
         return operation.reduce(terms, axis=1, keepdims=True, initial=identity)
@@ -84,25 +84,30 @@ class Lines:
         return prefixes(terms)[:, 0 if self.scan else -1 :]
 
     def any(self, flags: Any) -> Any:
-        return np.any(flags) and self.fold(np.logical_or, flags, False)
+        return anywhere(flags) and self.fold(np.logical_or, flags, False)
 
     def spoilt(self) -> Any:
         """Where an element is undefined, and no NaN decides the result."""
-        return np.any(self.x.undefined) and self.any(self.x.undefined) & ~self.any(self.x.surely_nan)
+        return anywhere(self.x.undefined) and self.any(self.x.undefined) & ~self.any(self.x.surely_nan)
 
     def result(self, value: Any, radius: Any, undefined: Any = False, **fields: Any) -> Enclosure:
         return Enclosure(value, radius, self.spoilt() | undefined, **fields)
 
 
-def _on_integers(lines: Lines, operation: np.ufunc, identity: int) -> Enclosure:
+def _integer_sum(lines: Lines) -> Enclosure:
     x = lines.x
-    only_counts = operation is np.add and x.size.max(initial=0) <= 1
-    terms, undefined = x.value if only_counts else x.value.astype(object), lines.any(x.radius > 0)
-    if operation is not np.add:
-        undefined = undefined | lines.repeats_any(x.near != identity)
-    elif lines.copies is not None:
-        terms = terms * lines.copies
-    return lines.result(lines.fold(operation, terms, identity), 0.0, undefined, integer=True)
+    terms = x.value if lines.count * x.largest < integers.EXACT_IN_FLOAT64 else x.value.astype(object)
+    terms = terms if lines.copies is None else terms * lines.copies
+    return lines.result(lines.fold(np.add, terms, 0), 0.0, lines.any(x.radius > 0), integer=True)
+
+
+def _integer_product(lines: Lines) -> Enclosure:
+    """Each multiplication wraps at 64 bits. The first result of a scan has had none."""
+    x = lines.x
+    value = lines.fold(np.multiply, integers.wrap(x.value, UINT64), 1).astype(object)
+    if lines.scan:
+        value[:, :1] = x.value[:, :1]
+    return lines.result(value, 0.0, lines.any(x.radius > 0) | lines.repeats_any(x.near != 1), integer=True)
 
 
 def _sum(lines: Lines, divisor: int = 1) -> Enclosure:
@@ -112,7 +117,7 @@ def _sum(lines: Lines, divisor: int = 1) -> Enclosure:
     overflow together, so may some order.
     """
     if lines.x.integer:
-        return _on_integers(lines, np.add, 0)
+        return _integer_sum(lines)
     x, arithmetic, most = lines.x, lines.arithmetic, lines.arithmetic.format.max
     mass, count = lines.total(x.weight), lines.total((x.weight + x.radius > 0) * x.terms)
     radius = _summation_error(lines, count - 1, mass)
@@ -129,7 +134,7 @@ def _sum(lines: Lines, divisor: int = 1) -> Enclosure:
         scaled = lines.total(arithmetic.wide(x) * _SCALE) / divisor
         value = np.where(np.isinf(mass), scaled / _SCALE, value)
         undefined = np.isinf(nearest(value)) & (np.abs(nearest(scaled)) - radius * _SCALE <= most * _SCALE)
-    if np.any((mass + radius) * x.headroom > most):
+    if anywhere((mass + radius) * x.headroom > most):
         up, down = (lines.total(np.where(side, x.weight, 0)) + radius > most for side in (x.near > 0, x.near < 0))
         rises, falls = (lines.any(x.near == end) for end in (np.inf, -np.inf))
         no_nan = ~lines.any(np.isnan(x.near))
@@ -161,7 +166,7 @@ def _mean(lines: Lines) -> Enclosure:
 def _prod(lines: Lines) -> Enclosure:
     """Each factor that is not a power of two costs u of the result. Some order may overflow or underflow on the way."""
     if lines.x.integer:
-        return _on_integers(lines, _wrapping_product, 1)
+        return _integer_product(lines)
     x, imag, arithmetic = lines.x, lines.imag, lines.arithmetic
     size, factors = np.hypot(x.near, imag.near if imag else 0), np.asarray(arithmetic.wide(x))
     mantissa, exponent = np.frexp(np.where(np.isfinite(size) & (size != 0), size, 1))
@@ -178,7 +183,7 @@ def _prod(lines: Lines) -> Enclosure:
     else:
         value = lines.merged(operator.mul, factors, 1)
         size_of_result = np.abs(nearest(value))
-    inherited = np.expm1(lines.total(np.where(radius > 0, radius / size, 0))) if np.any(radius) else 0
+    inherited = np.expm1(lines.total(np.where(radius > 0, radius / size, 0))) if anywhere(radius) else 0
     radius = (inherited + arithmetic.growth(roundings) * (1 + inherited)) * size_of_result
     return lines.result(value, radius, undefined)
 
@@ -310,6 +315,6 @@ EXTREMES = ("min", "max", "argmin", "argmax")
 
 
 def fold(function: str, lines: Lines) -> Enclosure:
-    if function not in ("sum", "prod", *EXTREMES) or lines.imag:
+    if lines.x.integer and (function not in ("sum", "prod", *EXTREMES) or lines.imag):
         lines = replace(lines, x=lines.arithmetic.real(lines.x))
     return _RULES[function](lines)

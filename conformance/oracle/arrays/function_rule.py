@@ -12,6 +12,7 @@ import numpy as np
 from conformance.oracle import integers
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, nearest
 from conformance.oracle.arrays.map_rules import all_of, any_of, exact, number
+from conformance.oracle.shortcuts import broadcast
 from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS, expand
 from conformance.spec import fields
 from conformance.spec.catalogue import catalogue
@@ -80,7 +81,7 @@ def _at_points(formula: Node, points: Sequence[Any], arithmetic: Arithmetic) -> 
                 seen[node] = arithmetic.wide(gmpy2.const_pi() if node.function == "pi" else float(node.function))
         return seen[node]
 
-    return Enclosure(np.broadcast_to(visit(formula), np.broadcast_shapes(*map(np.shape, map(np.asarray, points)))))
+    return Enclosure(broadcast(np.asarray(visit(formula)), np.broadcast(*points).shape))
 
 
 def apply(name: str, params: Mapping[str, Any], arguments: Sequence[Enclosure], arithmetic: Arithmetic) -> Enclosure:
@@ -140,9 +141,12 @@ def _on_integers(key: tuple[str, int, Any], arguments: Sequence[Enclosure]) -> E
     if name in _ON_INTEGERS:
         return exact(getattr(np, name), 0, *arguments)
 
+    # The evaluator turns to Python's integers by itself, for any step that could overflow.
+    reach = 0 if max(x.largest for x in arguments) < integers.EXACT_IN_FLOAT64 else math.inf
+
     def computed(formula: Node) -> Enclosure:
         return exact(
-            lambda *values: integers.evaluate(formula, dict(zip(names, values, strict=True))), math.inf, *arguments
+            lambda *values: integers.evaluate(formula, dict(zip(names, values, strict=True))), reach, *arguments
         )
 
     result = computed(function.value)

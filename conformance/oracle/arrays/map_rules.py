@@ -4,13 +4,14 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import gmpy2
 import numpy as np
 
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
+from conformance.oracle.shortcuts import anywhere
 from conformance.spec.dtypes import INT64, Array, DType, float_format
 from conformance.spec.model import EXACT
 
@@ -20,7 +21,7 @@ _PRODUCT_HEADROOM = 4
 
 
 def any_of(flags: Sequence[Any]) -> Any:
-    return reduce(np.logical_or, flags, np.False_)
+    return reduce(operator.or_, flags, np.False_)
 
 
 def all_of(flags: Sequence[Any]) -> Any:
@@ -41,10 +42,16 @@ def number(value: Fraction | float, shape: tuple[int, ...], arithmetic: Arithmet
         return Enclosure(np.full(shape, int(value)), integer=True)
     if isinstance(value, int) and abs(value) <= 2**64:
         return Enclosure(np.full(shape, value, object), integer=True)
+    scalar = _real_number(value, arithmetic, gmpy2.get_context().precision)
+    return Enclosure(np.full(shape, scalar.value), scalar.radius, scalar.undefined)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _real_number(value: Fraction | float, arithmetic: Arithmetic, bits: int) -> Enclosure:
     rounded = float(gmpy2.mpfr(value, 53))
     inexact = math.isfinite(rounded) and float(arithmetic.dtype.type(rounded)) != value
     radius = arithmetic.roundoff * abs(rounded) + arithmetic.least if inexact else 0.0
-    wide = arithmetic.wide(np.full(shape, gmpy2.mpfr(value), object))
+    wide = arithmetic.wide(np.array(gmpy2.mpfr(value, bits), object))
     return Enclosure(wide, radius, not isinstance(value, float) and abs(rounded) > arithmetic.format.max)
 
 
@@ -55,13 +62,13 @@ def add(a: Enclosure, b: Enclosure, arithmetic: Arithmetic) -> Enclosure:
     order, and round once.
     """
     if a.integer and b.integer:
-        return exact(operator.add, a.size.max(initial=0) + b.size.max(initial=0), a, b)
+        return exact(operator.add, a.largest + b.largest, a, b)
     a, b, most = arithmetic.real(a), arithmetic.real(b), arithmetic.format.max
     mass, radius, undefined = a.weight + b.weight, a.radius + b.radius, a.undefined | b.undefined
     if a.mass is not None or b.mass is not None:
         radius = radius + arithmetic.growth(b.terms) * a.weight + arithmetic.growth(a.terms) * b.weight
     overflows: Any = ()
-    if np.any(risky := mass + radius > most):
+    if anywhere(risky := mass + radius > most):
         total = np.where(a.finite & b.finite, a.near + b.near, np.nan)
         overflows = ((total - radius < -most, -np.inf), (total + radius > most, np.inf))
         undefined = undefined | (risky & (a.terms + b.terms > 2))
@@ -81,7 +88,7 @@ def multiply(factors: Sequence[Enclosure], arithmetic: Arithmetic) -> Enclosure:
     to that sum's mass. It may not multiply out two, or E[x²] - E[x]² would pass for a variance.
     """
     if all(factor.integer for factor in factors):
-        reach = math.prod(max(factor.size.max(initial=0), 1) for factor in factors)
+        reach = math.prod(max(factor.largest, 1) for factor in factors)
         return exact(lambda *values: reduce(operator.mul, values), reach, *factors)
     first, *others = factors = sorted(map(arithmetic.real, factors), key=lambda factor: factor.value.size)
     value, size, mass, radius = arithmetic.wide(first), first.size, first.mass, first.radius
@@ -113,7 +120,7 @@ def _out_of_range(factors: Sequence[Enclosure], reach: Array, arithmetic: Arithm
         scaling = 1 + sum(scale - 1 for scale in scales) if len(factors) <= 3 else largest
     else:
         largest = reach
-    if np.any(underflows := reach < form.tiny * scaling):
+    if anywhere(underflows := reach < form.tiny * scaling):
         underflow = arithmetic.least * scaling * all_of([underflows, *(x.weight + x.radius > 0 for x in factors)])
     undefined = any_of([factor.undefined for factor in factors]) | (largest > form.max)
     for position, factor in enumerate(factors):

@@ -1,6 +1,6 @@
 """Asks for the enclosures of a call, and audits a sample of them in MPFR."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from math import prod
@@ -84,13 +84,15 @@ class _Call:
         self._rules, self._inputs, self._signature, self._arithmetic = rules, inputs, signature, arithmetic
         self._program, self._binding = signature.program, signature.binding
         self._whole = Evaluation(inputs, signature, arithmetic, {})
-        self._in_mpfr = replace(arithmetic, numbers=Numbers.MPFR)
         self._bits = _EXACT_BITS if self._program.functions <= _ALGEBRAIC else _FUNCTION_BITS
 
+    @property
+    def _in_mpfr(self) -> Arithmetic:
+        return replace(self._arithmetic, numbers=Numbers.MPFR)
+
     def expect(self, output: int, exact: bool, audit: bool) -> Expected:
-        names, pieces, done = self._names(output), [], 0
-        places = np.empty([self._binding.sizes[name] for name in names], np.intp)
-        for window in self._windows(names):
+        windows, pieces = self._windows(self._names(output)), []
+        for window in windows:
             with np.errstate(all="ignore"), multiprecision.precision(self._bits if exact else _WORKING_BITS):
                 parts = self._enclose(output, window, self._arithmetic)
                 rows = rows_for(parts, output, self._signature, self._rules, self._arithmetic)
@@ -100,22 +102,33 @@ class _Call:
                     elif audit and not window:
                         self._audit(output, parts[0])
             pieces.append(rows)
+        return Expected(joined(pieces), self._places(output, windows))
+
+    def _places(self, output: int, windows: Sequence[Window]) -> Array | None:
+        """Each element's place among the rows of these windows, or None if they are in order."""
+        names, labels, done = self._names(output), self._binding.outputs[output], 0
+        if len(windows) == 1 and labels == self._binding.parts(*names):
+            return None
+        places = np.empty([self._binding.sizes[name] for name in names], np.intp)
+        for window in windows:
             piece = tuple(window.get(name, slice(None)) for name in names)
-            places[piece] = np.arange(done, done := done + len(rows)).reshape(parts[0].value.shape)
-        return Expected(joined(pieces), self._binding.by_label(places, names, self._binding.outputs[output]).ravel())
+            shape = [len(window[name]) if name in window else self._binding.sizes[name] for name in names]
+            places[piece] = np.arange(done, done := done + prod(shape)).reshape(shape)
+        return self._binding.by_label(places, names, labels).ravel()
 
     def _names(self, output: int) -> Names:
         return tuple(name for name in self._program.outputs[output].names if name != KEPT)
 
-    def _windows(self, names: Names) -> Iterator[Window]:
+    def _windows(self, names: Names) -> list[Window]:
         """A scan or a softmax needs its whole line for any part of it, so those are never split."""
         sizes = self._binding.sizes
+        if (pieces := self._program.cost(sizes) // _MOST_AT_ONCE + 1) == 1:
+            return [{}]
         whole = self._program.over(*SCANS, "softmax", "log_softmax")
         axis = max((name for name in names if name not in whole), key=sizes.__getitem__, default=None)
-        if axis is None or (pieces := self._program.cost(sizes) // _MOST_AT_ONCE + 1) == 1:
-            yield {}
-        else:
-            yield from ({axis: part} for part in np.array_split(np.arange(sizes[axis]), min(pieces, sizes[axis])))
+        if axis is None:
+            return [{}]
+        return [{axis: part} for part in np.array_split(np.arange(sizes[axis]), min(pieces, sizes[axis]))]
 
     def _enclose(self, output: int, window: Window, arithmetic: Arithmetic) -> list[Enclosure]:
         is_whole = not window and arithmetic is self._arithmetic

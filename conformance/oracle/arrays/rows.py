@@ -9,8 +9,9 @@ import numpy as np
 
 from conformance.oracle import integers
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
-from conformance.oracle.expected import complex_rows, exact_rows, rounded_rows
+from conformance.oracle.expected import EXPONENT_BITS, complex_rows, exact_rows, rounded_rows
 from conformance.oracle.rounding import Quantizer, is_exact
+from conformance.oracle.shortcuts import anywhere
 from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, bits_of, float_format, is_inexact, real_dtype
 from conformance.spec.model import EXACT
 from conformance.spec.overrides import Rules
@@ -20,6 +21,7 @@ from conformance.spec.steps import FOLDS
 _LEAST_TOLERANCE = 1e-6
 """In ULP: enough to show in a float32 limit, so that it does not read as "correctly rounded"."""
 _LARGEST_LIMIT = 1e30
+_ALMOST_TWO = 2 - 2.0**-40
 _NOISE_BITS = 16
 """The last bits of MPFR's result are its own roundings, which must not break a tie."""
 
@@ -43,6 +45,14 @@ def _rounded_to_odd(x: Enclosure) -> Array:
     return np.where(side == 0, nearest, np.nextafter(nearest, side * np.inf))
 
 
+def _power_of_two_below(x: Array) -> Array:
+    """2^floor(log2(x)). The exponent's bits give it, unless x is subnormal or its logarithm may round up."""
+    power = (bits_of(x) & EXPONENT_BITS).view(np.float64)
+    if (unclear := x >= _ALMOST_TWO * power).any():
+        power[unclear] = np.exp2(np.floor(np.log2(x[unclear])))
+    return power
+
+
 def rows_for(
     parts: Sequence[Enclosure], output: int, signature: Signature, rules: Rules, arithmetic: Arithmetic
 ) -> Array:
@@ -55,7 +65,8 @@ def rows_for(
     folded = prod(signature.binding.sizes[axis] for axis in root.over) if root.function in (*FOLDS, "contract") else 0
     real, *imag = (_float_rows(part, real_dtype(dtype), folded, rules, arithmetic) for part in parts)
     if not imag:
-        real["signed"] |= root.function in ("prod", "cumprod")
+        if root.function in ("prod", "cumprod"):
+            real["signed"] = True
         return real
     rows = complex_rows(real, imag[0], dtype)
     allowed = [(part["limit"] - rules.bound) * np.minimum(part["unit"] / rows["unit"], 1) for part in (real, *imag)]
@@ -84,16 +95,17 @@ def _float_rows(x: Enclosure, dtype: DType, folded: int, rules: Rules, arithmeti
         rows["residual"][:, 0] = x.where_finite(np.asarray(rest / rows["unit"], np.float64))
     else:
         rows = rounded_rows(_rounded_to_odd(x), dtype)
-    finite = np.isfinite(x.near)
+    finite, ulp = np.isfinite(x.near), rows["unit"].copy()
     # The last rounding is of the kernel's value, which may be larger than the true one by the radius.
     tolerance = np.where(finite, radius * (1 + 2 * form.roundoff) + (form.tiny if arithmetic.flushed else 0), 0)
     # Where terms cancel, the result's ULP says nothing: error is then in ULP of one rounding of the terms.
-    unit = np.fmax(rows["unit"], tolerance / (4 * (folded or np.max(x.terms)) + 4))
-    unit = np.fmin(np.exp2(np.floor(np.log2(unit))), form.max)
-    rows["residual"][:, 0] *= rows["unit"] / unit
+    unit = np.fmax(ulp, tolerance / (4 * (folded or np.max(x.terms)) + 4))
+    unit = np.fmin(_power_of_two_below(unit), form.max)
+    rows["residual"][:, 0] *= ulp / unit
     rows["unit"] = unit
-    rows["limit"] = np.fmin(bound + tolerance / unit + (tolerance > 0) * _LEAST_TOLERANCE, _LARGEST_LIMIT)
-    rows["limit"][x.undefined | ~np.isfinite(tolerance)] = np.inf
+    limit = np.fmin(bound + tolerance / unit + (tolerance > 0) * _LEAST_TOLERANCE, _LARGEST_LIMIT)
+    limit[x.undefined | ~np.isfinite(tolerance)] = np.inf
+    rows["limit"] = limit
     rows["pinned"][:, 0], rows["signed"][:, 0] = ~finite, rows["wanted"] != 0
     for slot, (where, other) in enumerate(x.overflows):
         rows["others"][where, slot] = other
@@ -101,8 +113,8 @@ def _float_rows(x: Enclosure, dtype: DType, folded: int, rules: Rules, arithmeti
 
 
 def _integer_rows(x: Enclosure, dtype: DType, signature: Signature, rules: Rules, arithmetic: Arithmetic) -> Array:
-    spec, undefined = rules.spec, arithmetic.settled(x).undefined
-    radius = x.radius if rules.states_bound and spec.out_quantization else arithmetic.settled(x).radius
+    spec, settled = rules.spec, arithmetic.settled(x)
+    radius, undefined = x.radius if rules.states_bound and spec.out_quantization else settled.radius, settled.undefined
     if spec.out_quantization:
         quantizer = Quantizer(spec, signature.params, dtype)
         steps = _rounded_to_odd(Enclosure(arithmetic.wide(x) / quantizer.scale))
@@ -110,12 +122,13 @@ def _integer_rows(x: Enclosure, dtype: DType, signature: Signature, rules: Rules
         bound = rules.bound if rules.states_bound else arithmetic.bound("divide")
         rows = quantizer.rows(steps, radius / quantizer.scale, bound, exact)
     elif x.integer:
-        rows = exact_rows(integers.wrap(x.value, dtype) if x.value.dtype == object else x.value.astype(dtype))
+        rows = exact_rows(integers.wrap(x.value, dtype))
         undefined = undefined | (radius > 0)
     else:
         rows = exact_rows(np.trunc(x.where_finite(x.near)).astype(dtype) if dtype != BOOL else x.near != 0)
         ends = [x.near + side * radius for side in (-1, 1)]
         low, high = map(np.sign if dtype == BOOL else np.trunc, ends)
         undefined = undefined | (low != high) | ((dtype != BOOL) & (rows["wanted"] != low))
-    rows["limit"][np.broadcast_to(undefined, len(rows))] = np.inf
+    if anywhere(undefined):
+        rows["limit"][np.broadcast_to(undefined, len(rows))] = np.inf
     return rows
