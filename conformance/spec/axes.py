@@ -168,14 +168,16 @@ class Binding:
         return tuple(self.extents.get(label, 1) for label in labels)
 
     def parts(self, *names: str) -> list[Label]:
-        return [label for name in names for label in sorted(self.extents) if label[0] == name]
+        labels = sorted(self.extents)
+        return [label for name in names for label in labels if label[0] == name]
 
     def by_name(self, array: Array, labels: Sequence[Label], names: Names) -> Array:
         """An array whose axes have these labels, broadcast and arranged to have one axis for each of `names`."""
         parts = self.parts(*names)
         array = array.reshape(array.shape + (1,) * (len(parts) - len(labels)))
         labels = [*labels, *(part for part in parts if part not in labels)]
-        whole = np.broadcast_to(array.transpose([labels.index(part) for part in parts]), self.shape_of(parts))
+        array, shape = array.transpose([labels.index(part) for part in parts]), self.shape_of(parts)
+        whole = array if array.shape == shape else np.broadcast_to(array, shape)
         return whole.reshape([self.sizes[name] for name in names])
 
     def by_label(self, array: Array, names: Names, labels: Sequence[Label]) -> Array:

@@ -38,6 +38,7 @@ GROUPS: dict[str, tuple[DType, ...]] = {
     "real": _BY_KIND["signed"] + _BY_KIND["unsigned"] + _BY_KIND["float"],
     "all": tuple(KINDS),
 }
+_UNSIGNED_BY_SIZE = {dtype.itemsize: dtype for dtype in _BY_KIND["unsigned"]}
 _SPELLINGS = {
     **{f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)},
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -75,6 +76,7 @@ def is_inexact(dtype: DType) -> bool:
     return KINDS[dtype] in ("float", "complex")
 
 
+@cache
 def real_dtype(dtype: DType) -> DType:
     """The dtype of a complex number's parts; any other dtype is its own."""
     return np.dtype(f"f{dtype.itemsize // 2}") if KINDS[dtype] == "complex" else dtype
@@ -82,7 +84,7 @@ def real_dtype(dtype: DType) -> DType:
 
 def bits_of(array: Array) -> Array:
     """The bit patterns of a real array, as unsigned integers."""
-    return array.view(f"u{array.dtype.itemsize}")
+    return array.view(_UNSIGNED_BY_SIZE[array.itemsize])
 
 
 @dataclass(frozen=True)

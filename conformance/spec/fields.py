@@ -1,6 +1,7 @@
 """Field types shared by the YAML files that users write."""
 
 import math
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints
@@ -59,11 +60,18 @@ OneOrMore = Annotated[tuple[T, ...], BeforeValidator(listed, json_schema_input_t
 PerDType = Annotated[dict[DTypeName, T], BeforeValidator(_keyed_by_dtype, json_schema_input_type=Any)]
 
 
+@lru_cache(maxsize=256)
 def expand(names: tuple[str, ...]) -> tuple[DType, ...]:
     return tuple(dict.fromkeys(dtype for name in names for dtype in dtypes_named(name)))
 
 
 def pick(table: dict[str, T], dtype: DType) -> T | None:
     """A dtype's entry in a table keyed by dtypes and groups. The narrowest key wins."""
-    keys = [key for key in table if dtype in dtypes_named(key)]
-    return table[min(keys, key=lambda key: len(dtypes_named(key)))] if keys else None
+    key = _narrowest(tuple(table), dtype)
+    return None if key is None else table[key]
+
+
+@lru_cache(maxsize=1024)
+def _narrowest(keys: tuple[str, ...], dtype: DType) -> str | None:
+    fitting = [key for key in keys if dtype in dtypes_named(key)]
+    return min(fitting, key=lambda key: len(dtypes_named(key)), default=None)

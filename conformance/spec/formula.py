@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import EllipsisType
 
 MAX_LENGTH = 2000
@@ -78,6 +78,7 @@ _VARIABLE = re.compile(r"""(?<![\w.'"])[A-Za-z]\w*\b(?!\s*(?:\(|=[^=]))""")
 _TRUTHS = {"true": 1, "false": 0}
 
 
+@lru_cache(maxsize=4096)
 def parse(text: str) -> Node:
     """The tree of a formula. Raises ValueError for anything but arithmetic, comparisons and calls."""
     if len(text) > MAX_LENGTH:

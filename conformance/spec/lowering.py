@@ -5,15 +5,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import cache
 from typing import Any, NamedTuple
 
 from conformance.errors import FieldError, unknown
-from conformance.spec import formula
 from conformance.spec.axes import LEADING, Names, Params, Pattern, alternatives
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import BOOL, DType, as_dtype, is_inexact, limits_of
-from conformance.spec.formula import Apply, Name, Node, Number, Text
+from conformance.spec.formula import Apply, Name, Node, Number, Text, parse
 from conformance.spec.model import Input, Spec
 from conformance.spec.steps import (
     FOLDS,
@@ -29,12 +27,12 @@ from conformance.spec.steps import (
 )
 
 _CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi, "e": math.e}
+_SPECIAL_FORMS = ("given", "size", "item", "steps", "stored", "saturate")
 _FOLD_OPTIONS = {
     **dict.fromkeys(SCANS, ("reverse", "inclusive")),
     **dict.fromkeys(("softmax", "log_softmax"), ("beta",)),
     "var": ("correction",),
 }
-_parse = cache(formula.parse)
 
 
 class Requirement(NamedTuple):
@@ -79,6 +77,12 @@ def blaming(*location: str | int) -> Iterator[None]:
         raise FieldError(location, str(error)) from None
 
 
+def _has_axes(function: str) -> bool:
+    """Whether it names an op with axes. Asking for a name that is no op's would read every spec, for its aliases."""
+    spec = None if function in _SPECIAL_FORMS else catalogue().find(function)
+    return spec is not None and not spec.elementwise
+
+
 class Scope:
     """The names that the formulas of one spec can use."""
 
@@ -98,7 +102,7 @@ class Scope:
                 self.names[name] = param.spread(name, params[name])
 
     def pattern(self, text: str) -> Pattern:
-        return next(pattern for pattern, condition in alternatives(text) if self._constant(_parse(condition)))
+        return next(pattern for pattern, condition in alternatives(text) if self._constant(parse(condition)))
 
     def take_input(self, operand: Input, position: int, axes: Names, is_complex: bool) -> None:
         real, imag = (self._build.step("input", axes=axes, constant=(position, part)) for part in Complex._fields)
@@ -126,7 +130,7 @@ class Scope:
         self._measuring = False
 
     def _integer(self, text: str) -> Step:
-        result = self._build.as_step(self.lower(_parse(text)))
+        result = self._build.as_step(self.lower(parse(text)))
         for step in reachable([result]):
             is_whole = step.function == "number" and isinstance(step.constant, int)
             if not is_whole and step.function not in (*ON_INTEGERS, "size", "product"):
@@ -134,7 +138,7 @@ class Scope:
         return result
 
     def output(self, text: str) -> Value:
-        node = _parse(text)
+        node = parse(text)
         return self._look_up(node.name) if isinstance(node, Name) and node.name in self.stored else self.lower(node)
 
     def lower(self, node: Node) -> Value:
@@ -148,7 +152,7 @@ class Scope:
     def _look_up(self, name: str) -> Value:
         if name in self._pending and not self._measuring:
             with blaming("let", name):
-                self.names[name] = self.lower(_parse(self._pending.pop(name)))
+                self.names[name] = self.lower(parse(self._pending.pop(name)))
         if name in self.names and not (self._measuring and name in self.axes):
             return self.names[name]
         if name in self.axes:
@@ -195,7 +199,7 @@ class Scope:
                 return self._store(self.lower(source), as_dtype(self._constant(keywords["dtype"])))
             case function, (source, *axes) if function in FOLDS:
                 return self._fold(function, self.lower(source), axes, keywords)
-            case function, arguments if keywords or ((spec := catalogue().find(function)) and not spec.elementwise):
+            case function, arguments if keywords or _has_axes(function):
                 return self._call(catalogue()[function], arguments, keywords)
             case "given", (Name(name=name),):
                 return name not in self._left_out and (self._look_up(name) is not None)
@@ -280,7 +284,7 @@ class Scope:
         for operand in (operand for operand in spec.inputs if operand.name not in values):
             self.leave_out(operand.name, operand.default, self._lacking(patterns[operand.name], 0))
         self.measure()
-        result = self.lower(_parse(spec.references(build.dtype)[0]))
+        result = self.lower(parse(spec.references(build.dtype)[0]))
         free = {alias: axis for alias, axis in aliases.items() if axis not in axes_in(result)}
         back = {alias: build.step("position", axes=(axis,)) for alias, axis in free.items() if alias in axes_in(result)}
         return build.gather(result, back) if back else result

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -44,17 +45,21 @@ class Param(Record):
             raise ValueError("only `ints` has a length")
         return self
 
-    @property
+    @cached_property
     def required(self) -> bool:
         return "default" not in self.model_fields_set
 
-    @property
+    @cached_property
     def candidates(self) -> tuple[Any, ...]:
         """Every value that generated cases use, the plainest first."""
         default = () if self.required else (self.default,)
         switches = (False, True) if self.type == "bool" else ()
         values = (*default, *self.tries, *switches, *self.choices)
         return tuple(dict.fromkeys(self.accept("a value", value) for value in values))
+
+    @cached_property
+    def _normal_choices(self) -> tuple[Any, ...]:
+        return tuple(map(self._convert, self.choices))
 
     def read(self, name: str, written: Any) -> Any:
         """The normal form of a value as a YAML file gives it."""
@@ -70,7 +75,7 @@ class Param(Record):
             raise TypeError(f"{name} must be {_DESCRIPTIONS[self.type]}, not {value!r}") from None
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{name}: {error}") from None
-        if self.choices and value not in map(self._convert, self.choices):
+        if self.choices and value not in self._normal_choices:
             raise ValueError(f"{name} must be one of {', '.join(self.choices)}, not {str(value)!r}")
         if self.type == "scale":
             return _as_scale(name, value)
@@ -109,6 +114,7 @@ class Param(Record):
             raise ValueError(f"{name} must be {limits}, not {number}")
 
 
+@lru_cache(maxsize=1024)
 def _as_scale(name: str, value: float) -> float:
     with np.errstate(all="ignore"):
         stored = float(np.float32(value))

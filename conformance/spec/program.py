@@ -81,9 +81,8 @@ class Program:
 
     def cost(self, sizes: Mapping[str, int]) -> int:
         """The work of evaluating it, in elementwise steps."""
-        elements, terms = (
-            sum(count * prod(map(sizes.__getitem__, axes)) for axes, count in work.items()) for work in self._work
-        )
+        size = sizes.__getitem__
+        elements, terms = (sum([count * prod(map(size, axes)) for axes, count in work.items()]) for work in self._work)
         return elements + terms // _TERMS_PER_ELEMENT
 
     @cached_property

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from math import copysign
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, PYTHON_SCALARS, DType,
 from conformance.spec.model import Input, Spec
 from conformance.spec.program import Program, program_for
 from conformance.spec.quantization import check_zero_point
+
+ParamsKey = tuple[tuple[str, Any, bool], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,9 +99,12 @@ def resolve(spec: Spec, operands: Sequence[Any], params: Params) -> Signature:
     described: Any = tuple(
         [(type(x), ()) if x is None or type(x) in PYTHON_SCALARS else (x.dtype, x.shape) for x in operands]
     )
-    accepted = tuple(accepted_params(spec, params).items())
-    # repr tells -0.0 from 0.0, which compare equal.
-    return _resolve(spec, described, accepted, repr(accepted) if accepted else "")
+    return _resolve(spec, described, params_key(accepted_params(spec, params)))
+
+
+def params_key(params: Params) -> ParamsKey:
+    """Parameters in their normal forms, as a key that tells -0.0 from 0.0."""
+    return tuple([(name, x, isinstance(x, float) and copysign(1, x) < 0) for name, x in params.items()])
 
 
 def accepted_params(spec: Spec, params: Params) -> dict[str, Any]:
@@ -110,10 +116,8 @@ def accepted_params(spec: Spec, params: Params) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=4096)
-def _resolve(
-    spec: Spec, operands: tuple[tuple[Any, Shape], ...], given: tuple[tuple[str, Any], ...], _: str
-) -> Signature:
-    params = spec.defaults | dict(given)
+def _resolve(spec: Spec, operands: tuple[tuple[Any, Shape], ...], given: ParamsKey) -> Signature:
+    params = spec.defaults | {name: value for name, value, _ in given}
     absent = [kind is type(None) for kind, _ in operands]
     missing = [x.name for x, gone in zip(spec.inputs, absent, strict=True) if gone and not x.optional]
     if missing := missing + [name for name in spec.parameters if name not in params]:
@@ -126,7 +130,7 @@ def _resolve(
     for name, names in spec.quantization.items():
         check_zero_point(names.zero_point, params, results[0] if name in spec.outputs else dtype)
     if spec.elementwise:
-        shape = np.broadcast_shapes(*(shape for _, shape in operands))
+        shape = _broadcast_shapes(*(shape for _, shape in operands))
         return Signature(dtype, tuple(inputs), results, (shape,) * len(results), params)
     program = program_for(spec, dtype, params, [not gone for gone in absent])
     shapes = [None if gone else shape for gone, (_, shape) in zip(absent, operands, strict=True)]
@@ -135,6 +139,9 @@ def _resolve(
     promised = spec.empty == "defined" or (spec.empty is None and spec.format == 1)
     undefined, may_refuse = empty and spec.empty == "undefined", empty and not promised
     return Signature(dtype, tuple(inputs), results, result_shapes, params, program, binding, undefined, may_refuse)
+
+
+_broadcast_shapes = lru_cache(maxsize=1024)(np.broadcast_shapes)
 
 
 def _check_operand(spec: Spec, operand: Input, kind: Any, dtype: DType) -> None:

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from conformance.spec.axes import LEADING, Names
@@ -57,10 +57,23 @@ class Step:
     over: Names
     """The axes of its arguments that it folds, indexes or measures."""
     constant: Any
+    depth: int
+    """The number of steps in the longest chain that ends in it."""
 
     @cached_property
-    def depth(self) -> int:
-        return 1 + max((argument.depth for argument in self.arguments), default=0)
+    def from_sizes(self) -> Callable[[Mapping[str, int]], int]:
+        """Computes a step that depends on sizes alone. A search for sizes that fit calls it many times."""
+        if self.function == "size":
+            return operator.itemgetter(self.over[0])
+        if self.function == "number":
+            number = int(self.constant)
+            return lambda sizes: number
+        arguments = [argument.from_sizes for argument in self.arguments]
+        function = _product if self.function == "product" else ON_INTEGERS[self.function]
+        if len(arguments) == 2:
+            first, second = arguments
+            return lambda sizes: function(first(sizes), second(sizes))
+        return lambda sizes: function(*[argument(sizes) for argument in arguments])
 
 
 class Complex(NamedTuple):
@@ -91,17 +104,22 @@ def reachable(roots: Iterable[Step]) -> list[Step]:
 
 def integer_value(step: Step, sizes: Mapping[str, int]) -> int:
     """Of a step that depends on sizes alone."""
-    if step.function in ("size", "number"):
-        return sizes[step.over[0]] if step.over else int(step.constant)
-    if step.function == "product":
-        return math.prod(integer_value(factor, sizes) for factor in step.arguments)
-    return ON_INTEGERS[step.function](*(integer_value(argument, sizes) for argument in step.arguments))
+    return step.from_sizes(sizes)
+
+
+def _product(*factors: int) -> int:
+    return math.prod(factors)
 
 
 def axes_in(*values: Value) -> Names:
     """The axes that these values broadcast to. Their order matters only to an op that is called on the result."""
     steps = [part for value in values for part in (value if isinstance(value, Complex) else [value])]
-    ranked = sorted((step.axes for step in steps if isinstance(step, Step)), key=len, reverse=True)
+    return _merged(*[step.axes for step in steps if isinstance(step, Step)])
+
+
+@lru_cache(maxsize=4096)
+def _merged(*axes_of_each: Names) -> Names:
+    ranked = sorted(axes_of_each, key=len, reverse=True)
     return tuple(sorted(dict.fromkeys(axis for axes in ranked for axis in axes), key=lambda axis: axis != LEADING))
 
 
@@ -116,7 +134,8 @@ class Builder:
     ) -> Step:
         arguments = tuple(map(self.as_step, values))
         key = (function, arguments, axes_in(*arguments) if axes is None else axes, over, constant)
-        step = self._steps.setdefault(key, Step(*key))
+        if (step := self._steps.get(key)) is None:
+            step = self._steps[key] = Step(*key, depth=1 + max([0, *(argument.depth for argument in arguments)]))
         if len(self._steps) > MAX_STEPS or step.depth > MAX_DEPTH:
             raise ValueError(TOO_LONG)
         return step
