@@ -1,7 +1,7 @@
 """The oracle of elementwise ops."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from math import prod
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from conformance.oracle.expected import Expected, Oracle
 from conformance.oracle.rounded_table import RoundedTable
+from conformance.oracle.shortcuts import broadcast
 from conformance.oracle.table import Table
 from conformance.spec.dtypes import Array
 from conformance.spec.overrides import Rules
-from conformance.spec.signature import Signature
+from conformance.spec.signature import Signature, params_key
 
 _SMALL = 2048
 
@@ -20,7 +21,7 @@ _SMALL = 2048
 class ElementwiseOracle(Oracle):
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
-        self._tables: dict[str, Table] = {}
+        self._tables: dict[Hashable, Table] = {}
 
     def foresee(self, calls: Iterable[tuple[Sequence[Array], Signature]]) -> None:
         """Small calls are evaluated together, since a formula costs as much to start as a thousand elements do."""
@@ -33,7 +34,7 @@ class ElementwiseOracle(Oracle):
                 table.memo.remember([np.concatenate(columns) for columns in zip(*group, strict=True)])
 
     def _table(self, signature: Signature) -> Table:
-        key = repr(sorted(signature.params.items()))
+        key = frozenset(params_key(signature.params))
         if key not in self._tables:
             kind = RoundedTable if self.rules.spec.rounds_to_integer else Table
             self._tables[key] = kind(self.rules, signature.params, signature.result_dtypes)
@@ -50,4 +51,4 @@ class ElementwiseOracle(Oracle):
 
 
 def _flat(inputs: Sequence[Array], signature: Signature) -> list[Array]:
-    return [(x if x.shape == signature.shape else np.broadcast_to(x, signature.shape)).ravel() for x in inputs]
+    return [broadcast(x, signature.shape).ravel() for x in inputs]

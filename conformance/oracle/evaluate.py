@@ -1,8 +1,8 @@
 """A formula's value on arrays, as rows, by the cheapest method that is sure of it."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import gmpy2
@@ -19,6 +19,7 @@ from conformance.oracle.expected import (
     ulp_of,
 )
 from conformance.oracle.multiprecision import Corners, Undecided
+from conformance.oracle.shortcuts import broadcast
 from conformance.oracle.vocabulary import expand
 from conformance.spec.dtypes import (
     BOOL,
@@ -50,8 +51,8 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
     size = len(next(iter(inputs.values()))) if inputs else 1
     dtypes = [dtype, *(array.dtype for array in inputs.values())]
     if not any(map(is_inexact, dtypes)) and integers.is_integral(formula):
-        values = integers.evaluate(formula, {name: array.astype(object) for name, array in inputs.items()})
-        return exact_rows(integers.wrap(np.broadcast_to(values, size), dtype))
+        values = integers.evaluate(formula, {name: integers.widened(array) for name, array in inputs.items()})
+        return exact_rows(integers.wrap(broadcast(values, (size,)), dtype))
     narrow = all(KINDS[own] != "complex" and own.itemsize <= 4 for own in dtypes[1:])
     if exact or not inputs or not narrow or not is_screenable(formula):
         return _by_mpfr(formula, inputs, dtype, size)
@@ -64,11 +65,12 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
     if (positions := np.flatnonzero(again)).size:
         confirmed = _by_mpfr(formula, {n: array[positions] for n, array in inputs.items()}, dtype, positions.size)
         audited = positions[sure[positions]]
-        _audit(rows[audited], confirmed[sure[positions]], [array[audited] for array in inputs.values()])
-        rows[positions] = confirmed
+        _audit(rows.take(audited), confirmed.compress(sure[positions]), [array[audited] for array in inputs.values()])
+        rows.put(positions, confirmed)
     return rows
 
 
+@lru_cache(maxsize=1024)
 def is_screenable(formula: Node) -> bool:
     return all(node.function in screen.FUNCTIONS for node in walk(formula) if isinstance(node, Apply))
 
@@ -91,7 +93,7 @@ def _audit(screened: Array, confirmed: Array, inputs: list[Array]) -> None:
 
 def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: int) -> tuple[Array, Array]:
     enclosure = screen.enclose(formula, {name: array.astype(np.float64) for name, array in inputs.items()})
-    low, high, unsure = (np.broadcast_to(column, size) for column in enclosure)
+    low, high, unsure = broadcast(enclosure.low, (size,)), broadcast(enclosure.high, (size,)), enclosure.unsure
     if dtype == BOOL:
         return exact_rows(low != 0), ~unsure & ~((low <= 0) & (high >= 0) & (low < high))
     if not is_inexact(dtype):
@@ -101,7 +103,7 @@ def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: i
         rows["limit"][~fits] = np.inf
         return rows, ~unsure & ((whole == np.trunc(high)) | np.isnan(low))
     if enclosure.low is enclosure.high:
-        return rounded_rows(low, dtype), ~unsure
+        return rounded_rows(low, dtype), broadcast(~unsure, (size,))
     negative = np.signbit(low)
     inner, outer = np.where(negative, high, low), np.where(negative, low, high)
     rows, inner_unit = rounded_rows(outer, dtype), ulp_of(inner, dtype)
@@ -118,12 +120,13 @@ def _by_mpfr(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: int
     arguments = list(zip(*map(as_multiprecision, inputs.values()), strict=True)) or [()] * size
     results: list[Any] = [None] * size
     pending: Sequence[int] = range(size)
+    convert = _converter(dtype)
     for bits in PRECISIONS:
         with multiprecision.precision(bits):
             undecided, last = [], bits == PRECISIONS[-1]
             for position in pending:
                 try:
-                    results[position] = convert(function(arguments[position]), dtype, last)
+                    results[position] = convert(function(arguments[position]), last)
                 except Undecided:
                     undecided.append(position)
         if not (pending := undecided):
@@ -134,27 +137,36 @@ def _by_mpfr(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: int
 def as_multiprecision(array: Array) -> list[Any]:
     kind = KINDS[array.dtype]
     with multiprecision.precision(PRECISIONS[0]):
-        numbers = (array.astype(np.float64) if kind == "float" else array).tolist()
-        return list(map(gmpy2.mpc if kind == "complex" else gmpy2.mpfr, numbers))
+        if kind == "complex":
+            return list(map(gmpy2.mpc, array.tolist()))
+        return multiprecision.to_mpfr(array.astype(np.float64) if kind == "float" else array).tolist()
 
 
-def convert(corners: Corners, dtype: DType, last: bool = False) -> Any:
-    """An enclosure as a bool, an integer or rounded parts; None if the dtype has no value for it."""
-    ranges, kind = multiprecision.part_ranges(corners), KINDS[dtype]
-    if kind == "bool":
-        if len(corners) > 1 and all(low <= 0 <= high for low, high in ranges):
-            raise Undecided
-        return corners[0] != 0
-    if kind == "complex":
-        parts = [_round(low, high, float_format(dtype), last) for low, high in ranges]
-        return [*parts, (0.0, 0, 1, True, True)][:2]
-    if len(ranges) > 1:
-        return None
-    low, high = ranges[0]
-    if kind == "float":
-        return [_round(low, high, float_format(dtype), last)]
-    least, most = integer_range(dtype)
-    if not (high > least - 1 and low < most + 1):
+def _converter(dtype: DType) -> Callable[[Corners, bool], Any]:
+    """Turns an enclosure into a bool, an integer or rounded parts, or into None if the dtype has no value for it."""
+    if is_inexact(dtype):
+        return partial(_to_complex if KINDS[dtype] == "complex" else _to_float, float_format(dtype))
+    return _to_bool if dtype == BOOL else partial(_to_integer, *integer_range(dtype))
+
+
+def _to_bool(corners: Corners, last: bool) -> bool:
+    if len(corners) > 1 and all(low <= 0 <= high for low, high in multiprecision.part_ranges(corners)):
+        raise Undecided
+    return corners[0] != 0
+
+
+def _to_complex(form: FloatFormat, corners: Corners, last: bool) -> list[Part]:
+    parts = [_round(low, high, form, last) for low, high in multiprecision.part_ranges(corners)]
+    return [*parts, (0.0, 0, 1, True, True)][:2]
+
+
+def _to_float(form: FloatFormat, corners: Corners, last: bool) -> list[Part] | None:
+    return None if type(corners[0]) is gmpy2.mpc else [_round(corners[0], corners[-1], form, last)]
+
+
+def _to_integer(least: int, most: int, corners: Corners, last: bool) -> int | None:
+    low, high = corners[0], corners[-1]
+    if type(low) is gmpy2.mpc or not (high > least - 1 and low < most + 1):
         return None
     if gmpy2.rint_trunc(low) != gmpy2.rint_trunc(high):
         raise Undecided
@@ -162,7 +174,7 @@ def convert(corners: Corners, dtype: DType, last: bool = False) -> Any:
 
 
 def rows_from(results: list[Any], dtype: DType) -> Array:
-    """Rows from the results of `convert`."""
+    """Rows from the results of a `_converter`."""
     if not is_inexact(dtype):
         rows = exact_rows(np.array([result or 0 for result in results], dtype))
     else:
@@ -188,7 +200,8 @@ def _round(low: Any, high: Any, form: FloatFormat, last: bool) -> Part:
     top = math.frexp(form.max)[1] - form.precision
     exponent = gmpy2.get_exp(outer) - form.precision if gmpy2.is_finite(outer) else top
     shift = min(max(exponent, form.least_exponent), top)
-    scaled, unit = (gmpy2.mul_2exp(outer, -shift) if shift <= 0 else gmpy2.div_2exp(outer, shift), math.ldexp(1, shift))
+    unit = math.ldexp(1, shift)
+    scaled = outer / unit
     steps, signed = gmpy2.rint(scaled), True
     if not exact and not (abs(inner) / 2 > form.max and (inner < 0) == (outer < 0)):
         other = inner / unit

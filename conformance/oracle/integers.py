@@ -61,6 +61,11 @@ def is_integral(formula: Node) -> bool:
     )
 
 
+def widened(array: Array) -> Array:
+    """In int64 where that leaves room to spare, or else as Python's integers."""
+    return array.astype(INT64 if array.itemsize < INT64.itemsize else object, order="C")
+
+
 def evaluate(node: Node, inputs: Mapping[str, Array]) -> Array:
     """Inputs and result are arrays of int64 or of Python's integers."""
     if isinstance(node, Name):

@@ -28,6 +28,11 @@ def precision(bits: int) -> Any:
     return gmpy2.context(precision=bits)
 
 
+def to_mpfr(numbers: Any) -> Any:
+    """Real numbers as MPFR's, at the current precision. A product converts ten times as fast as the constructor."""
+    return np.asarray(numbers).astype(object, copy=False) * mpfr(1)
+
+
 def _erfinv(x: Any) -> Any:
     if not 0 < abs(x) < 1:
         return x * gmpy2.inf() if abs(x) == 1 else +x if x == 0 else gmpy2.nan()

@@ -5,6 +5,7 @@ import numpy as np
 from conformance.oracle import screen
 from conformance.oracle.evaluate import evaluate, is_screenable
 from conformance.oracle.rounding import SINGLE_ULP, Quantizer, banded_rows, is_exact
+from conformance.oracle.shortcuts import broadcast, lazy
 from conformance.oracle.table import Inputs, Table
 from conformance.oracle.vocabulary import expand
 from conformance.spec.dtypes import FLOAT64, Array, limits_of
@@ -28,8 +29,15 @@ class RoundedTable(Table):
             return quantizer.rows(value, error + bound * SINGLE_ULP * size, bound, exact_here)
         exact_here = (error == 0) & is_exact(spec, self._params, value.astype(np.float32) == value)
         reach = np.where(exact_here, 0, error + bound * SINGLE_ULP * (size if scale else np.abs(value)))
-        rounding = expand(spec.rounded[output], FLOAT64, ("value",), {**limits_of(dtype), **self._params})
+        rounding = self._roundings[output]
         return banded_rows(value, reach, lambda own: _real_values(rounding, {"value": own}, True)[0], dtype)
+
+    @lazy
+    def _roundings(self) -> list[Node]:
+        return [
+            expand(text, FLOAT64, ("value",), {**limits_of(dtype), **self._params})
+            for text, dtype in zip(self._spec.rounded, self._dtypes, strict=True)
+        ]
 
     def _stated_rows(self, text: str, output: int, inputs: Inputs) -> Array:
         return self._reference_rows(text, output, inputs, False)
@@ -44,12 +52,13 @@ def _real_values(formula: Node, inputs: Inputs, exact: bool = False) -> tuple[Ar
     value, error, doubted = np.zeros(size), np.zeros(size), np.ones(size, bool)
     if is_screenable(formula):
         enclosure = screen.enclose(formula, {name: array.astype(np.float64) for name, array in inputs.items()})
-        low, high, doubted = (np.broadcast_to(column, size) for column in enclosure)
+        low, high, doubted = (broadcast(column, (size,)) for column in enclosure)
         value = low
         if enclosure.low is not enclosure.high:
-            value, error = np.where(low < high, low / 2 + high / 2, low), np.where(low < high, high - low, 0)
+            apart = low < high
+            value, error = np.where(apart, low / 2 + high / 2, low), np.where(apart, high - low, 0)
             if exact:
-                doubted = doubted | ((low < high) & (np.ceil(2 * low) <= 2 * high) & (np.abs(value) < 2.0**50))
+                doubted = doubted | (apart & (np.ceil(2 * low) <= 2 * high) & (np.abs(value) < 2.0**50))
     if doubted.any():
         rows = evaluate(formula, {name: array[doubted] for name, array in inputs.items()}, FLOAT64, exact=True)
         nearest, residual = np.where(np.isinf(rows["limit"]), np.nan, rows["wanted"]), rows["residual"][:, 0]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from conformance.oracle.expected import exact_rows
 from conformance.oracle.vocabulary import expand
 from conformance.spec.axes import Params
 from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, integer_range
+from conformance.spec.formula import Node
 from conformance.spec.model import Spec
 
 SINGLE_ULP = 2.0**-23
@@ -26,7 +28,7 @@ def banded_rows(value: Array, reach: Any, to_integer: Callable[[Array], Array], 
     A reach of half a step would allow any rounding, so such an element is judged only if it saturates.
     """
     reach = np.where(np.abs(value) < _FAR, np.fmin(reach, _FAR), 0)
-    value = np.clip(value, -_FAR, _FAR)
+    value = value.clip(-_FAR, _FAR)
     low, centre, high = (to_integer(own) for own in (value - reach, value, value + reach))
     rows = exact_rows(_wrapped(centre, dtype))
     rows["others"][:, 0], rows["others"][:, 1] = _wrapped(low, dtype), _wrapped(high, dtype)
@@ -35,7 +37,8 @@ def banded_rows(value: Array, reach: Any, to_integer: Callable[[Array], Array], 
 
 
 def _wrapped(whole: Array, dtype: DType) -> Array:
-    return np.where(np.abs(whole) < 2.0**63, whole, 0).astype(np.int64).astype(dtype)
+    fits = np.abs(whole) < 2.0**63
+    return (whole if fits.all() else np.where(fits, whole, 0)).astype(np.int64).astype(dtype)
 
 
 def _binary_scales(spec: Spec, params: Params) -> bool:
@@ -47,9 +50,14 @@ def _binary_scales(spec: Spec, params: Params) -> bool:
 def is_exact(spec: Spec, params: Params, fits_float32: Array) -> Array:
     """Where the spec's `exact_when` holds."""
     facts = {**params, "binary_scales": _binary_scales(spec, params)}
-    condition = expand(spec.exact_when or "false", FLOAT64, ("fits_float32",), facts)
-    either = evaluate(condition, {"fits_float32": np.array([0, 1], np.float32)}, BOOL)["wanted"]
-    return np.where(fits_float32, either[1], either[0])
+    if_not, if_so = _truths(expand(spec.exact_when or "false", FLOAT64, ("fits_float32",), facts))
+    return np.full(fits_float32.shape, if_so) if if_so == if_not else fits_float32 == if_so
+
+
+@lru_cache(maxsize=256)
+def _truths(condition: Node) -> list[bool]:
+    """Where the value does not fit float32, and where it does."""
+    return evaluate(condition, {"fits_float32": np.array([0, 1], np.float32)}, BOOL)["wanted"].tolist()
 
 
 class Quantizer:
@@ -75,4 +83,4 @@ class Quantizer:
         if (ties := np.flatnonzero(np.abs(steps - nearest) == 0.5)).size:
             below = steps[ties] - 0.5
             nearest[ties] = below + (below >= 0 if self._rule == "away" else (below + self._added_first) % 2)
-        return np.clip(nearest + self._zero_point, *integer_range(self._dtype))
+        return (nearest + self._zero_point).clip(*integer_range(self._dtype))

@@ -1,14 +1,16 @@
 """Encloses a formula's true value in float64, in bulk. What it cannot decide goes to MPFR."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.special
+import scipy
 
+from conformance.oracle.shortcuts import anywhere
 from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS, SIGN_BLIND
 from conformance.spec.dtypes import Array
 from conformance.spec.formula import Apply, Name, Node, Number
@@ -24,11 +26,16 @@ _EXACT: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("isnan", "isinf", "less", "less_equal")},
     **{"round": np.rint, "sign_bit": np.signbit, "real": np.positive, "conj": np.positive, "imag": np.zeros_like},
 }
+# SciPy loads `special` when it is first named. That takes a third of a second, which few ops need to pay.
+_FROM_SCIPY: dict[str, Callable[..., Any]] = {
+    "erf": lambda x: scipy.special.erf(x),
+    "erfc": lambda x: scipy.special.erfc(x),
+    "erfinv": lambda x: np.copysign(scipy.special.erfinv(x), x),  # SciPy's loses the sign of -0
+}
 _ROUNDED: dict[str, Callable[..., Any]] = {
-    name: getattr(np, name, None) or getattr(scipy.special, name)
+    name: _FROM_SCIPY.get(name) or getattr(np, name)
     for name in (*ROUNDING_FUNCTIONS, "add", "subtract", "multiply", "divide", "pow", "atan2", "hypot")
 }
-_ROUNDED["erfinv"] = lambda x: np.copysign(scipy.special.erfinv(x), x)  # SciPy's loses the sign of -0
 _UNDERFLOWS = frozenset(("exp", "exp2", "erfc", "pow", "multiply", "divide", "atan2"))
 _POLES = frozenset(("atanh", "log1p", "erfinv"))
 POINTWISE: dict[str, Callable[..., Any]] = _EXACT | _ROUNDED
@@ -58,6 +65,7 @@ def enclose(formula: Node, inputs: Mapping[str, Array]) -> Enclosure:
     return visit(formula)
 
 
+@lru_cache(maxsize=1024)
 def _constant(node: Node) -> Enclosure:
     if isinstance(node, Number):
         value = float(node.value) if node.value < _NEAR_OVERFLOW * 1.9999999999999998 else math.inf
@@ -65,14 +73,14 @@ def _constant(node: Node) -> Enclosure:
     else:
         assert isinstance(node, Apply)
         value, exact = getattr(math, node.function), node.function != "pi"
-    point = np.array([value])
+    point = np.broadcast_to(value, 1)
     return Enclosure(point, point) if exact else Enclosure(np.nextafter(point, 0), np.nextafter(point, np.inf))
 
 
 def _apply(function: str, arguments: list[Enclosure]) -> Enclosure:
     if function == "where":
         return _select(*arguments)
-    unsure = reduce(np.logical_or, [argument.unsure for argument in arguments])
+    unsure = reduce(operator.or_, [argument.unsure for argument in arguments])
     ends = [(a.low,) if a.low is a.high else (a.low, a.high) for a in arguments]
     results = [end for corner in product(*ends) for end in _evaluate(function, corner)]
     if len(results) == 1:
@@ -87,7 +95,9 @@ def _apply(function: str, arguments: list[Enclosure]) -> Enclosure:
 
 def _select(condition: Enclosure, first: Enclosure, second: Enclosure) -> Enclosure:
     holds = condition.low != 0
-    unsure = condition.unsure | np.where(holds, first.unsure, second.unsure)
+    unsure = condition.unsure
+    if anywhere(first.unsure) or anywhere(second.unsure):
+        unsure = unsure | (holds & first.unsure) | (~holds & second.unsure)
     if condition.low is not condition.high:
         unsure = unsure | ((condition.low <= 0) & (condition.high >= 0) & (condition.low < condition.high))
     low = np.where(holds, first.low, second.low)
@@ -105,11 +115,11 @@ def _evaluate(function: str, arguments: Sequence[Array]) -> tuple[Array, ...]:
     escaped = size == np.inf if function not in _POLES else np.False_
     if function in _UNDERFLOWS:
         escaped = escaped | (size < _NEAR_UNDERFLOW)
-    if escaped.any():
+    if anywhere(escaped):
         for argument in arguments:
-            escaped = escaped & np.isfinite(argument) & (argument != 0)
-    if not escaped.any():
-        return (result * (1 - error), result * (1 + error)) if np.any(error) else (result,)
+            escaped = escaped & (np.isfinite(argument) & (argument != 0))
+    if not anywhere(escaped):
+        return (result * (1 - error), result * (1 + error)) if anywhere(error) else (result,)
     inner = np.where(escaped, np.copysign(np.where(size < 1, 0, _NEAR_OVERFLOW), result), result * (1 - error))
     outer = np.where(escaped & (size < 1), np.copysign(2 * _NEAR_UNDERFLOW, result), result * (1 + error))
     return inner, outer
@@ -127,7 +137,7 @@ def _relative_error(function: str, arguments: Sequence[Array], result: Array) ->
         inexact = _is_long(result) | _is_long(second) | (result * second != first)
     else:
         return _ROUNDING_ERROR if function == "sqrt" else FUNCTION_ERROR
-    return (inexact & np.isfinite(result)) * _ROUNDING_ERROR
+    return (inexact & np.isfinite(result)) * _ROUNDING_ERROR if inexact.any() else 0
 
 
 def _is_long(values: Array) -> Array:

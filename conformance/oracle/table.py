@@ -1,12 +1,13 @@
 """The rows of an elementwise op: the spec's formula, then its edge cases."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
 from conformance.oracle.evaluate import constant, evaluate
 from conformance.oracle.expected import NO_EDGE, parts_of, ulp_of
-from conformance.oracle.memo import Memo, joined
+from conformance.oracle.memo import joined, memo_for
 from conformance.oracle.vocabulary import expand
 from conformance.spec import fields
 from conformance.spec.axes import Params
@@ -28,7 +29,8 @@ class Table:
         self._names = tuple(operand.name for operand in rules.spec.inputs)
         self._formulas: dict[str, Node] = {}
         self._edges = [(i, edge) for i, edge in enumerate(rules.spec.edge_cases) if edge_applies(rules, edge, params)]
-        self.memo = Memo(lambda arrays: self.compute(arrays, False))
+        self._edges.sort(key=lambda numbered: not numbered[1].at)
+        self.memo = memo_for(rules.spec.input_dtypes(rules.dtype), lambda arrays: self.compute(arrays, False))
 
     def compute(self, arrays: list[Array], exact: bool) -> list[Array]:
         starts = range(0, max(len(arrays[0]), 1), _CHUNK)
@@ -52,15 +54,16 @@ class Table:
     def _chunk(self, arrays: list[Array], exact: bool) -> list[Array]:
         spec, inputs = self._spec, dict(zip(self._names, arrays, strict=True))
         matches = [(index, edge, self._matching(edge, inputs)) for index, edge in self._edges]
-        matches.sort(key=lambda match: not match[1].at)
+        matches = [(index, edge, matched) for index, edge, matched in matches if matched.any()]
         outputs = []
         for output, text in enumerate(spec.references(self._rules.dtype)):
             rows = self._reference_rows(text, output, inputs, exact)
             for index, edge, matched in matches:
-                if spec.outputs[output] in (edge.outputs or spec.outputs) and matched.any():
-                    positions = np.flatnonzero(matched & (rows["edge"] == NO_EDGE))
+                if spec.outputs[output] in (edge.outputs or spec.outputs):
+                    positions = np.flatnonzero(matched)
+                    positions = positions[rows["edge"][positions] == NO_EDGE]
                     picked = {own: array[positions] for own, array in inputs.items()}
-                    rows[positions] = self._apply(edge, output, rows[positions], picked)
+                    rows.put(positions, self._apply(edge, output, rows.take(positions), picked))
                     rows["edge"][positions] = index
             outputs.append(rows)
         return outputs
@@ -86,10 +89,10 @@ class Table:
             return evaluate(self.formula(edge.when), inputs, BOOL)["wanted"]
         matched = np.ones(len(next(iter(inputs.values()))), bool)
         for text, array in zip(edge.at, inputs.values(), strict=True):
-            if (value := constant(text, array.dtype)) is None:
+            if (patterns := _bit_patterns(text, array.dtype)) is None:
                 return ~np.ones_like(matched)
-            for part, wanted in zip(parts_of(array).T, parts_of(np.array([value]))[0], strict=True):
-                matched &= part != part if wanted != wanted else bits_of(part) == bits_of(np.array(wanted))
+            for part, bits in zip(parts_of(array).T, patterns, strict=True):
+                matched &= part != part if bits is None else bits_of(part) == bits
         return matched
 
     def _apply(self, edge: EdgeCase, output: int, rows: Array, inputs: Inputs) -> Array:
@@ -109,6 +112,14 @@ class Table:
 def edge_applies(rules: Rules, edge: EdgeCase, params: Params) -> bool:
     wanted = {name: rules.spec.parameters[name].read(name, value) for name, value in edge.params.items()}
     return rules.dtype in fields.expand(edge.dtypes) and all(params[name] == wanted[name] for name in wanted)
+
+
+@lru_cache(maxsize=4096)
+def _bit_patterns(text: str, dtype: DType) -> tuple[Array | None, ...] | None:
+    """Of each part of a constant, with None for a NaN. None if an integer dtype cannot hold it."""
+    if (value := constant(text, dtype)) is None:
+        return None
+    return tuple(None if part != part else bits_of(np.array(part)) for part in parts_of(np.array([value]))[0])
 
 
 def _allow(rows: Array, alternatives: list[Array]) -> None:

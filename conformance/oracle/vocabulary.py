@@ -53,15 +53,19 @@ _DERIVED = {
     "remainder": "(fmod(a, b) if (a < 0) == (b < 0) else fmod(a, b) + b) if fmod(a, b) else copysign(0, b)",
 }
 _DERIVED_FOR_COMPLEX = _DERIVED | {"equal": "real(a) <= real(b) <= real(a) and imag(a) <= imag(b) <= imag(a)"}
-_parse = cache(parse)
 
 
 def expand(text: str | Node, dtype: DType, inputs: tuple[str, ...] = (), params: Mapping[str, Any] = {}) -> Node:
     """A formula over primitives, numbers and `inputs` alone. Raises ValueError for a name it does not know."""
-    names: dict[str, Node] = {name: _literal(value) for name, value in {**limits_of(dtype), **params}.items()}
+    names = _limits(dtype) | {name: _literal(value) for name, value in params.items()}
     return _Expansion(dtype).run(
-        _parse(text) if isinstance(text, str) else text, names | {name: Name(name) for name in inputs}
+        parse(text) if isinstance(text, str) else text, names | {name: Name(name) for name in inputs}
     )[0]
+
+
+@cache
+def _limits(dtype: DType) -> dict[str, Node]:
+    return {name: _literal(value) for name, value in limits_of(dtype).items()}
 
 
 def _literal(value: Any) -> Node:
@@ -109,7 +113,7 @@ class _Expansion:
         return result
 
     def _write_out(self, function: str, arguments: tuple[Node, ...], keywords: dict[str, Node]) -> tuple[Node, int]:
-        fixed: dict[str, Any] = dict(limits_of(self._dtype))
+        defaults: Mapping[str, Any] = {}
         if function in self._derived:
             text = self._derived[function]
             inputs = [name for name in "ab" if name in _names_in(text)]
@@ -123,17 +127,17 @@ class _Expansion:
                     "function", function, {*self._primitives, *self._derived, *catalogue().paths} - {function}
                 )
             text, inputs = formulas[0], [operand.name for operand in spec.inputs]
-            fixed |= spec.defaults
+            defaults = spec.defaults
         _check_count(function, len(inputs), arguments)
-        for name in keywords.keys() - (fixed.keys() - limits_of(self._dtype).keys()):
+        for name in keywords.keys() - (defaults.keys() - limits_of(self._dtype).keys()):
             raise ValueError(f"{function} has no parameter {name}")
-        names = {name: _literal(value) for name, value in fixed.items()} | keywords
-        return self.run(_parse(text), names | dict(zip(inputs, arguments, strict=True)))
+        names = _limits(self._dtype) | {name: _literal(value) for name, value in defaults.items()} | keywords
+        return self.run(parse(text), names | dict(zip(inputs, arguments, strict=True)))
 
 
 @cache
 def _names_in(text: str) -> frozenset[str]:
-    return frozenset(node.name for node in walk(_parse(text)) if isinstance(node, Name))
+    return frozenset(node.name for node in walk(parse(text)) if isinstance(node, Name))
 
 
 def _check_count(function: str, count: int, arguments: tuple[Node, ...]) -> None:

@@ -12,6 +12,7 @@ import gmpy2
 import numpy as np
 
 from conformance.oracle import multiprecision
+from conformance.oracle.multiprecision import to_mpfr
 from conformance.oracle.shortcuts import lazy
 from conformance.spec.dtypes import Array
 
@@ -24,7 +25,6 @@ _SERIES_RANGE = 2.0**-25
 _SURPLUS = 2.0**-10
 """The share of a product's terms that may be summed in plain float64."""
 _BITS = 128
-to_mpfr = np.frompyfunc(gmpy2.mpfr, 1, 1)
 
 
 class DoubleDouble:

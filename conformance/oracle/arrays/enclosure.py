@@ -10,7 +10,8 @@ import numpy as np
 
 from conformance.oracle import multiprecision, screen
 from conformance.oracle.arrays import double_double
-from conformance.oracle.arrays.double_double import DoubleDouble, to_mpfr
+from conformance.oracle.arrays.double_double import DoubleDouble
+from conformance.oracle.multiprecision import to_mpfr
 from conformance.oracle.shortcuts import anywhere, broadcast, lazy
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import Array, DType, FloatFormat, float_format

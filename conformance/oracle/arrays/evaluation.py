@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from conformance.oracle import integers
 from conformance.oracle.arrays import fold_rules, function_rule, map_rules
 from conformance.oracle.arrays.contraction import contract
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
@@ -138,7 +139,7 @@ class Evaluation:
         named = self._binding.by_name(getattr(self._inputs[position], part), self._binding.inputs[position], step.axes)
         array = self._crop(self._ungrouped(named, (), step.axes), cropped)
         if not is_inexact(array.dtype):
-            return Enclosure(array.astype(INT64 if array.itemsize < 8 else object, order="C"), integer=True)
+            return Enclosure(integers.widened(array), integer=True)
         values = array.astype(np.float64, order="C")
         return Enclosure(values, whole=bool((values == np.rint(values)).all()))
 
