@@ -92,7 +92,7 @@ def _audit(screened: Array, confirmed: Array, inputs: list[Array]) -> None:
 
 
 def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: int) -> tuple[Array, Array]:
-    enclosure = screen.enclose(formula, {name: array.astype(np.float64) for name, array in inputs.items()})
+    enclosure = screen.enclose(formula, inputs)
     low, high, unsure = broadcast(enclosure.low, (size,)), broadcast(enclosure.high, (size,)), enclosure.unsure
     if dtype == BOOL:
         return exact_rows(low != 0), ~unsure & ~((low <= 0) & (high >= 0) & (low < high))

@@ -84,4 +84,4 @@ def evaluate(node: Node, inputs: Mapping[str, Array]) -> Array:
 def wrap(values: Array, dtype: DType) -> Array:
     if dtype == BOOL or values.dtype != object:
         return values.astype(dtype)
-    return (values % MODULUS).astype(np.uint64).astype(dtype)
+    return (values & (MODULUS - 1)).astype(np.uint64).astype(dtype)

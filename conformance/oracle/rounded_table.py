@@ -19,10 +19,11 @@ class RoundedTable(Table):
     def _reference_rows(self, text: str, output: int, inputs: Inputs, exact: bool) -> Array:
         spec, dtype, bound = self._spec, self._dtypes[output], self._rules.bound
         in_steps = f"({{}}) / {spec.out_quantization.scale}" if spec.out_quantization else "{}"
-        value, error = _real_values(self.formula(in_steps.format(text)), inputs, exact)
+        seen: dict[Node, screen.Enclosure] = {}
+        value, error = _real_values(self.formula(in_steps.format(text)), inputs, exact, seen)
         size = np.zeros(1)
         if scale := self._error_scale(output):
-            size = np.abs(_real_values(self.formula(in_steps.format(scale)), inputs)[0])
+            size = np.abs(_real_values(self.formula(in_steps.format(scale)), inputs, seen=seen)[0])
         if spec.out_quantization:
             quantizer = Quantizer(spec, self._params, dtype)
             exact_here = (error == 0) & is_exact(spec, self._params, quantizer.fits_float32(value))
@@ -43,7 +44,9 @@ class RoundedTable(Table):
         return self._reference_rows(text, output, inputs, False)
 
 
-def _real_values(formula: Node, inputs: Inputs, exact: bool = False) -> tuple[Array, Array]:
+def _real_values(
+    formula: Node, inputs: Inputs, exact: bool = False, seen: dict[Node, screen.Enclosure] | None = None
+) -> tuple[Array, Array]:
     """The values in float64, and how far each may be from the true one.
 
     With `exact`, each is on the same side of every multiple of a half as the true one.
@@ -51,7 +54,7 @@ def _real_values(formula: Node, inputs: Inputs, exact: bool = False) -> tuple[Ar
     size = len(next(iter(inputs.values())))
     value, error, doubted = np.zeros(size), np.zeros(size), np.ones(size, bool)
     if is_screenable(formula):
-        enclosure = screen.enclose(formula, {name: array.astype(np.float64) for name, array in inputs.items()})
+        enclosure = screen.enclose(formula, inputs, seen)
         low, high, doubted = (broadcast(column, (size,)) for column in enclosure)
         value = low
         if enclosure.low is not enclosure.high:

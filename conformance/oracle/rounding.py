@@ -29,10 +29,13 @@ def banded_rows(value: Array, reach: Any, to_integer: Callable[[Array], Array], 
     """
     reach = np.where(np.abs(value) < _FAR, np.fmin(reach, _FAR), 0)
     value = value.clip(-_FAR, _FAR)
-    low, centre, high = (to_integer(own) for own in (value - reach, value, value + reach))
-    rows = exact_rows(_wrapped(centre, dtype))
-    rows["others"][:, 0], rows["others"][:, 1] = _wrapped(low, dtype), _wrapped(high, dtype)
-    rows["limit"][np.isnan(centre) | ((reach >= 0.5) & (low != high))] = np.inf
+    centre = to_integer(value)
+    rows, unjudged = exact_rows(_wrapped(centre, dtype)), np.isnan(centre)
+    if reach.any():
+        low, high = to_integer(value - reach), to_integer(value + reach)
+        rows["others"][:, 0], rows["others"][:, 1] = _wrapped(low, dtype), _wrapped(high, dtype)
+        unjudged |= (reach >= 0.5) & (low != high)
+    rows["limit"][unjudged] = np.inf
     return rows
 
 

@@ -49,13 +49,15 @@ class Enclosure(NamedTuple):
     unsure: Any = np.False_
 
 
-def enclose(formula: Node, inputs: Mapping[str, Array]) -> Enclosure:
-    seen: dict[Node, Enclosure] = {}
+def enclose(formula: Node, inputs: Mapping[str, Array], seen: dict[Node, Enclosure] | None = None) -> Enclosure:
+    """Formulas of the same inputs can share `seen`, and with it the parts that they have in common."""
+    seen = {} if seen is None else seen
 
     def visit(node: Node) -> Enclosure:
         if node not in seen:
             if isinstance(node, Name):
-                seen[node] = Enclosure(inputs[node.name], inputs[node.name])
+                values = inputs[node.name].astype(np.float64)
+                seen[node] = Enclosure(values, values)
             elif isinstance(node, Apply) and node.arguments:
                 seen[node] = _apply(node.function, [visit(argument) for argument in node.arguments])
             else:

@@ -80,10 +80,7 @@ class Enclosure:
 
     @lazy
     def largest(self) -> Any:
-        """The greatest size of any element."""
-        if self.finite is np.True_:
-            return max(self.near.max(initial=0), -self.near.min(initial=0))
-        return self.size.max()
+        return self.size.max(initial=0)
 
     @property
     def weight(self) -> Array:

@@ -160,7 +160,7 @@ class Evaluation:
             parts.append(lines)
         # A scan is serial by nature, so it keeps the worst case.
         arithmetic = replace(self._arithmetic, independent=True) if self._independent and not scan else self._arithmetic
-        folded = fold_rules.Lines(parts[0], scan, arithmetic, options, *parts[1:])
+        folded = fold_rules.Lines(parts[0], scan, arithmetic, options, imag=parts[1] if parts[1:] else None)
         if (copies := self._copies(step.over)) is None:
             result = fold_rules.fold(function, folded)
         else:

@@ -70,18 +70,21 @@ class Lines:
         if not self.length:
             return np.asarray(wide(np.broadcast_to(identity, (len(terms), 1, *terms.shape[2:]))))
 
-        def prefixes(items: Array) -> Array:
+        def combined(first: Array, second: Array) -> Array:
+            return np.asarray(merge(wide(Enclosure(first)), wide(Enclosure(second))))
+
+        def folded(items: Array) -> Array:
             if (length := items.shape[1]) == 1:
                 return items
-            pairs = prefixes(
-                np.asarray(merge(wide(Enclosure(items[:, : length - 1 : 2])), wide(Enclosure(items[:, 1::2]))))
-            )
-            result = items.copy()
-            result[:, 1::2] = pairs
-            result[:, 2::2] = merge(wide(Enclosure(pairs[:, : (length - 1) // 2])), wide(Enclosure(items[:, 2::2])))
-            return result
+            pairs = folded(combined(items[:, : length - 1 : 2], items[:, 1::2]))
+            if not self.scan:
+                return combined(pairs, items[:, -1:]) if length % 2 else pairs
+            prefixes = items.copy()
+            prefixes[:, 1::2] = pairs
+            prefixes[:, 2::2] = combined(pairs[:, : (length - 1) // 2], items[:, 2::2])
+            return prefixes
 
-        return prefixes(terms)[:, 0 if self.scan else -1 :]
+        return folded(terms)
 
     def any(self, flags: Any) -> Any:
         return anywhere(flags) and self.fold(np.logical_or, flags, False)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache, reduce
 from typing import Any
@@ -38,20 +39,21 @@ def exact(operation: Callable[..., Array], reach: float, *arguments: Enclosure) 
 
 def number(value: Fraction | float, shape: tuple[int, ...], arithmetic: Arithmetic) -> Enclosure:
     """Rule for a constant: a kernel rounds it once, unless its arithmetic holds it."""
+    lone = _lone_number(value, len(shape), arithmetic, gmpy2.get_context().precision)
+    return lone if lone.value.shape == shape else replace(lone, value=np.full(shape, lone.value))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _lone_number(value: Fraction | float, rank: int, arithmetic: Arithmetic, bits: int) -> Enclosure:
+    shape = (1,) * rank
     if isinstance(value, int) and abs(value) < _INT64_REACH:
         return Enclosure(np.full(shape, int(value)), integer=True)
     if isinstance(value, int) and abs(value) <= 2**64:
         return Enclosure(np.full(shape, value, object), integer=True)
-    scalar = _real_number(value, arithmetic, gmpy2.get_context().precision)
-    return Enclosure(np.full(shape, scalar.value), scalar.radius, scalar.undefined)
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _real_number(value: Fraction | float, arithmetic: Arithmetic, bits: int) -> Enclosure:
     rounded = float(gmpy2.mpfr(value, 53))
     inexact = math.isfinite(rounded) and float(arithmetic.dtype.type(rounded)) != value
     radius = arithmetic.roundoff * abs(rounded) + arithmetic.least if inexact else 0.0
-    wide = arithmetic.wide(np.array(gmpy2.mpfr(value, bits), object))
+    wide = arithmetic.wide(np.full(shape, gmpy2.mpfr(value, bits), object))
     return Enclosure(wide, radius, not isinstance(value, float) and abs(rounded) > arithmetic.format.max)
 
 
