@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from conformance.cases import numbers
 from conformance.cases.case import Operand
-from conformance.cases.drawn import form_of, sketches
+from conformance.cases.drawn import form_of
+from conformance.cases.searching import sketches
 from conformance.cases.generate import CaseSource
 from conformance.cases.layout import Layout
 from conformance.protocol import Support

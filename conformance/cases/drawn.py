@@ -1,16 +1,14 @@
-"""A Hypothesis strategy for sketches. NumPy fills in the values.
+"""Sketches from a string of bits, which come from a seed or from Hypothesis. NumPy fills in the values.
 
-It draws nothing but bits. Hypothesis mixes the constants of whichever modules are loaded into any other kind of draw,
-so a seed would not always give the same cases. Each table is in order, so that flipping a low bit is a small step.
+Hypothesis mixes the constants of whichever modules are loaded into any draw but a bit, so with other draws a seed would
+not always give the same cases. Each table is in order, so that flipping a low bit is a small step.
 """
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from math import prod
+from random import Random
 from typing import Any, NamedTuple, TypeVar
-
-from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
-from hypothesis import strategies as st
 
 from conformance.cases import elementwise_values, line_values
 from conformance.cases.cover import size_classes as classes
@@ -28,7 +26,7 @@ _MOST_ELEMENTS = 1 << 14
 
 
 class Form(NamedTuple):
-    """What a strategy needs to know of an op. Ops of one form can share their draws."""
+    """What must be known of an op to draw a sketch for it."""
 
     arity: int
     elementwise: bool
@@ -46,15 +44,15 @@ def form_of(dealer: Dealer, with_params: bool) -> Form:
     takes = (
         (spec.defaults.get(placing, 0) is None, spec.parameters[placing].type == "axes") if placing else (False, False)
     )
-    return Form(len(spec.inputs), spec.elementwise, (*dealer.axes, *dealer.taps), placing, *takes, tuple(choices))
+    return Form(len(spec.inputs), spec.elementwise, dealer.axes, placing, *takes, tuple(choices))
 
 
 class _Drawer:
-    def __init__(self, draw: st.DrawFn) -> None:
-        self._draw = draw
+    def __init__(self, bit: Callable[[], int]) -> None:
+        self._bit = bit
 
     def number(self, bits: int) -> int:
-        return sum(self._draw(st.booleans()) << place for place in reversed(range(bits)))
+        return sum(self._bit() << place for place in reversed(range(bits)))
 
     def pick(self, table: Sequence[T]) -> T:
         bits = (len(table) - 1).bit_length()
@@ -86,10 +84,9 @@ class _Drawer:
         return tuple(1 - self.number(1) for _ in range(rank - self.number(1)))
 
 
-@st.composite
-def sketches(draw: st.DrawFn, form: Form, climbing: bool = False) -> Sketch:
+def sketch_from(bit: Callable[[], int], form: Form, climbing: bool = False) -> Sketch:
     """With `climbing`, half have values about a centre that the search can move."""
-    drawer = _Drawer(draw)
+    drawer = _Drawer(bit)
     focus = None
     if climbing and drawer.number(1):
         centres = tuple((1 - 2 * drawer.number(1)) * 2 ** (drawer.number(10) / 32 - 16) for _ in range(form.arity))
@@ -116,35 +113,7 @@ def sketches(draw: st.DrawFn, form: Form, climbing: bool = False) -> Sketch:
     )
 
 
-def explore(strategy: st.SearchStrategy[T], visit: Callable[[T], None], count: int, run_seed: int) -> None:
-    """Runs Hypothesis on so many examples. It climbs wherever `visit` calls `hypothesis.target`."""
-
-    @seed(run_seed)
-    @settings(
-        max_examples=count,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=[Phase.generate, Phase.target],
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
-    @given(strategy)
-    def search(example: T) -> None:
-        visit(example)
-
-    search()
-
-
-@lru_cache(maxsize=256)
-def _drawn(form: Form, run_seed: int, count: int) -> list[Sketch]:
-    found: list[Sketch] = []
-    explore(sketches(form), found.append, count + 1, run_seed)
-    # The first is always the plainest.
-    return found[1:]
-
-
-def drawn_sketches(dealer: Dealer, run_seed: int) -> Iterator[Sketch]:
-    """Ops of one form each take some of the same draws, since a draw costs more than a kernel call."""
-    stock = _drawn(form_of(dealer, with_params=False), run_seed, dealer.by_effort(12, 48, 48, 100))
-    return dealer.deal(stock, 4, 12, 32, len(stock))
+def drawn_sketches(dealer: Dealer, seed: int) -> Iterator[Sketch]:
+    """The part of the cover whose structure changes with the seed."""
+    random, form = Random(zlib.crc32(f"{seed} {dealer.spec.name} {dealer.dtype}".encode())), form_of(dealer, False)
+    return (sketch_from(lambda: random.getrandbits(1), form) for _ in range(dealer.by_effort(4, 12, 20, 100)))

@@ -18,7 +18,7 @@ from conformance.spec.model import Benchmark, Input, Spec
 from conformance.spec.program import Program, program_for
 from conformance.spec.steps import Step, reachable
 
-USUAL_COST, MOST_COST = 1 << 17, 5 << 19
+USUAL_COST, MOST_COST = 1 << 15, 5 << 19
 """In elementwise steps. The axes that a sketch leaves open keep to the first, and those that it names to the second."""
 _MOST_RULED_COST, _MOST_EXACT_COST = 1 << 24, 1 << 30
 """Where a kernel's contract allows nothing smaller, and where a user has asked for the sizes."""
@@ -31,6 +31,7 @@ _SQUARE_WINDOWS, _EQUAL_TWINS, _WHOLE_VECTORS = 0.65, 0.6, 0.5
 """The shares of cases that have each. Kernels have fast paths for them, and some take nothing else."""
 _WITHOUT_OPTIONAL_AXES, _STRETCHED = 0.15, 0.4
 _NEAR = 64
+_LEEWAY, _NARROW = 4, 3
 _LONGEST_TWIN = 256
 
 
@@ -105,6 +106,9 @@ def fitted_sizes(program: Program, sketch: Sketch, random: Random, rules: SizeRu
         cost, choices = program.cost(fitted), []
         if cost > sketch.cost:
             choices = [x for x in unasked if sizes[x] > max(least[x], _VECTOR_WIDTHS[0] * (x in aligned))]
+        if cost > sketch.cost * _LEEWAY and not choices:
+            # Whole vectors and wide windows are worth some work, but not beside a long axis.
+            choices = [x for x in (*unasked, *program.taps) if x not in asked and sizes[x] > max(least[x], _NARROW)]
         if cost > sketch.most_cost and not choices:
             spare = [axis for axis in (*unasked, *program.taps) if axis not in asked and sizes[axis] > least[axis]]
             choices = spare or [axis for axis in groups if sizes[axis] > least[axis] and not sketch.exact]
@@ -174,16 +178,18 @@ def _moves(
     def moved(group: list[str], size: int) -> dict[str, int]:
         return sizes | {axis: rules[axis].nearest(size) if axis in rules else size for axis in group}
 
-    for axis in sorted(axes, key=lambda axis: (axis in asked, axis in program.taps)):
-        yield from (moved([axis], size) for size in _near(sizes[axis], units))
-    # One constraint may be about several axes, each of which must move.
     for group in ([axis for axis in axes if axis not in asked], axes):
-        yield from (moved(group, size) for size in _near(1, units))
+        # Most constraints are met close by, or at a multiple of another size.
+        for reach in (2, _NEAR):
+            for axis in sorted(group, key=lambda axis: (axis not in asked, axis in program.taps)):
+                yield from (moved([axis], size) for size in _near(sizes[axis], units, reach))
+            # One constraint may be about several axes, each of which must move.
+            yield from (moved(group, size) for size in _near(1, units, reach))
 
 
-def _near(size: int, units: set[int]) -> list[int]:
+def _near(size: int, units: set[int], reach: int) -> list[int]:
     multiples = [-(-size // unit) * unit + extra for unit in units for extra in (0, 1)]
-    candidates = {*range(max(size - _NEAR, 1), size + _NEAR), *multiples, *units} - {0}
+    candidates = {*range(max(size - reach, 1), size + reach), *multiples, *units} - {0}
     return sorted(candidates, key=lambda other: (abs(other - size), other < size))
 
 

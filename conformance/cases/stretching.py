@@ -90,7 +90,7 @@ def stretched(sketch: Sketch, long: Long, build: Build, rule: SizeRule, rules: R
     size = min(long.size, long.elements // row + 1)
     size = rule.at_least(size) or rule.at_most(size) or size
     cost = program.cost(binding.sizes) // _TRIAL_SIZE + 1 if program and binding else row * _ELEMENTWISE_COST
-    room = (MOST_COST // 2 if sketch.independent else USUAL_COST // 2) // cost
+    room = (MOST_COST // 2 if sketch.independent else USUAL_COST) // cost
     period = next((period for period in _PERIODS if 2 * period <= min(room, size // 4)), _PERIODS[-1])
     period = max(period, _SHORTEST_SLIDING_PERIOD) if kind == "sliding" else period
     start = period if kind == "sliding" else _ENDS

@@ -16,7 +16,7 @@ from conformance.run.staging import Staged, stage
 from conformance.spec.dtypes import Array
 from conformance.spec.model import Spec
 
-_REPEATING_SECONDS = 0.5
+_REPEATING_SECONDS = 0.3
 """A call that is to be repeated stops after this long."""
 
 

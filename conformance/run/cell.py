@@ -18,7 +18,7 @@ from conformance.run.examination import Examination
 from conformance.run.host import Caller
 from conformance.run.large import check_large
 from conformance.run.refusals import narrowings
-from conformance.run.search import search
+from conformance.run.search import is_searched, search
 from conformance.run.settings import Settings
 from conformance.spec.axes import Params
 from conformance.spec.dtypes import DType
@@ -79,7 +79,7 @@ class _Group:
             examination.run(self._trials([example_case(self._spec, self._rules.dtype, x) for x in witnesses]))
             self._replace_refused(examination)
             # A source of its own keeps a backend's cases from depending on which others are in the run.
-            if examination.has_judged and (settings.budget is not None or not self._support.generic):
+            if is_searched(source, examination):
                 search(self._source(self._support), self._rules, examination, settings.seed)
             if name in large:
                 allocation = self._callers[name].largest_allocation()

@@ -11,7 +11,7 @@ from conformance.cases.cover.dealer import ALL, EVERYTHING, Dealer
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.sharing import WAYS
 from conformance.cases.sketch import Sketch
-from conformance.spec.axes import Shape
+from conformance.spec.axes import LEADING, Shape
 
 TRANSPOSED, STEPPED, NARROWED = Layout(order=(1, 0)), Layout(steps=(2,)), Layout(gaps=(0, 3))
 BASIC_VIEWS = (
@@ -104,24 +104,36 @@ def _viewed(dealer: Dealer, view: Layout, position: int, aspect: tuple[Shape, Sh
     return dealer.shaped(shape, dealer.usual_values(), place, positions[0], layouts=layouts, pool=_FEW)
 
 
+def _with_operands(dealer: Dealer, table: tuple[Layout, ...], positions: Shape) -> list[tuple[Layout, int]]:
+    """Each view with each operand that has the axes for it."""
+
+    def has_axes(view: Layout, position: int) -> bool:
+        names = dealer.program.inputs[max(position, 0)].names if dealer.program else (LEADING,)
+        return LEADING in names or rank_of(view) <= len(names)
+
+    return [pair for pair in product(table, positions) if has_axes(*pair)]
+
+
 def views(dealer: Dealer) -> Iterator[Sketch]:
     positions = (*dealer.positions, *[_EVERY_OPERAND] * (len(dealer.positions) > 1))
-    many = len(positions) ** 0.5
-    for view, position in dealer.rounds(list(product(BASIC_VIEWS, positions)), 1 / many, 1, 2 / many**0.5, 4):
+    basic, other = (_with_operands(dealer, table, positions) for table in (BASIC_VIEWS, OTHER_VIEWS))
+    brief = len(BASIC_VIEWS) + 2 * len(dealer.positions) - 2
+    for view, position in dealer.deal(basic, brief, ALL, 42 if len(basic) > 14 else 28, len(basic) + 70):
         yield _viewed(dealer, view, position, dealer.draw(ASPECTS))
-    for view, position in dealer.rounds(list(product(OTHER_VIEWS, positions)), 0.1 / many, 0.3 / many, 1 / many, 3):
+    for view, position in dealer.deal(other, 2, 8, 22, min(len(other) + 58, 150)):
         yield _viewed(dealer, view, position, dealer.draw(ASPECTS))
     # A fold has a kernel for each of tall, narrow and wide, along either axis.
     matrices = [view for view in BASIC_VIEWS if rank_of(view) == 2]
     places = (-1, 0, EVERYTHING) if dealer.placing else (-1,)
-    for view, aspect, place in dealer.rounds(list(product(matrices, ASPECTS[:4], places)), 0.05, 0.1, 0.6, 2):
+    shares = (0.05, 0.1, 0.5, 1.5) if dealer.placing else (0, 0.1, 0.2, 1)
+    for view, aspect, place in dealer.rounds(list(product(matrices, ASPECTS[:4], places)), *shares):
         yield _viewed(dealer, view, dealer.draw(positions), aspect, place)
     large = list(product([view for view in BASIC_VIEWS if not view.aliases], _LARGE_ASPECTS))
-    for view, aspect in dealer.deal(large, 1, 2, 6, ALL if dealer.spec.elementwise else 18):
+    for view, aspect in dealer.deal(large, *((1, 2, 6, ALL) if dealer.spec.elementwise else (0, 1, 2, 8))):
         yield _viewed(dealer, view, dealer.draw(dealer.positions), aspect)
-    for position in dealer.rounds(dealer.positions, 0, 0, 1, 1):
+    for position in dealer.positions[: dealer.by_effort(1, 1, 2, 3) if dealer.spec.elementwise else dealer.effort // 2]:
         yield _viewed(dealer, TRANSPOSED, position, _LARGE_ASPECTS[0])
-    for view in dealer.deal(matrices, 1, 2, 4, ALL):
+    for view in dealer.deal(matrices, 1, 1, 3, ALL):
         # A square hides swapped axes from a check of the shape, and a side of one has an arbitrary stride.
         side = dealer.draw(classes.SHORT)
         for shape in ((side, side), (1, side), (side, 1), (3, 1, side)):

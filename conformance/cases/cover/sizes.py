@@ -39,20 +39,19 @@ def _sized(dealer: Dealer, sizes: dict[str, int], place: Any = None, **more: Any
 
 def single_axes(dealer: Dealer) -> Iterator[Sketch]:
     longest = dealer.by_effort(5120, 8195, 16385, 16385)
+    # Each class, with its counts for an op's only named axis, for a folded one among several, and for any other.
     ladder = (
-        ((1, *classes.TINY), (1, 3, 5, ALL)),
-        (classes.OFF_TILES, (2, 4, 9, ALL)),
-        (classes.TILES, (2, 3, ALL, ALL)),
-        (classes.between(classes.MODELS, 0, longest), (1, 2, 8, ALL)),
-        (classes.between(classes.LONG, 0, longest), (1, 1, 3, ALL)),
+        ((1, *classes.TINY), (1, 3, 5, 27), (1, 1, 2, ALL), (0, 1, 2, ALL)),
+        (classes.OFF_TILES, (2, 4, 9, 70), (1, 2, 4, ALL), (1, 1, 3, 16)),
+        (classes.TILES, (2, 3, ALL, 42), (1, 2, ALL, ALL), (1, 1, 5, ALL)),
+        (classes.between(classes.MODELS, 0, longest), (1, 2, 8, 105), (1, 1, 3, ALL), (0, 1, 2, 16)),
+        (classes.between(classes.LONG, 0, longest), (1, 1, 3, 22), (0, 1, 1, 6), (1, 1, 1, 4)),
     )
     for slot in _slots(dealer):
         is_line, is_alone = slot in dealer.lines, len(dealer.axes) < 2
-        for sizes, counts in ladder:
-            counts = counts if is_alone and is_line else (1, 1, min(counts[2], 4 if slot == _BATCH else 7), ALL)
-            # A lone axis has the time to meet each size in several company.
-            for _ in range(3 if is_alone and is_line and dealer.effort == Effort.WIDEST else 1):
-                yield from (_sized(dealer, {slot: size}) for size in dealer.deal(sizes, *counts))
+        for sizes, of_a_lone_line, of_a_line, of_another in ladder:
+            counts = of_another if not is_line else of_a_lone_line if is_alone else of_a_line
+            yield from (_sized(dealer, {slot: size}) for size in dealer.deal(sizes, *counts))
         for size in (
             dealer.deal(classes.VERY_LONG, 0, is_alone, 1 + is_alone, ALL if is_alone else 3) if is_line else ()
         ):
@@ -64,20 +63,20 @@ def single_axes(dealer: Dealer) -> Iterator[Sketch]:
 
 def pairs_of_axes(dealer: Dealer) -> Iterator[Sketch]:
     """Libraries pick a kernel by whether an array is tall, narrow, wide or of whole tiles."""
-    pairs, most = list(combinations(_slots(dealer), 2)), dealer.by_effort(2**13, 2**14, 2**15, 2**17)
+    pairs, most = list(combinations(_slots(dealer), 2)), dealer.by_effort(2**13, 2**14, 2**14, 2**16)
     both = [(first, second) for first, second in product(_PAIRED, repeat=2) if first[0] * second[0] <= most]
     places = (-1, 0) if dealer.placing else (-1,)
-    counts = (1, 2, 6, 40) if dealer.spec.elementwise else (8, 14, 40, 200)
+    counts = (1, 2, 6, 40) if dealer.spec.elementwise else (6, 12, 30, 150)
     for pair, kinds, place in dealer.deal(list(product(pairs, both, places)), *counts):
         yield _sized(dealer, dict(zip(pair, map(dealer.draw, kinds), strict=True)), place)
     large = list(product(permutations(_slots(dealer), 2), _LARGE_PAIRS[dealer.effort < Effort.WIDE :], places))
-    for pair, kinds, place in dealer.deal(large, *((0, 0, 1, 3) if dealer.spec.elementwise else (1, 1, 4, 12))):
+    for pair, kinds, place in dealer.deal(large, *((0, 0, 1, 3) if dealer.spec.elementwise else (0, 1, 3, 8))):
         yield _sized(dealer, dict(zip(pair, map(dealer.draw, kinds), strict=True)), place, pool=(1, 2))
     if len(dealer.axes) > 1:
         pools = (classes.SMALL_TILES, (8, 16, 32), (9, 17, 19, 35, 67), (4, 8, 12, 20), (64, 128, 256), (33, 65, 130))
-        for pool in dealer.deal(pools, 3, 4, 12, 48):
+        for pool in dealer.deal(pools, 2, 4, 8, 30):
             sketch = _sized(dealer, {dealer.draw(dealer.axes): dealer.draw(pool)}, pool=pool)
-            yield replace(sketch, cost=MOST_COST // dealer.by_effort(8, 8, 6, 4))
+            yield replace(sketch, cost=MOST_COST // dealer.by_effort(16, 16, 16, 6))
 
 
 def model_layers(dealer: Dealer) -> Iterator[Sketch]:

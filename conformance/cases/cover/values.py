@@ -31,31 +31,31 @@ def elementwise_values(dealer: Dealer) -> Iterator[Sketch]:
 
 
 def line_values(dealer: Dealer) -> Iterator[Sketch]:
-    short = (*classes.TINY, *classes.SHORT, *classes.SMALL_TILES, *classes.WIDE)
-    for turn, name in enumerate(dealer.rounds(LINE_CLASSES, 1, 1.5, 2, 8)):
+    """An op with several named axes has lines of many classes in each case, so it needs fewer cases."""
+    short, is_alone = (*classes.TINY, *classes.SHORT, *classes.SMALL_TILES, *classes.WIDE), len(dealer.axes) < 2
+    for turn, name in enumerate(dealer.rounds(LINE_CLASSES, *((1, 1.5, 2, 8) if is_alone else (0.5, 1, 1, 4)))):
         place, variant = dealer.draw((EVERYTHING, 0)), turn // len(LINE_CLASSES) and turn
         yield dealer.along(dealer.draw(short), name, place=place, pool=_FEW_ROWS, variant=variant)
     # One line of each class, so that kernels for many rows meet them all.
-    for size, place in dealer.deal(list(product((3, 19, 64, 130, 1031), (-1, 0))), 3, 4, ALL, 30):
+    for size, place in dealer.deal(list(product((3, 19, 64, 130, 1031), (-1, 0))), 2, 4, 8, 20):
         yield dealer.along(size, "mixed", (len(LINE_CLASSES) + 1,), place, pool=(9, 17, 35))
     planted = ("nan", "lone", "hole") if dealer.gives_bools else ("nan", "spike")
-    for variant, name in product(range(dealer.by_effort(3, 6, 6, 18)), planted):
+    for variant, name in product(range(dealer.by_effort(*((3, 6, 6, 18) if is_alone else (1, 2, 2, 6)))), planted):
         yield dealer.along(_PAST_A_BLOCK[variant % PLANTED_PLACES], name, variant=variant)
-    odd = (*MASK_CLASSES, *SPECIAL_CLASSES)
-    sums = ("ones", "equal", "large", "offset", "few", "ties", "ramp", "plain")
+    odd, sums = (*MASK_CLASSES, *SPECIAL_CLASSES), ("ones", "equal", "large", "offset", "few", "ties", "ramp", "plain")
     for name in (
-        *dealer.rounds(odd, 0.4, 1, 2, 6),
-        *dealer.deal(sums, 5, ALL, ALL, ALL),
-        *dealer.rounds(LINE_CLASSES, 0, 0, 0, 2),
+        *dealer.rounds(odd, *((0.3, 1, 2, 6) if is_alone else (0.1, 0.5, 1, 2))),
+        *dealer.deal(sums, 4 if is_alone else 2, ALL, ALL, ALL),
+        *dealer.rounds(LINE_CLASSES, 0, 0, 0, 1 + is_alone),
     ):
         rows, place = dealer.draw((((), -1), ((), EVERYTHING), ((2,), -1)))
         yield dealer.along(dealer.draw(_PAST_A_BLOCK), name, rows, place)
     # NumPy adds a column in order, and a row in pairs.
-    for name in ("ones", *dealer.deal(LINE_CLASSES, 1, 2, 6, ALL)):
+    for name in ("ones", *dealer.deal(LINE_CLASSES, 1, 2, 6, ALL)) if dealer.placing else ():
         yield dealer.along(dealer.draw(_PAST_A_BLOCK[:4]), name, (2,), 0)
     very_long = ["nan" if is_inexact(dealer.dtype) else "ties", *planted[1:] * dealer.gives_bools]
     very_long += dealer.deal(["balanced" if dealer.sums else "ties"], 0, 1, 1, 1)
-    for name in (*very_long, *dealer.deal((*odd, *sums), 0, 0, 2, ALL)):
+    for name in (*very_long, *dealer.deal((*odd, *sums), 0, 0, 2 * is_alone, ALL if is_alone else 4)):
         yield dealer.along(dealer.draw((65537, 65539, 70000)), name, pool=(1, 2), variant=dealer.draw((3, 0, 4)))
 
 
@@ -64,7 +64,7 @@ def long_products(dealer: Dealer) -> Iterator[Sketch]:
     if "contract" not in dealer.functions:
         return
     tiles = (16, 32, 64, 8)
-    forms = [(65536, (1, 2, 3), USUAL_COST), (4096, tiles, MOST_COST // 4), (65536, tiles, MOST_COST)]
+    forms = [(65536, (1, 2, 3), USUAL_COST * 4), (4096, tiles, MOST_COST // 4), (65536, tiles, MOST_COST)]
     # A stride, a padding or a mask could leave most of the terms out.
     plain = {name: x for name, x in dealer.defaults.items() if dealer.spec.parameters[name].type in ("ints", "bool")}
     for line, values, (length, pool, cost) in product(
