@@ -16,6 +16,8 @@ from backends.expressions.values import working_dtype
 from backends.kernel_set import KernelSet
 from backends.windows import ConvolutionPlan, WindowPlan, plan_convolution, plan_window
 from conformance.spec.axes import Params
+from conformance.spec.borrowing import definition_of
+from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Spec
 
@@ -71,12 +73,16 @@ class CompiledSet(KernelSet[Native]):
         return self._batch_norm(call)
 
     def _with_defaults(self, call: Call[Any]) -> Run:
-        """A vector that is left out is one element, repeated: 1 for a gamma, and otherwise 0."""
+        """A vector that is left out is one element, repeated: the default that its spec gives."""
         params, fillers = call.signature.params, {}
+        _, operands, _ = definition_of(call.spec, call.signature.dtype, params)
+        built_in = catalogue()[call.spec.name].inputs
         length = call.inputs[0].shape[params["axis"]] if "axis" in params else call.inputs[1].shape[0]
-        for position, (operand, dtype) in enumerate(zip(call.spec.inputs, call.signature.input_dtypes, strict=True)):
+        for position, (operand, dtype) in enumerate(zip(operands, call.signature.input_dtypes, strict=True)):
             if call.inputs[position] is None:
-                element = self.asarray(np.full(1, operand.name == "gamma", dtype))
+                # A user's spec of a built-in op may test `given` in its formula, and state no default.
+                default = built_in[position].default if operand.default is None else operand.default
+                element = self.asarray(np.full(1, default, dtype))
                 fillers[position] = self.as_strided(element, (length,), (0,), 0)
         run = self._prepare(replace(call, inputs=list(map(fillers.get, range(len(call.inputs)), call.inputs))))
         return lambda *arrays: run(*map(fillers.get, range(len(arrays)), arrays))
