@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,9 @@ import numba
 from llvmlite import ir
 from numba.core import types
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
 ARGUMENT_COUNT = 10
@@ -20,7 +24,9 @@ helper = register_jitable(error_model="numpy", _nrt=False)
 """For the functions that drivers call. They allocate nothing, and counting references costs a short line's work."""
 
 _emitters: dict[str, Emitter] = {}
-_loops: dict[str, Any] = {}
+_loops: dict[str, int] = {}
+_compiled: list[Any] = []
+"""The owners of the machine code, which is called by its address."""
 
 
 @cache
@@ -53,8 +59,14 @@ def loop_address(name: str, emitter: Emitter) -> int:
         loop.__name__ = loop.__qualname__ = re.sub(r"\W+", "_", name)
         _emitters[key] = emitter
         signature = types.void(*[types.int64] * ARGUMENT_COUNT)
-        _loops.setdefault(key, _cached(loop, lambda cache: numba.cfunc(signature, cache=cache)(loop)))
-    return _loops[key].address
+        if compiled := _stored(loop, signature):
+            address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+        else:
+            compiled = _built(loop, lambda cache: numba.cfunc(signature, cache=cache)(loop))
+            address = compiled.address
+        _compiled.append(compiled)
+        _loops.setdefault(key, address)
+    return _loops[key]
 
 
 @cache
@@ -64,11 +76,26 @@ def driver(function: Callable[..., None], *, allocates: bool = False) -> Callabl
     function.__qualname__ += f"_{_source_digest()}"
     signature = types.void(types.int64[::1], *[types.int64] * (function.__code__.co_argcount - 1))
     options = {"nogil": True, "error_model": "numpy", "_nrt": allocates}
-    compiled = _cached(function, lambda cache: numba.njit(signature, cache=cache, **options)(function))
-    return compiled.overloads[signature.args].entry_point
+    if not (compiled := _stored(function, signature)):
+        dispatcher = _built(function, lambda cache: numba.njit(signature, cache=cache, **options)(function))
+        compiled = dispatcher.overloads[signature.args]
+    _compiled.append(compiled)
+    return compiled.entry_point
 
 
-def _cached(function: Callable[..., None], build: Callable[[bool], Any]) -> Any:
+def _stored(function: Callable[..., None], signature: Any) -> Any:
+    """The function's compile result from Numba's cache, or None.
+
+    Numba's decorators first import all that it can compile, SciPy's BLAS included, which takes as long as loading
+    two hundred loops. They remain the way in if the cache is corrupt, or if Numba has changed this private method.
+    """
+    with global_compiler_lock, suppress(Exception):
+        rtsys.initialize(cpu_target.target_context)
+        return FunctionCache(function)._load_overload(signature, cpu_target.target_context)
+    return None
+
+
+def _built(function: Callable[..., None], build: Callable[[bool], Any]) -> Any:
     """A cache that is corrupt or cannot be written costs only time."""
     try:
         return build(True)
