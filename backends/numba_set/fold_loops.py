@@ -33,7 +33,10 @@ Step = Callable[[State, ir.Value, ir.Value], State]
 
 def lane_count(fold: Fold, family: str) -> int:
     widest = max(fold.element.itemsize, *(own.itemsize for _, own in fold.identity))
-    return 8 if family == "scan" else min(4 * register_bytes() // widest, 32)
+    if family == "scan":
+        # For AMD's processors, LLVM shuffles half a register of bytes with SSE4a, at a hundred times the cost.
+        return 16 if widest == 1 else 8
+    return min(4 * register_bytes() // widest, 32)
 
 
 @cache
