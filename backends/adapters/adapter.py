@@ -125,6 +125,10 @@ class Adapter(Backend):
             return True
         return False
 
+    def largest_allocation(self) -> int | None:
+        """The free bytes of a CUDA device. None where only the host's memory limits an array."""
+        return self._glue["free_memory"]() if "free_memory" in self._glue else None
+
     def asarray(self, array: Array) -> Any:
         return self._glue["from_numpy"](array)
 

@@ -11,6 +11,12 @@ def describe() -> dict[str, str]:
     return {"device": name.decode(), "cupy": cupy.__version__}
 
 
+def free_memory() -> int:
+    # CUDA counts the blocks that CuPy keeps for reuse as taken.
+    cupy.get_default_memory_pool().free_all_blocks()
+    return cupy.cuda.runtime.memGetInfo()[0]
+
+
 def from_numpy(array: Any) -> Any:
     if array.dtype.name == "bfloat16":
         raise NotImplementedError("CuPy's bfloat16 is experimental")

@@ -19,6 +19,14 @@ def describe() -> dict[str, str]:
     return {"device": torch.cuda.get_device_name(OPTION) if on_cuda else OPTION, "torch": str(torch.__version__)}
 
 
+def free_memory() -> int | None:
+    if torch.device(OPTION).type != "cuda":
+        return None
+    # CUDA counts the blocks that PyTorch keeps for reuse as taken.
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(OPTION)[0]
+
+
 def from_numpy(array: Any) -> Any:
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16).to(OPTION)
