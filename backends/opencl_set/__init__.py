@@ -49,6 +49,10 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         device = self._device.cl
         return {"device": device.name, "platform": device.platform.name, "driver": device.driver_version}
 
+    def largest_allocation(self) -> int | None:
+        """The bytes of the largest array that the device can hold."""
+        return self._device.cl.max_mem_alloc_size
+
     def asarray(self, array: Any) -> DeviceArray:
         array = self._accept(array)
         return array if isinstance(array, DeviceArray) else DeviceArray.upload(self._device, as_host_array(array))
@@ -57,6 +61,8 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         accepted = self._accept(array)
         if not isinstance(accepted, DeviceArray):
             return as_host_array(accepted)
+        if accepted.is_contiguous:
+            return accepted.download()
         low, high = extent(accepted.shape, accepted.strides)
         # A sparse view is packed first, so that its gaps are not transferred.
         return (
@@ -90,8 +96,10 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         self._device.queue.finish()
 
     def _adopt(self, operand: Any) -> Any:
-        if isinstance(operand, DeviceArray) and operand.device is not self._device:
-            raise ValueError("the array belongs to another OpenCL set: move it with to_numpy and asarray")
+        if isinstance(operand, DeviceArray):
+            if operand.device is not self._device:
+                raise ValueError("the array belongs to another OpenCL set: move it with to_numpy and asarray")
+            return operand
         if "pyopencl.array" in sys.modules and isinstance(operand, sys.modules["pyopencl.array"].Array):
             if operand.context != self._device.context:
                 raise ValueError("the array is in another OpenCL context: make it on this set's `queue`")
@@ -112,12 +120,14 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         return DeviceArray.allocator(self._device, shape, dtype, order)
 
     def _overlap(self, first: DeviceArray, second: DeviceArray) -> bool:
+        if first.buffer is not second.buffer:
+            return False
         (a, b), (c, d) = (
             (x.offset + low, x.offset + high + x.itemsize)
             for x in (first, second)
             for low, high in [extent(x.shape, x.strides)]
         )
-        return first.buffer is second.buffer and a < d and c < b
+        return a < d and c < b
 
     def _same_view(self, first: DeviceArray, second: DeviceArray) -> bool:
         return (first.offset, first.shape, first.strides, first.itemsize) == (

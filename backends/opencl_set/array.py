@@ -1,6 +1,7 @@
 """Arrays that stay on an OpenCL device."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -14,6 +15,12 @@ from conformance.spec.axes import Shape
 from conformance.spec.dtypes import Array, DType
 
 _SMALL_UPLOAD = 1 << 20
+_FILLED_FROM_THE_HOST = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+
+
+@lru_cache(maxsize=1024)
+def _byte_strides(shape: Shape, itemsize: int, order: Shape | None) -> Shape:
+    return tuple([stride * itemsize for stride in dense_strides(shape, order)])
 
 
 class DeviceArray:
@@ -27,7 +34,7 @@ class DeviceArray:
 
     @classmethod
     def allocator(cls, device: Device, shape: Shape, dtype: DType, order: Shape | None) -> Callable[[], "DeviceArray"]:
-        strides = tuple([stride * dtype.itemsize for stride in dense_strides(shape, order)])
+        strides = _byte_strides(shape, dtype.itemsize, order)
         size = max(prod(shape), 1) * dtype.itemsize
 
         def allocate() -> DeviceArray:
@@ -48,16 +55,8 @@ class DeviceArray:
         if array.flags.c_contiguous and array.nbytes <= _SMALL_UPLOAD and device.is_cpu:
             # A queued copy would wake one of the driver's threads, which costs more than the copy.
             device.check_process()
-            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-            buffer = cl.Buffer(device.context, flags, hostbuf=array.reshape(-1).view(np.uint8))
-            return cls(
-                device,
-                buffer,
-                array.shape,
-                tuple([s * array.itemsize for s in dense_strides(array.shape)]),
-                0,
-                array.dtype,
-            )
+            buffer = cl.Buffer(device.context, _FILLED_FROM_THE_HOST, hostbuf=array.reshape(-1).view(np.uint8))
+            return cls(device, buffer, array.shape, _byte_strides(array.shape, array.itemsize, None), 0, array.dtype)
         if array.flags.c_contiguous:
             whole = cls.empty(device, array.shape, array.dtype)
             cl.enqueue_copy(device.queue, whole.buffer, array.reshape(-1).view(np.uint8))
@@ -70,10 +69,19 @@ class DeviceArray:
         span = as_strided(forward.view(f"V{array.itemsize}"), ((high - low) // array.itemsize + 1,), (array.itemsize,))
         return cls(device, cls.upload(device, span).buffer, array.shape, array.strides, -low, array.dtype)
 
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether it has the strides of a new array in C order."""
+        return self.strides == _byte_strides(self.shape, self.dtype.itemsize, None)
+
     def download(self) -> Array:
         self.device.check_process()
-        if not self.size:
+        if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
+        if self.is_contiguous:
+            span = np.empty(self.size * self.itemsize, np.uint8)
+            cl.enqueue_copy(self.device.queue, span, self.buffer, src_offset=self.offset)
+            return np.ndarray(self.shape, self.dtype, span)
         low, high = extent(self.shape, self.strides)
         span = np.empty(high - low + self.itemsize, np.uint8)
         cl.enqueue_copy(self.device.queue, span, self.buffer, src_offset=self.offset + low)

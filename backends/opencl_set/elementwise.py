@@ -23,6 +23,8 @@ _CPU_RUN = 512
 _FEW_STATEMENTS = 5
 """On a CPU so short a formula takes less time than the general loop around it, so it gets a bare loop too."""
 _USUAL_RANK = 8
+_Launch = tuple[Any, tuple[bytes, bytes], int, int]
+"""The kernel, its plan and scalars, the number of work-groups, and their size."""
 
 
 class _Form(NamedTuple):
@@ -41,6 +43,7 @@ def _group_size(device: Device) -> int:
     return 1 if device.is_cpu else min(device.group_size, 128)
 
 
+@cache
 def _width(device: Device, work: Map) -> int:
     dtypes = (*work.inputs, *work.outputs)
     if not device.is_cpu:
@@ -80,9 +83,9 @@ def _kernel(device: Device, work: Map, form: _Form) -> Any:
 
 def _tuned_form(device: Device, plan: ElementwisePlan, work: Map) -> _Form | None:
     """But for a tiled one, it needs operands that start on a vector's boundary."""
-    shape, strides, width, count = plan.loop.shape, plan.loop.strides, _width(device, work), len(work.inputs)
-    if device.is_cpu or len(shape) > 3:
+    if device.is_cpu or len(plan.loop.shape) > 3:
         return None
+    shape, strides, width, count = plan.loop.shape, plan.loop.strides, _width(device, work), len(work.inputs)
     if len(shape) > 1 and min(shape[-2:]) >= _TILE // 2 and device.group_size >= _TILE:
         transposed = tuple(k for k, own in enumerate(strides[:count]) if 0 < abs(own[-2]) < abs(own[-1]))
         tile_bytes = sum(work.inputs[k].itemsize for k in transposed) * _TILE * (_TILE + 1)
@@ -111,8 +114,9 @@ def prepare(
     general = _Form("GENERAL", _width(device, work), max(len(loop.shape), _USUAL_RANK), plan.wide_index)
     in_vectors = [k for k, own in enumerate(loop.strides) if tuned and own[-1] and k not in tuned.apart]
 
-    @cache
-    def launch_for(form: _Form) -> tuple[Any, tuple[bytes, bytes], int, int]:
+    launches: dict[_Form, _Launch] = {}
+
+    def launch_for(form: _Form) -> _Launch:
         numbers = [loop.size, len(loop.shape)]
         reciprocals = zip(*(_reciprocal(size, 64 if form.wide_index else 32) for size in loop.shape), strict=True)
         for values in (loop.shape, *reciprocals, *loop.strides):
@@ -127,7 +131,7 @@ def prepare(
     def run(*arrays: DeviceArray) -> None:
         starts = templates.starts_of(arrays, plan.offsets)
         form = tuned if tuned and not any(starts[k] % tuned.width for k in in_vectors) else general
-        kernel, arguments, groups, group = launch_for(form)
+        kernel, arguments, groups, group = launches.get(form) or launches.setdefault(form, launch_for(form))
         device.launch(kernel, arrays, starts, arguments, groups, group)
 
     return run

@@ -1,5 +1,6 @@
 """What the kernel files need defined before them, and the bytes of the structs that they are passed."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from backends.expressions.values import Fields
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device
 from backends.opencl_set.source import Source, stored_type, type_name
-from conformance.spec.dtypes import Array, DType
+from conformance.spec.dtypes import DType
 
 
 @cache
@@ -50,14 +51,17 @@ def map_function(device: Device, name: str, work: Map, width: int = 1) -> str:
 
 
 def packed_scalars(fields: Fields, values: Mapping[str, Any]) -> bytes:
+    unused = bytes(8)
+    if not fields:
+        return unused
     with np.errstate(over="ignore"):
-        return b"".join(np.array(values[name], dtype).tobytes().ljust(8) for name, dtype in fields) + bytes(8)
+        return b"".join([np.array(values[name], dtype).tobytes().ljust(8) for name, dtype in fields]) + unused
 
 
 def packed_indices(numbers: Sequence[int], wide_index: bool) -> bytes:
     """The part of a plan after its starts, padded as C pads the struct."""
-    array: Array = np.array(numbers, np.int64 if wide_index else np.int32)
-    return array.tobytes() + bytes(-array.nbytes % 8)
+    packed = struct.pack(f"{len(numbers)}{'q' if wide_index else 'i'}", *numbers)
+    return packed + bytes(-len(packed) % 8)
 
 
 def starts_of(arrays: Sequence[DeviceArray], offsets: Sequence[int]) -> list[int]:
