@@ -96,6 +96,37 @@ def test_64_bit_quotients_on_both_sides_of_what_a_float_holds(kernels, dtype):
         assert tuple(own.item() for own in got) == divmod(x1, x2)
 
 
+LONG_LINE = 1 << 20
+LONG_LINE_ERROR = LONG_LINE**0.5 * 2.0**-24
+REPEATED_TERMS = F32([0.1, 0.1, 0.1, 0.7])
+"""Terms that repeat round the same way each time, so that a serial float32 sum drifts."""
+
+
+def long_lines(axis):
+    lines = np.tile(REPEATED_TERMS, (4, LONG_LINE // REPEATED_TERMS.size))
+    return lines if axis == 1 else np.ascontiguousarray(lines.T)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("name", ["numba", "opencl"])
+def test_softmax_of_a_long_line_does_not_drift(name, axis):
+    x = long_lines(axis)
+    total = np.exp(REPEATED_TERMS, dtype=float).mean() * LONG_LINE
+    got = backends.load(name).softmax(x, axis=axis)
+    assert np.abs(got * total / np.exp(x, dtype=float) - 1).max() < LONG_LINE_ERROR
+
+
+def test_a_norm_along_a_long_first_axis_does_not_drift(kernels):
+    x = long_lines(axis=0)
+    root = np.square(REPEATED_TERMS, dtype=float).mean() ** 0.5
+    assert np.abs(kernels.rms_norm(x, axis=0, epsilon=0) * root / x - 1).max() < LONG_LINE_ERROR
+
+
+def test_the_largest_allocation_is_the_devices_limit():
+    cl = backends.load("opencl")
+    assert cl.largest_allocation() == cl.queue.device.max_mem_alloc_size
+
+
 def test_calls_from_several_threads_do_not_mix(kernels):
     def work(scale):
         x = np.full(200_003, scale, np.int32)

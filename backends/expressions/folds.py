@@ -28,6 +28,9 @@ from conformance.spec.quantization import ROUNDINGS
 
 State = tuple[Value, ...]
 
+_LONGEST_UNDIVIDED = 1 << 16
+"""Lines up to this long are the usual ones, where dividing costs more than the accuracy is worth."""
+
 
 class Fold(ABC):
     identity: list[tuple[Any, DType]]
@@ -38,6 +41,8 @@ class Fold(ABC):
     """The operands that lie along the line. `finish` finds their elements among its scalars."""
     has_runs = False
     """Whether `start_run` and its fellows are a cheaper way to absorb many elements."""
+    rounds = True
+    """Whether combining float states rounds."""
 
     def __init__(self, dtype: DType, result: DType, widen: bool, index: DType) -> None:
         """With `widen`, float sums and products are kept in float64."""
@@ -49,8 +54,24 @@ class Fold(ABC):
     def scalars(self) -> Fields:
         return tuple((name, self.real) for name in self.real_scalars)
 
+    @property
+    def drifts(self) -> bool:
+        """Whether the state is a float32 sum or product, whose error grows with each step."""
+        return self.rounds and self.real == FLOAT32
+
     def scalar_values(self, params: Params, count: int) -> Params:
         return {"count": count, **params}
+
+    def longest_chain(self, length: int) -> int:
+        """How many elements of a line one state may absorb in turn, before it joins those of the other blocks.
+
+        Each step of a float32 sum loses up to 2^-24 of it, and a sum or a count stalls at 2^24 terms. With blocks of
+        between two and four times sqrt(length), no term passes through more than a few sqrt(length) steps, and
+        joining the blocks is a small part of the work even if it is done again for each of them.
+        """
+        if length <= _LONGEST_UNDIVIDED or not self.drifts:
+            return length
+        return 2 << math.isqrt(length).bit_length()
 
     def _accumulator(self, widen: bool) -> DType:
         return self.element
@@ -173,7 +194,7 @@ class RmsNorm(Sum):
 
 
 class Minimum(Fold):
-    least = True
+    least, rounds = True, False
 
     def _identity(self) -> list[tuple[Any, DType]]:
         low, high = (-math.inf, math.inf) if is_inexact(self.dtype) else integer_range(self.dtype)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from backends.calls import Call, Run
-from backends.expressions.folds import fold_for
+from backends.expressions.folds import Fold, fold_for
 from backends.layout import AxisPlan, plan_fold
 from backends.numba_set import fold_loops, threads
 from backends.numba_set.compiler import driver, helper
@@ -19,7 +19,7 @@ from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
 from backends.numba_set.fold_loops import ABSORB, FINISH, JOIN, MERGE, RESET, SCAN_LINE, SCAN_ROWS, WHOLE_LINE
 from backends.numba_set.memory import address_of, call, data_of, offset_of, poke, stack_bytes
-from conformance.spec.dtypes import Array
+from conformance.spec.dtypes import FLOAT64, Array
 
 _MOST_LINES = 2048
 _BUFFERED = 2048
@@ -30,6 +30,8 @@ _STREAMS = 4
 """Rows that are read at once. More would evict each other when their stride is a power of two."""
 _LONGEST_RUN = 4096
 """Rows in one call, which limits the cancellation in a run of a variance."""
+_MOST_FLOAT32_STEPS = 1 << 21
+"""Of a scan. After more, a term of the usual size has under three bits left when it joins a float32 sum."""
 _SHORT_LINE = 48
 _LINES_IN_A_CALL = 64
 _WORTH_ANOTHER_LOOP = 1 << 14
@@ -42,10 +44,10 @@ _REDUCTION, _SCAN, _NORMALISING = range(3)
 # the outer axes across and along, and the scalars.
 (
     _LOOP, _WIDTH, _KIND, _EXCLUSIVE, _PREFETCH, _WHOLE_LINES,
-    _SCALARS, _TILE, _LINES, _LENGTH, _RUN, _ACROSS_RANK, _ALONG_RANK,
+    _SCALARS, _TILE, _LINES, _LENGTH, _BLOCK_LENGTH, _RUN, _ACROSS_RANK, _ALONG_RANK,
     _X_COPY, _X_SIZE, _X_OFFSET, _X_ACROSS, _X_ALONG,
     _OUT_COPY, _OUT_SIZE, _OUT_OFFSET, _OUT_ACROSS, _OUT_ALONG, _VECTOR_COUNT, _VECTORS,
-) = range(25)  # fmt: skip
+) = range(26)  # fmt: skip
 _COPY, _SIZE, _STEP, _RECORD = range(4)
 _AXES = _VECTORS + 2 * _RECORD
 
@@ -141,10 +143,12 @@ def _run_stages(
     """Takes part of each line of some tiles through some stages. The blocks and the operands are ids of arrays."""
     results, state, rank = stack_bytes(_SCRATCH), stack_bytes(_BLOCK_BYTES), plan[_ACROSS_RANK]
     state, loop, tiles = data_of(block) if block else state, plan[_LOOP], -(-plan[_LINES] // plan[_TILE])
+    later_state, block_length = stack_bytes(_BLOCK_BYTES), plan[_BLOCK_LENGTH]
     x, out = data_of(a) + plan[_X_OFFSET], data_of((b, c, d)[plan[_VECTOR_COUNT]]) + plan[_OUT_OFFSET]
-    poke(state + 8 * fold_loops.SCALARS_AT, address_of(plan, plan[_SCALARS]))
-    poke(state + 8 * fold_loops.EXCLUSIVE_AT, plan[_EXCLUSIVE])
-    poke(state + 8 * fold_loops.PREFETCH_AT, plan[_PREFETCH])
+    for header in (state, later_state):
+        poke(header + 8 * fold_loops.SCALARS_AT, address_of(plan, plan[_SCALARS]))
+        poke(header + 8 * fold_loops.EXCLUSIVE_AT, plan[_EXCLUSIVE])
+        poke(header + 8 * fold_loops.PREFETCH_AT, plan[_PREFETCH])
     if plan[_WHOLE_LINES] and stages == _GATHER | _MERGE | _FINISH:
         _feed_vectors(plan, state, (b, c), stack_bytes(_SCRATCH), 0, stop, 0)
         _run_whole_lines(plan, state, x, out, results, first, last)
@@ -158,7 +162,12 @@ def _run_stages(
         if stages & _GATHER:
             call(loop, (RESET, state, 0, vectors))
             mode = ABSORB if plan[_KIND] != _SCAN else SCAN_ROWS if plan[_TILE] > 1 else SCAN_LINE
-            _sweep(plan, np.int64(mode), state, x_at, out_at, (b, c), lines, start, stop)
+            _sweep(plan, np.int64(mode), state, x_at, out_at, (b, c), lines, start, min(start + block_length, stop))
+            for later in range(start + block_length, stop, block_length):
+                call(loop, (RESET, later_state, 0, vectors))
+                end = min(later + block_length, stop)
+                _sweep(plan, np.int64(mode), later_state, x_at, out_at, (b, c), lines, later, end)
+                call(loop, (JOIN, state, 0, vectors, later_state))
         if stages & _JOIN:
             call(loop, (JOIN, state, 0, vectors, data_of(other)))
         if stages & _MERGE and plan[_TILE] == 1:
@@ -183,21 +192,32 @@ def _takes_whole_lines(layout: AxisPlan, vectors: Sequence[Array], kind: int, wi
     )
 
 
+def _choose_fold(call: Call[Array], layout: AxisPlan, *, lanes_share_a_line: bool) -> Fold:
+    """Cutting a scan into blocks would take a second pass, so a very long one is computed in float64 instead."""
+    spec, signature = call.spec, call.signature
+    fold_in = partial(fold_for, spec.name, result=signature.result_dtype, widen=True, wide_index=layout.wide_index)
+    fold = fold_in(signature.dtype)
+    steps = layout.along.size // (fold_loops.lane_count(fold, spec.family) if lanes_share_a_line else 1)
+    return fold_in(FLOAT64) if spec.family == "scan" and fold.drifts and steps > _MOST_FLOAT32_STEPS else fold
+
+
 def _plan(call: Call[Array]) -> tuple[Array, int]:
     """The plan, and the number of its tiles."""
     spec, signature, (x, *vectors), out = call.spec, call.signature, call.inputs, call.outputs[0]
     layout = plan_fold(spec, x, out, signature.params)
-    fold = fold_for(spec.name, signature.dtype, signature.result_dtype, widen=True, wide_index=layout.wide_index)
     across, along = layout.across, layout.along
     lines, closer = across.shape[-1], abs(across.strides[0][-1]) < abs(along.strides[0][-1])
     side_by_side = lines >= 4 and (closer or along.shape[-1] < _SHORT_LINE)
     tile = (_MOST_LINES if closer else 128) if side_by_side else 1
     kind = {"reduction": _REDUCTION, "scan": _SCAN}.get(spec.family, _NORMALISING)
+    fold = _choose_fold(call, layout, lanes_share_a_line=tile == 1)
     in_order = tile == 1 and along.strides[0] == (1,) and (x.flags.c_contiguous or x.flags.f_contiguous)
     whole_lines = tile == 1 and _takes_whole_lines(layout, vectors, kind, fold_loops.lane_count(fold, spec.family))
     loop = fold_loops.fold_loop(fold, spec.family, tuple(own.dtype for own in call.inputs), whole_lines)
     flags = (not signature.params.get("inclusive", True), in_order and x.nbytes >= _PAST_THE_CACHE, whole_lines)
-    numbers = [loop.address, loop.width, kind, *flags, 0, tile, lines, along.size]
+    lanes_on_a_line = loop.width if tile == 1 else 1
+    block_length = along.size if kind == _SCAN else fold.longest_chain(along.size) * lanes_on_a_line
+    numbers = [loop.address, loop.width, kind, *flags, 0, tile, lines, along.size, max(block_length, 1)]
     numbers += [along.shape[-1], len(across.shape) - 1, len(along.shape) - 1]
     for operand, size in enumerate((x.itemsize, out.itemsize)):
         steps = (layout.offsets[operand], across.strides[operand][-1], along.strides[operand][-1])

@@ -92,12 +92,19 @@ def batch_norm(x: Any, mean: Any, var: Any, gamma: Any = None, beta: Any = None,
     )
 
 
+def line_mean(x: Any, axis: int) -> Any:
+    """NumPy adds in pairs only along the axis that is innermost in memory. Along others, a long float32 sum drifts."""
+    longest_in_float32 = 1 << 16
+    drifts = x.shape[axis] > longest_in_float32 and x.strides[axis] != x.itemsize
+    return np.mean(x, axis, np.float64 if drifts else None, keepdims=True).astype(x.dtype, copy=False)
+
+
 def rms_norm(x: Any, gamma: Any = None, axis: int = -1, epsilon: float = 1e-5) -> Any:
-    return x / np.sqrt(np.mean(x * x, axis, keepdims=True) + epsilon) * along_axis(gamma, 1, x, axis)
+    return x / np.sqrt(line_mean(x * x, axis) + epsilon) * along_axis(gamma, 1, x, axis)
 
 
 def layer_norm(x: Any, gamma: Any = None, beta: Any = None, axis: int = -1, epsilon: float = 1e-5) -> Any:
-    return rms_norm(x - np.mean(x, axis, keepdims=True), gamma, axis, epsilon) + along_axis(beta, 0, x, axis)
+    return rms_norm(x - line_mean(x, axis), gamma, axis, epsilon) + along_axis(beta, 0, x, axis)
 
 
 def local_response_norm(x: Any, size: int = 5, region: str = "cross_map", layout: str = "NCHW", **params: Any) -> Any:

@@ -1,6 +1,6 @@
 """Launches scans, reductions, softmax and norms. The shape and the device decide how lines are divided."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,14 +57,17 @@ def _kernel(
     )
 
 
-def _divide(device: Device, family: str, plan: AxisPlan) -> tuple[_Form, int]:
-    """The kernel, and the length of a chunk."""
+def _divide(device: Device, family: str, plan: AxisPlan, longest_chain: int) -> tuple[_Form, int]:
+    """The kernel, and the length of a chunk. No work-item takes more than `longest_chain` elements of a line."""
     lines, length, units, team = plan.across.size, plan.along.size, device.compute_units, device.group_size
 
     def in_chunks(team: int, items: int, wanted: int, most: int, shortest: int) -> tuple[_Form, int]:
-        """Enough chunks to fill the device, and no more."""
+        """Enough chunks to fill the device and to keep the sums accurate, and no more."""
         chunks = min(-(-wanted // lines), most)
-        return _Form("fold", team, items), max(-(-length // (chunks * shortest)), 1) * shortest
+        chunk_length = max(-(-length // (chunks * shortest)), 1) * shortest
+        if longest_chain < length:
+            chunk_length = min(chunk_length, team * longest_chain)
+        return _Form("fold", team, items), chunk_length
 
     if device.is_cpu:
         return in_chunks(1, 1, 2 * units, 64, 1 << 15)
@@ -109,13 +112,15 @@ def _launches(family: str, form: _Form, fold: Fold, lines: int, chunks: int) -> 
 def prepare(device: Device, call: Call[DeviceArray]) -> Run:
     spec, signature, (x, *vectors) = call.spec, call.signature, call.inputs
     plan = plan_fold(spec, x, call.outputs[0], signature.params)
-    form, chunk_length = _divide(device, spec.family, plan)
+    # Float64 costs a CPU little, and spares it the division of long lines. Most GPUs are slow at it.
+    widen = device.has_float64 and (device.is_cpu or bool(spec.quantized))
+    fold_with = partial(fold_for, spec.name, signature.dtype, signature.result_dtype, widen=widen)
+    longest_chain = fold_with(wide_index=plan.wide_index).longest_chain(plan.along.size)
+    form, chunk_length = _divide(device, spec.family, plan, longest_chain)
     chunks, rank = max(-(-plan.along.size // chunk_length), 1), max(len(plan.across.shape), len(plan.along.shape))
     rank = 1 if rank == 1 and not device.is_cpu else max(rank, _USUAL_RANK)
     wide = plan.wide_index or chunks * chunk_length >= 2**31 or any(is_wide(v.shape, [v.strides]) for v in vectors)
-    # A CPU's work-item adds a long chunk in order, which float64 makes harmless. A GPU's chunks are short.
-    widen = device.has_float64 and (device.is_cpu or bool(spec.quantized))
-    fold = fold_for(spec.name, signature.dtype, signature.result_dtype, widen=widen, wide_index=wide)
+    fold = fold_with(wide_index=wide)
     kernel = _kernel(device, spec.family, fold, tuple(own.dtype for own in call.inputs), form, rank, wide)
     indices = templates.packed_indices(_indices(call, plan, chunks, chunk_length, rank), wide)
     scalars = templates.packed_scalars(fold.scalars, fold.scalar_values(signature.params, plan.along.size))
