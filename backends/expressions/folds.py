@@ -28,8 +28,8 @@ from conformance.spec.quantization import ROUNDINGS
 
 State = tuple[Value, ...]
 
-_LONGEST_UNDIVIDED = 1 << 16
-"""Lines up to this long are the usual ones, where dividing costs more than the accuracy is worth."""
+_LONGEST_UNDIVIDED = 1 << 18
+"""This covers the vocabularies of language models, whose softmax would be a fifth slower in blocks on PoCL."""
 
 
 class Fold(ABC):

@@ -94,7 +94,7 @@ def batch_norm(x: Any, mean: Any, var: Any, gamma: Any = None, beta: Any = None,
 
 def line_mean(x: Any, axis: int) -> Any:
     """NumPy adds in pairs only along the axis that is innermost in memory. Along others, a long float32 sum drifts."""
-    longest_in_float32 = 1 << 16
+    longest_in_float32 = 1 << 18
     drifts = x.shape[axis] > longest_in_float32 and x.strides[axis] != x.itemsize
     return np.mean(x, axis, np.float64 if drifts else None, keepdims=True).astype(x.dtype, copy=False)
 
