@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from conformance.cases import numbers
 from conformance.cases.case import Operand
 from conformance.cases.drawn import form_of
-from conformance.cases.searching import sketches
 from conformance.cases.generate import CaseSource
 from conformance.cases.layout import Layout
+from conformance.cases.searching import sketches
 from conformance.protocol import Support
 from conformance.spec.axes import Shape
 from conformance.spec.catalogue import catalogue

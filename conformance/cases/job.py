@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple
 
 from conformance.cases.case import Case
@@ -36,6 +37,7 @@ class Job:
     stretch: Stretch | None = None
     long_results: Sequence[tuple[Shape, int | None]] = ()
     """With a stretch: the shape of each result, and the axis along which it is to be shortened again."""
+    long_elements: int = 0
 
     @cached_property
     def pickled(self) -> bytes:
@@ -117,5 +119,6 @@ def job_for(case: Case, spec: Spec, signature: Signature | None) -> Job:
             placed if axis is None else Stretched(x.drawn, x.layout, axis)
             for x, placed, axis in zip(case.operands, case.placed, case.stretch.axes, strict=False)
         ]
+        job.long_elements = max(case.size, *map(prod, long.shapes))
         job.long_results = list(zip(long.shapes, lengthened_axes(case, spec) or (), strict=True))
     return job

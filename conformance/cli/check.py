@@ -148,9 +148,8 @@ def _print_results(results: Sequence[Result], verbose: bool) -> None:
         if copied := sorted({trait for result in of_backend for trait in result.layouts_copied}):
             say(f"{backend} cannot hold these layouts, and was given copies: {', '.join(copied)}")
         if verbose:
-            say(
-                f"{backend} was tried on: {', '.join(sorted({trait for result in of_backend for trait in result.layouts}))}"
-            )
+            tried = sorted({trait for result in of_backend for trait in result.layouts})
+            say(f"{backend} was tried on: {', '.join(tried)}")
         shown = {(result.op, finding.known) for result in of_backend for finding in result.findings}
         for result in of_backend:
             for reason in (reason for reason in result.stale if (result.op, reason) not in shown):

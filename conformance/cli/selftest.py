@@ -23,19 +23,28 @@ from conformance.selftest.registry import specimens
 )
 @click.option("--kernel", "pattern", default="*", metavar="GLOB", help="Only the kernels with these names.")
 @click.option("--quick", is_flag=True, help="Measure `check --quick`.")
+@click.option("--large", is_flag=True, help="Also the faults that need arrays of gigabytes, on the first seed alone.")
 @options.together(options.json, options.jobs)
-def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, json_file: Path | None, jobs: int) -> None:
+def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, large: bool, json_file: Path | None, jobs: int) -> None:
     """Measure the harness on faulty kernels and on correct ones, beside `allclose` on random normals.
 
     The exit status is 1 if a fault is missed or a correct kernel is blamed.
     """
-    if not (chosen := [specimen for name, specimen in specimens().items() if fnmatchcase(name, pattern)]):
+    if not (
+        chosen := [
+            specimen
+            for name, specimen in specimens().items()
+            if fnmatchcase(name, pattern) and (large or not specimen.needs_large)
+        ]
+    ):
         raise unknown("kernel", pattern, specimens())
     units = [
-        (specimen.name, seed, quick) for specimen in sorted(chosen, key=lambda own: not own.deadly) for seed in seeds
+        (specimen.name, seed, quick)
+        for specimen in sorted(chosen, key=lambda x: not x.deadly)
+        for seed in seeds[: 1 if specimen.needs_large else None]
     ]
     measured: dict[str, list[Measured]] = defaultdict(list)
-    with executor(jobs) as pool, terminal.progress("measuring", len(units)) as advance:
+    with executor(1 if large else jobs) as pool, terminal.progress("measuring", len(units)) as advance:
         for (name, _, _), outcome in each_done(pool, measure, units):
             measured[name].append(outcome)
             advance()

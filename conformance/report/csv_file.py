@@ -8,7 +8,7 @@ from typing import Any
 from conformance.report.results import Result, Results, Timing
 from conformance.report.tables import details_text
 
-_RESULT_COLUMNS = ("backend", "op", "dtype", "status", "max_ulp", "bound", "cases", "elements")
+_RESULT_COLUMNS = ("backend", "op", "dtype", "status", "max_ulp", "bound", "cases", "elements", "skipped")
 _SWEEP_COLUMNS = ("incorrectly_rounded", "over_bound", "special_mismatches")
 _COLUMNS = (
     *("kind", *_RESULT_COLUMNS, *_SWEEP_COLUMNS, "worst_input", "findings", *Timing.model_fields),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tabulate import tabulate
 
 from conformance.report import tables
+from conformance.report.coverage import coverage_notes
 from conformance.report.finding_text import describe_finding, grouped_findings
 from conformance.report.results import Results
 
@@ -22,6 +23,9 @@ def _parts(stored: Results) -> Iterator[str]:
     if stored.results:
         yield tables.tally(stored.results) + "."
         yield _table(tables.result_table(stored))
+    for backend in stored.run.backends:
+        if notes := list(coverage_notes([result for result in stored.results if result.backend == backend])):
+            yield f"### What was covered on {_plain(backend)}\n\n" + "\n".join(f"- {_plain(note)}" for note in notes)
     if differences := [f"- {_plain(own.backend)}: {_plain(text)}" for own in stored.results for text in own.dialect]:
         yield "### Documented differences\n\n" + "\n".join(dict.fromkeys(differences))
     if groups := grouped_findings(stored.results, known=True):

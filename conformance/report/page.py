@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from conformance.report import plots, tables
+from conformance.report.coverage import caveat, coverage_notes
 from conformance.report.finding_text import describe_finding, grouped_findings
 from conformance.report.results import Result, Results
 from conformance.spec.dtypes import DTYPES
@@ -43,20 +44,22 @@ def as_html(runs: Sequence[Results]) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        ulp=tables.ulp_text, bound=tables.bound_text, duration=tables.duration_text, short=_short
+        ulp=tables.ulp_text, bound=tables.bound_text, duration=tables.duration_text, short=_short, caveat=caveat
     )
+    columns = list(dict.fromkeys(result.backend for result in checked))
     present = {item.dtype for item in records}
     return environment.get_template("page.html").render(
         runs=[(stored.run.kind, tables.run_facts(stored.run)) for stored in runs],
         counts=Counter(result.status for result in results),
         tally=tables.tally(results) if results else "",
         backends=list(dict.fromkeys(item.backend for item in records)),
-        columns=list(dict.fromkeys(result.backend for result in checked)),
+        columns=columns,
         dtypes=[name for name in DTYPES if name in present],
         matrix=matrix,
         anchors=anchors,
         findings=[(result, finding, others, describe_finding(result, finding)) for result, finding, others in findings],
         differences=dict.fromkeys((result.backend, text) for result in results for text in result.dialect),
+        coverage=[(x, note) for x in columns for note in coverage_notes([y for y in checked if y.backend == x])],
         sweeps=tables.sweep_table(results),
         error_plots=plots.error_plots(results),
         tradeoff_plots=plots.tradeoff_plots(timings),

@@ -104,8 +104,8 @@ class Result(Stored):
     stale: list[str] = Field(default_factory=list)
     """The reasons of known failures that did not show."""
     note: str = ""
-    large_skipped: bool = Field(default=False, exclude=True)
-    """The arrays of `--large` were not all judged, and `note` says why. It is not stored."""
+    large_skipped: bool = False
+    """The arrays of `--large` were not all judged, and `note` says why."""
     sweep: Sweep | None = None
 
     @property

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from conformance.cases import cover
 from conformance.cases.generate import CaseSource, Wish
 from conformance.judge.verdict import Trial
 from conformance.oracle.expected import Oracle
@@ -10,12 +11,12 @@ from conformance.run.examination import Examination
 from conformance.spec.axes import Params
 
 _BATCH_ELEMENTS = 1 << 19
-_LONG = 1 << 21
-"""In elements. A longer call comes after all the others, when the kernel's pace is known."""
-_PATIENCE = {True: 1.0, False: 4.0}
+_PATIENCE = {True: 1.5, False: 6.0}
 """The seconds that a long call may be expected to take, with and without `quick`."""
 _MOST_WORK = {True: 1 << 26, False: 1 << 29}
 """In the oracle's elementwise steps. Only a contract that allows nothing but large calls comes near it."""
+_FAIR_SHARE = 20
+"""A case that would take more than this part of the time left waits until the others have had theirs."""
 _SMALL = 4096
 _DELAY_PER_DOUBLING = 0.04
 """Under a budget, a case that is twice as large comes later by this share of the cover."""
@@ -43,7 +44,8 @@ def run_whole(
                 examination.leave_out(wish.section)
             for trial in trials_for(source, oracle, wish, pinned) if work_left >= 0 else ():
                 work_left -= 0 if wish.is_asked_for else trial.cost
-                if trial.case.size >= _LONG and trial.case.stretch:
+                # These come last, when the kernel's pace is known.
+                if wish.section == cover.LONG_AXES:
                     long.append(trial)
                 else:
                     yield trial
@@ -78,10 +80,6 @@ def run_within_budget(
                 postponed.append(trial)
     for trial in sorted(postponed, key=lambda trial: trial.case.size):
         examination.run_if_quick(trial, examination.seconds_left)
-
-
-_FAIR_SHARE = 20
-"""A case that would take more than this part of the time left waits until the others have had theirs."""
 
 
 def _batches(trials: Iterable[Trial]) -> Iterator[list[Trial]]:

@@ -45,7 +45,7 @@ class Examination:
         self._copied: set[str] = set()
         self._left_out: Counter[str] = Counter()
         self._asked_for = {shape.text: False for shape in settings.shapes}
-        self._refusal = ""
+        self._refusal, self._first_fault_only = "", settings.first_fault_only
         self.accepted: list[Form] = []
         self.refused: list[tuple[Wish | None, Form]] = []
         self.closest_inputs: tuple[float, ...] = ()
@@ -56,7 +56,8 @@ class Examination:
     @property
     def abandoned(self) -> bool:
         """Each death costs a restart or a time-out, and after a few no more is learnt."""
-        return any(self._deaths[rule] >= most for rule, most in _MOST_DEATHS.items())
+        is_settled = self._first_fault_only and self.faulty
+        return is_settled or any(self._deaths[rule] >= most for rule, most in _MOST_DEATHS.items())
 
     @property
     def faulty(self) -> bool:
@@ -96,7 +97,7 @@ class Examination:
 
     def run_if_quick(self, trial: Trial, patience: float) -> None:
         """A kernel is not to be blamed for being slow, so a call that would take too long is left out."""
-        if (foreseen := self.pace.foresee(trial)) > patience:
+        if (foreseen := self.pace.foresee(trial)) > patience and not self.abandoned:
             self.leave_out(trial.origin.section)
         else:
             self.run([trial], self._timeout + _SLACK * foreseen)

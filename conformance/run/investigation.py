@@ -30,6 +30,12 @@ _ELEMENTS_IN_A_TIMEOUT = 1 << 26
 """A longer call is given more time, in proportion."""
 
 
+def _repeats(finding: Finding, earlier: Finding) -> bool:
+    """Shrinking may take away a rare value that had nothing to do with it, or find the same threshold again."""
+    has_the_same_causes = bool(finding.depends_on) and finding.depends_on == earlier.depends_on
+    return finding.rule == earlier.rule and (finding.inputs == earlier.inputs or has_the_same_causes)
+
+
 class Investigation:
     def __init__(
         self,
@@ -64,8 +70,7 @@ class Investigation:
                 finding, needs_certain_values = self._shrunk(
                     *self._in_one_call(*(alone or evidence.plainest)), evidence
                 )
-                # Shrinking may take away a rare value that had nothing to do with it, and leave an earlier finding.
-                same = next((x for x in findings if (x.rule, x.inputs) == (finding.rule, finding.inputs)), None)
+                same = next((earlier for earlier in findings if _repeats(finding, earlier)), None)
                 (same or finding).covers.append(covered)
                 findings += [] if same else [finding]
                 general += [finding] if fault.index is not None and not (needs_certain_values or same) else []
@@ -169,7 +174,7 @@ class Investigation:
         detail = fault.detail if fault.rule == "timeout" else small.detail
         depends_on = [f"only {cause}" for cause in (*causes, of_values) if cause] if self._clock.may_shrink() else []
         finding = self._finding(Trial(case, self._oracle), replace(small, detail=detail), depends_on=depends_on)
-        return finding, of_values is not None
+        return finding, of_values is not None and small.kind != "ordinary"
 
     def _finding(self, trial: Trial, fault: Fault, **fields: object) -> Finding:
         return make_finding(trial, fault, self._caller.script(self._spec.name), **fields)

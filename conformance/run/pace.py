@@ -7,19 +7,20 @@ import numpy as np
 
 from conformance.judge.verdict import Trial
 
+_MOST_REMEMBERED = 2048
 _SHARE_FOR_SHRINKING = 0.4
 _GRACE = 0.15
 """The share of its budget by which a cell may overrun, to shrink a fault that was found at the very end."""
 
 
 def _work(trial: Trial) -> tuple[float, ...]:
-    """A kernel's time may follow its elements, its rows or its terms."""
-    case, spec = trial.case, trial.spec
-    signature, first = case.called_signature(spec), case.shapes[0]
-    terms = (
-        signature.program.cost(signature.binding.sizes) if signature and signature.program and signature.binding else 0
-    )
-    return max(case.size, 1), max(math.prod(first[:-1]), 1), max(terms, case.size, 1)
+    """A kernel's time may follow its elements, its rows, its lines or its terms."""
+    case, signature = trial.case, trial.case.called_signature(trial.spec)
+    lines = terms = 0
+    if signature and signature.program and signature.binding:
+        sizes = signature.binding.sizes
+        lines, terms = math.prod(map(sizes.__getitem__, signature.program.independent)), signature.program.cost(sizes)
+    return tuple(max(count, 1) for count in (case.size, math.prod(case.shapes[0][:-1]), lines, terms))
 
 
 class Pace:
@@ -38,9 +39,6 @@ class Pace:
             return 0
         calls = np.array(self._calls)
         return float((calls[:, 0] * np.maximum((_work(trial) / calls[:, 1:]).max(axis=1), 1)).min())
-
-
-_MOST_REMEMBERED = 512
 
 
 class Clock:

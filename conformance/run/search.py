@@ -27,11 +27,11 @@ class _StopSearch(BaseException):
 
 def is_searched(source: CaseSource, examination: Examination) -> bool:
     has_examples = source.dealer.by_effort(*_EXAMPLES) > 0 and not source.dealer.quick
-    return examination.has_judged and not examination.faulty and (examination.clock.limited or has_examples)
+    return examination.has_judged and not examination.abandoned and (examination.clock.limited or has_examples)
 
 
 def search(source: CaseSource, rules: Rules, examination: Examination, seed: int) -> None:
-    """Until there is a fault: for as long as the budget lasts or, without one, for a fixed number of examples."""
+    """For a fixed number of examples or, under a budget, until that is spent or there is a fault."""
     # Here, since importing Hypothesis takes as long as a quick cell does.
     from conformance.cases.searching import climb
 
@@ -39,7 +39,7 @@ def search(source: CaseSource, rules: Rules, examination: Examination, seed: int
     examples = _ROUND if examination.clock.limited else source.dealer.by_effort(*_EXAMPLES)
 
     def score(sketch: Sketch) -> float:
-        if examination.faulty or examination.seconds_left <= 0:
+        if examination.abandoned or (examination.faulty and examination.clock.limited) or examination.seconds_left <= 0:
             raise _StopSearch
         if sketch.focus and sketch.focus.at_worst and examination.closest_inputs:
             sketch = replace(sketch, focus=sketch.focus._replace(centres=examination.closest_inputs))

@@ -20,6 +20,8 @@ class Settings:
     budget: float | None = None
     """In seconds, for one cell."""
     shapes: tuple[UserShape, ...] = ()
+    first_fault_only: bool = False
+    """No more cases are tried once there is a fault, which is all that the selftest asks."""
 
     def for_op(self, op: str) -> "Settings":
         """Without the other ops' known failures, which would be sent with every unit of work."""

@@ -34,8 +34,8 @@ GARBAGE_THRESHOLD = 50_000
 """At Python's default, collections of a compiler's many objects take a tenth of a run."""
 MEMORY_LIMIT = 3 << 30
 """Besides what a worker held once its backend had loaded."""
-_SHARE_OF_FREE_MEMORY = 0.8
-"""The limit for a stretched call."""
+_ROOM_FOR_AN_ELEMENT, _SHARE_OF_FREE_MEMORY = 32, 0.8
+"""In bytes: a few temporaries in float64."""
 RECYCLE_ABOVE = 1000 << 20
 """Compilers keep what they build, so a worker that has grown by this much is replaced between ops."""
 
@@ -87,14 +87,7 @@ class Worker:
         with _opened(self._jobs.fileno(), "wb") as file:
             file.writelines(job.pickled for job in jobs)
         try:
-            limit = MEMORY_LIMIT
-            if len(jobs) == 1 and jobs[0].stretch:
-                limit = (
-                    int(_SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available)
-                    + self._memory()
-                    - self._memory_at_start
-                )
-            self._exchange(("call", len(jobs), timeout), timeout, limit)
+            self._exchange(("call", len(jobs), timeout), timeout, _memory_limit(jobs))
         except Died as died:
             finished = list(_records(self._outcomes.fileno()))[: len(jobs) - 1]
             # A correct kernel may need several times its operands, and a long call may leave no room for that.
@@ -186,6 +179,14 @@ class Worker:
         return f"the process {cause}" + "".join(
             f"; it last printed {line!r}" for line in ending.strip().splitlines()[-1:]
         )
+
+
+def _memory_limit(jobs: Sequence[Job]) -> float:
+    """A long call gets room in proportion to its arrays, as far as the machine has it."""
+    room = _ROOM_FOR_AN_ELEMENT * max(job.long_elements for job in jobs)
+    if room < MEMORY_LIMIT / 8:
+        return MEMORY_LIMIT
+    return max(MEMORY_LIMIT, min(MEMORY_LIMIT + room, _SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available))
 
 
 def _opened(descriptor: int, mode: str) -> IO[bytes]:

@@ -29,15 +29,19 @@ class Measured:
     allclose_fails: bool
 
 
-def measure(unit: tuple[str, int, bool]) -> Measured:
-    """The unit is a specimen's name, a seed, and whether to be quick."""
+def measure(unit: tuple[str, int, bool], whole: bool = False) -> Measured:
+    """The unit is a specimen's name, a seed, and whether to be quick. Unless `whole`, it stops at the first fault."""
     name, seed, quick = unit
     specimen, ops = specimens()[name], catalogue()
-    caller: Caller = Worker(name, opener=open_specimen) if specimen.deadly else Host(open_specimen(name, ops), ops)
+    caller: Caller = (
+        Worker(name, opener=open_specimen)
+        if specimen.deadly or specimen.needs_large
+        else Host(open_specimen(name, ops), ops)
+    )
     try:
-        (result,) = check_cell(
-            {name: caller}, ops[specimen.op], DTYPES[specimen.dtype], Settings(seed, quick, timeout=_TIMEOUT)
-        )
+        settings = Settings(seed, quick, timeout=_TIMEOUT, first_fault_only=not whole)
+        large = [name] * specimen.needs_large
+        (result,) = check_cell({name: caller}, ops[specimen.op], DTYPES[specimen.dtype], settings, large=large)
         with np.errstate(all="ignore"):
             return Measured(result, _allclose_fails(specimen, caller, seed))
     finally:

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -21,6 +21,8 @@ class Specimen:
     fault: str | None
     """The kind of fault, or None if the kernel is correct."""
     kernel: Kernel
+    contract: Mapping[str, Any]
+    needs_large: bool
 
     @property
     def deadly(self) -> bool:
@@ -30,17 +32,19 @@ class Specimen:
 _specimens: dict[str, Specimen] = {}
 
 
-def faulty(fault: str | None, op: str, dtype: str = "float32") -> Callable[[Kernel], Kernel]:
+def faulty(
+    fault: str | None, op: str, dtype: str = "float32", *, needs_large: bool = False, **contract: Any
+) -> Callable[[Kernel], Kernel]:
     def register(kernel: Kernel) -> Kernel:
         assert kernel.__name__ not in _specimens, f"two specimens are named {kernel.__name__}"
-        _specimens[kernel.__name__] = Specimen(kernel.__name__, op, dtype, fault, kernel)
+        _specimens[kernel.__name__] = Specimen(kernel.__name__, op, dtype, fault, kernel, contract, needs_large)
         return kernel
 
     return register
 
 
-def correct(op: str, dtype: str = "float32") -> Callable[[Kernel], Kernel]:
-    return faulty(None, op, dtype)
+def correct(op: str, dtype: str = "float32", **contract: Any) -> Callable[[Kernel], Kernel]:
+    return faulty(None, op, dtype, **contract)
 
 
 @cache
@@ -53,4 +57,4 @@ def specimens() -> dict[str, Specimen]:
 
 def open_specimen(name: str, catalogue: Catalogue) -> UserKernels:
     specimen = specimens()[name]
-    return UserKernels({specimen.op: specimen.kernel}, catalogue)
+    return UserKernels({specimen.op: specimen.kernel}, catalogue, specimen.contract)

@@ -12,7 +12,7 @@ from conformance.judge.terms import KINDS
 from conformance.judge.verdict import Fault
 from conformance.shrink import edits
 from conformance.shrink.laboratory import Laboratory
-from conformance.spec.axes import LEADING, Shape
+from conformance.spec.axes import Shape
 
 MOST_PROBES = 600
 MOST_RESTARTS = 16
@@ -145,9 +145,8 @@ class Shrinker:
         return tuple(place[axis] for axis in range(len(span.shape)))
 
     def _twins(self, axis: int) -> Shape:
-        span = self._span
-        named = [other for other, (name, _) in enumerate(span.labels) if name != LEADING]
-        return tuple(other for other in named if axis in named and span.shape[other] == span.shape[axis])
+        shape = self._span.shape
+        return tuple(other for other, size in enumerate(shape) if size == shape[axis] > 1)
 
     def _shorten(self, axes: Shape) -> None:
         """Short lengths first, then those beside powers of two, then bisection below the first that fails."""

@@ -56,12 +56,15 @@ class _Axis:
         is_part = sum(name == self._name for name, _ in self._span.labels) > 1
         return f"along axis {operand.index(self._axis)}" if self._name == LEADING or is_part else f"along {self._name}"
 
-    def _size_in(self, other: Case, whole: bool = False) -> int:
-        """Leading axes count together. With `whole`, so do all the axes of a case that could be shrunk to one."""
-        signature = other.called_signature(self._laboratory.spec)
-        if signature is None or (whole and self._is_alone):
+    def _size_in(self, other: Case, at_most: bool = False) -> int:
+        """Of this axis in another case. With `at_most`, of all the axes there that it may have been shrunk from."""
+        signature, label = other.called_signature(self._laboratory.spec), self._span.labels[self._axis]
+        if signature is None or (self._is_alone and (at_most or not signature.binding)):
             return other.size
-        return signature.binding.sizes.get(self._name, 1) if signature.binding else math.prod(signature.shape)
+        if signature.binding:
+            is_whole = at_most or self._name != LEADING
+            return signature.binding.sizes.get(self._name, 1) if is_whole else signature.binding.extents.get(label, 1)
+        return math.prod(signature.shape) if at_most else (*[1] * -label[1], *signature.shape)[label[1]]
 
     def _fails_at(self, size: int) -> bool | None:
         """The elements are repeated, so as to keep either the first ones in place or the last ones."""
@@ -76,8 +79,9 @@ class _Axis:
 
     def causes(self) -> Iterator[str]:
         size, is_least = self._size, self._size == self._rule.least
-        few = _FEW if not (self._laboratory.spec.elementwise and self._is_alone) else 1
-        is_threshold = size > few and not is_least and all(self._size_in(x, whole=True) >= size for x in self._others)
+        is_plain = self._is_alone and not self._case.traits and len(set(self._case.shapes)) == 1
+        few = 1 if self._laboratory.spec.elementwise and is_plain else _FEW
+        is_threshold = size > few and not is_least and all(self._size_in(x, at_most=True) >= size for x in self._others)
         rule, implies_size = ("", False) if self._fault.is_costly else self._pattern()
         if is_threshold and not implies_size:
             yield f"from {size:,} {self.unit}"

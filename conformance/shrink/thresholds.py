@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from conformance.judge.kinds import kinds_of
 from conformance.judge.terms import KINDS
 from conformance.judge.verdict import Fault
 from conformance.shrink import edits
+from conformance.shrink.bands import Band
 from conformance.shrink.laboratory import Laboratory
 from conformance.spec import dtypes
 from conformance.spec.contract import ValueRule
@@ -32,21 +32,15 @@ _MOST_SUSPECTS = 4
 _AT_ONCE, _ONE_BY_ONE = 512, 3
 """How many values each round tries, where one call can hold them all and where it cannot."""
 _GRID = 16
-_DIGITS, _DIGITS_IF_RAGGED = 4, 1
+_USUAL = (0.01, 0.5, 2, 10, 100)
+_LEAST_DENSITY = 0.2
+_EVERYDAY_BINADES = 4
+"""In a line, a value within so many of 1 is not to blame: any other line would need another threshold."""
 _FINEST_BITS = 24
 
 
 class _UntestedError(Exception):
     """A value could not be tried, so nothing can be claimed."""
-
-
-class _Band(NamedTuple):
-    """The magnitudes that passed next to the failing ones of one sign. None where the failures go to the end."""
-
-    below: float | None
-    above: float | None
-    ragged: bool
-    """Whether right and wrong values alternate at an edge."""
 
 
 def value_cause(laboratory: Laboratory, case: Case, fault: Fault) -> str | None:
@@ -77,9 +71,14 @@ def _suspects(laboratory: Laboratory, case: Case) -> Iterator[tuple[int, Array]]
             raw = np.ascontiguousarray(operand.values).view(f"V{operand.drawn.itemsize}").reshape(operand.drawn.shape)
             values = numbers.unique(operand.values.ravel())
             for value, kind in zip(values, kinds_of(values), strict=True) if len(values) <= _MOST_SUSPECTS else ():
-                oddness = np.nan_to_num(abs(np.log(np.float64(abs(complex(value).real)))))
+                oddness = np.nan_to_num(abs(np.log2(np.float64(abs(complex(value).real)))))
                 where = raw == np.array([value]).view(raw.dtype)[0]
-                found += [((-kind, -oddness), position, where)] * bool(value != 1)
+                # Zeros narrow a sum's bound, so a fault may need them to be seen and not to be there.
+                stands_out = oddness > _EVERYDAY_BINADES or KINDS[kind] == "nan" or value.real < 0
+                is_suspect = (
+                    value != 1 if laboratory.spec.elementwise else stands_out and (value != 0 or where.sum() == 1)
+                )
+                found += [((-kind, -oddness), position, where)] * bool(is_suspect)
     return ((position, where) for _, position, where in sorted(found, key=lambda x: x[0])[:_MOST_SUSPECTS])
 
 
@@ -96,6 +95,7 @@ class _Scan:
         )
         self.value = case.operands[position].values[where][:1]
         self._dtype, self._kind = self.value.dtype, KINDS[kinds_of(self.value)[0]]
+        self._is_scattered = False
         self._is_lone = laboratory.spec.elementwise and all(
             len(numbers.unique(x.values.ravel())) == 1 for x in case.operands
         )
@@ -155,106 +155,82 @@ class _Scan:
     def _edge(self, start: int, limit: int, sign: int) -> tuple[float | None, bool]:
         """The right magnitude next to the last wrong one from `start` towards `limit`, and whether that is ragged."""
         count, direction, ragged = _AT_ONCE if self._at_once else _ONE_BY_ONE, 1 if limit > start else -1, False
-        finest = 2 ** max(float_format(self._dtype).precision - _FINEST_BITS, 0) if is_inexact(self._dtype) else 1
         edge, reach = start, abs(limit - start)
         while reach := min(reach, abs(limit - edge)):
             steps = list(dict.fromkeys(edge + direction * -(-reach * turn // count) for turn in range(1, count + 1)))
             wrong = self.fails(self._values(steps, sign))
-            if wrong.any():
-                last = int(np.flatnonzero(wrong)[-1])
+            last = int(np.flatnonzero(wrong).max(initial=-1))
+            if last >= 0:
                 edge, ragged = steps[last], not wrong[max(last - _GRID, 0) : last].all()
-            if edge != limit and reach <= count * finest and not wrong[-1]:
-                nearest_right = steps[int(np.flatnonzero(wrong)[-1]) + 1 if wrong.any() else 0]
-                return abs(self._values([nearest_right], sign).astype(object)[0]), ragged
-            # The next round overlaps this one's last steps, where rare failures would lie.
-            reach = reach if wrong[-1] else -(-reach // (count if count == _ONE_BY_ONE else _GRID))
+            if not wrong[-1] and reach <= count * self._finest(edge):
+                return abs(self._values([steps[last + 1]], sign).astype(object)[0]), ragged
+            # With many values to a round, the next overlaps its last steps, where rare failures would lie.
+            reach = reach if wrong[-1] else -(-reach // min(count, _GRID))
         return None, False
 
-    def _band(self, sign: int) -> _Band | None:
-        first, last = self._limits(sign)
-        if first > last:
-            return None
+    def _finest(self, step: int) -> int:
+        """How many steps are close enough, for a dtype that has more digits than a claim does."""
+        bits = float_format(self._dtype).precision if is_inexact(self._dtype) else step.bit_length()
+        return 1 if self._at_once and not is_inexact(self._dtype) else 2 ** max(bits - _FINEST_BITS, 0)
+
+    def _grid(self, first: int, last: int) -> list[int]:
+        """Steps over the whole range, with the special and everyday values and the one that is to blame."""
         count = _AT_ONCE * 4 if self._at_once else _GRID
         if is_inexact(self._dtype):
-            grid = [first + (last - first) * turn // count for turn in range(count + 1)]
-            grid += [self._step(magnitude) for magnitude in (0.01, 0.5, 2, 10, 100)]
+            grid = [first + (last - first) * turn // count for turn in range(count)]
         else:
-            grid = [last, *(round(last ** (turn / count)) for turn in range(count))]
-        magnitude = abs(self.value.astype(object)[0])
-        grid += [self._step(magnitude)] if math.isfinite(magnitude) else []
-        grid = sorted({step for step in grid if first <= step <= last})
-        if not (
-            wrong := [step for step, fails in zip(grid, self.fails(self._values(grid, sign)), strict=True) if fails]
-        ):
+            grid = [round(last ** (turn / count)) for turn in range(count)]
+        usual = numbers.specials(self._dtype) if self._at_once else numbers.cast(np.array(_USUAL), self._dtype)
+        magnitudes = [abs(value) for value in np.concatenate([self.value, usual]).astype(object)]
+        grid += [self._step(magnitude) for magnitude in magnitudes if math.isfinite(magnitude)]
+        return sorted({step for step in (*grid, last) if first <= step <= last})
+
+    def _band(self, sign: int) -> Band | None:
+        """None if no value of this sign fails."""
+        first, last = self._limits(sign)
+        grid = self._grid(first, last) if first <= last else []
+        if not grid or not (wrong := list(compress(grid, self.fails(self._values(grid, sign))))):
             return None
-        inner, outer = (
-            max([first, *(x for x in grid if x < wrong[0])]),
-            min([last, *(x for x in grid if x > wrong[-1])]),
-        )
-        if self._at_once:
-            inner, outer = first, last
-        (below, ragged_below), (above, ragged_above) = (
-            self._edge(wrong[0], inner, sign),
-            self._edge(wrong[-1], outer, sign),
-        )
-        return _Band(below, above, ragged_below or ragged_above)
+        if not self._at_once:
+            first, last = (
+                max([first, *(x for x in grid if x < wrong[0])]),
+                min([last, *(x for x in grid if x > wrong[-1])]),
+            )
+        below, ragged_below = self._edge(wrong[0], first, sign)
+        above, ragged_above = self._edge(wrong[-1], last, sign)
+        low = first if below is None else self._step(below) + 1
+        high = last if above is None else self._step(above) - 1
+        count = _AT_ONCE if self._at_once else _GRID // 2
+        inside = self.fails(self._values([low + (high - low) * turn // count for turn in range(count)], sign))
+        # Failures on single values, such as ties, may lie anywhere between the samples.
+        self._is_scattered |= inside.mean() < _LEAST_DENSITY or (is_inexact(self._dtype) and high - low < _GRID)
+        return Band(below, above, ragged_below or ragged_above)
 
     def cause(self) -> str:
+        is_float, named = is_inexact(self._dtype), _KINDS.get(self._kind, "")
         if self._fault.is_costly or dtypes.KINDS[self._dtype] == "complex":
-            return (
-                _KINDS.get(self._kind, "") if self._kind in ("nan", "infinite", "zero") or self._fault.is_costly else ""
-            )
-        bands = {sign: band for sign in (1, -1) if (band := self._band(sign))}
-        if not bands:
-            return _KINDS.get(self._kind, "")
-        below, above = ([getattr(band, side) for band in bands.values()] for side in ("below", "above"))
-        band = _Band(
-            None if None in below else min(below),
-            None if None in above else max(above),
-            any(x.ragged for x in bands.values()),
+            return named if self._kind in ("nan", "infinite", "zero") or self._fault.is_costly else ""
+        if not (bands := {sign: band for sign in (1, -1) if (band := self._band(sign))}):
+            return named
+        band = Band.around(bands.values())
+        least, most = (
+            (float_format(self._dtype).tiny, float_format(self._dtype).max)
+            if is_float
+            else (0, integer_range(self._dtype)[1])
         )
-        if is_inexact(self._dtype) and band.above is not None and band.above <= float_format(self._dtype).tiny:
+        if band.above is not None and band.above <= least:
             return _KINDS["subnormal"]
-        if not is_inexact(self._dtype) and band.below is not None and band.below >= integer_range(self._dtype)[1] - 1:
+        if not is_float and band.below is not None and band.below >= most - 1:
             return _KINDS["extreme"]
         # An error that is barely past its bound comes and goes, so its rarest failures may lie anywhere.
-        if (
-            self._fault.marginal
-            or self._kind in ("nan", "zero")
-            or (self._kind == "infinite" and band.above is not None)
-        ):
+        is_apart = self._kind in ("nan", "zero") or (self._kind == "infinite" and band.above is not None)
+        if self._fault.marginal or self._is_scattered or is_apart:
             return ""
-        words = _words(band, set(bands), is_inexact(self._dtype))
-        if len(self._case.operands) == 1 and self._is_lone:
+        # An edge at the very end of the range says nothing.
+        band = band._replace(below=None) if (band.below or 0) < least / 2 else band
+        band = band._replace(above=None) if (band.above or 0) > most / 2 else band
+        words = band.words(bands.keys())
+        if not words or (len(self._case.operands) == 1 and self._is_lone):
             return words
         name = self._laboratory.spec.inputs[self._position].name
-        subject = name if self._where.all() else f"an element of {name}"
-        return words and f"with {subject} {words.removeprefix('on ').removesuffix(' values')} (the rest as shown)"
-
-
-def _words(band: _Band, signs: set[int], is_float: bool) -> str:
-    """Each end is rounded outwards, so that the claim stays true."""
-
-    def written(magnitude: float, rounding: str, sign: int) -> str:
-        if not is_float:
-            return f"{sign * magnitude:,}"
-        digits = _DIGITS_IF_RAGGED if band.ragged else _DIGITS
-        return f"{sign * float(Context(digits, rounding).create_decimal(float(magnitude))):.{_DIGITS}g}"
-
-    sign = -1 if signs == {-1} else 1
-    inner = band.below is not None and written(band.below, ROUND_FLOOR, sign)
-    outer = band.above is not None and written(band.above, ROUND_CEILING, sign)
-    if len(signs) > 1:
-        words = (
-            f"between {inner} and {outer}"
-            if inner and outer
-            else f"above {inner}"
-            if inner
-            else outer and f"below {outer}"
-        )
-        return f"{words} in magnitude" if words else ""
-    if outer:
-        return "between {} and {}".format(*(inner or "0", outer)[::sign])
-    if inner:
-        return f"{'above' if sign > 0 else 'below'} {inner}"
-    return "on negative values" if sign < 0 else ""
+        return f"with {name if self._where.all() else f'an element of {name}'} {words} (the rest as shown)"

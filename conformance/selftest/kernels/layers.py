@@ -1,0 +1,29 @@
+"""Right layers in float64, rounded once, for specimens that plant one fault around them."""
+
+import numpy as np
+import scipy.special
+
+from conformance.selftest.kernels.parts import A, wide
+
+
+def softmax(x: A) -> A:
+    return wide(lambda lines: scipy.special.softmax(lines, -1), x) if x.size else x.copy()
+
+
+def log_softmax(x: A) -> A:
+    return wide(lambda lines: scipy.special.log_softmax(lines, -1), x) if x.size else x.copy()
+
+
+def rms_norm(x: A, epsilon: float = 1e-5) -> A:
+    return wide(lambda lines: lines / np.sqrt((lines * lines).mean(-1, keepdims=True) + epsilon), x)
+
+
+def layer_norm(x: A) -> A:
+    return wide(lambda lines: (lines - lines.mean(-1, keepdims=True)) / np.sqrt(lines.var(-1, keepdims=True) + 1e-5), x)
+
+
+def attention(q: A, k: A, v: A) -> A:
+    if not k.shape[2]:
+        return np.zeros((*q.shape[:3], v.shape[3]), q.dtype)
+    keys, values = (x.astype(float).repeat(q.shape[1] // k.shape[1], 1) for x in (k, v))
+    return (softmax(q.astype(float) @ keys.mT / np.sqrt(q.shape[3])) @ values).astype(q.dtype)
