@@ -116,4 +116,4 @@ def sketch_from(bit: Callable[[], int], form: Form, climbing: bool = False) -> S
 def drawn_sketches(dealer: Dealer, seed: int) -> Iterator[Sketch]:
     """The part of the cover whose structure changes with the seed."""
     random, form = Random(zlib.crc32(f"{seed} {dealer.spec.name} {dealer.dtype}".encode())), form_of(dealer, False)
-    return (sketch_from(lambda: random.getrandbits(1), form) for _ in range(dealer.by_effort(4, 12, 20, 100)))
+    return (sketch_from(lambda: random.getrandbits(1), form) for _ in range(dealer.by_effort(4, 12, 14, 60)))

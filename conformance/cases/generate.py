@@ -15,6 +15,7 @@ from conformance.cases.case import Case, Operand, plain_case
 from conformance.cases.coarse import Coarse
 from conformance.cases.cover.dealer import Dealer, effort_for
 from conformance.cases.cover.long_axes import opening
+from conformance.cases.cover.sizes import user_shape
 from conformance.cases.drawn import drawn_sketches
 from conformance.cases.elementwise import ElementwiseCases
 from conformance.cases.fitting import fit
@@ -23,7 +24,7 @@ from conformance.cases.sharing import Sharing, Way
 from conformance.cases.sketch import Sketch
 from conformance.cases.steering import ELEMENTWISE, admits, in_admitted_shapes, steered
 from conformance.cases.stretching import stretched
-from conformance.cases.user_shapes import UserShape, sketches_for
+from conformance.cases.user_shapes import UserShape
 from conformance.oracle.evaluate import constant
 from conformance.protocol import Support
 from conformance.spec.axes import Params
@@ -89,7 +90,7 @@ class CaseSource:
         asked = [
             Wish(cover.USER_SHAPES, sketch, asked_as=shape.text)
             for shape in shapes
-            for sketch in sketches_for(dealer, shape)
+            for sketch in user_shape(dealer, shape)
         ]
         return [Wish(cover.SIZES, opening(dealer)), *asked, *(wish for _, wish in sorted(turns, key=lambda x: x[0]))]
 

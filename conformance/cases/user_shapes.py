@@ -1,13 +1,9 @@
 """The sizes that a user asks for with `--shape`."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
-from conformance.cases.cover.dealer import Dealer
-from conformance.cases.layout import PLAIN, Layout
-from conformance.cases.sketch import Sketch
 from conformance.errors import UsageError
 from conformance.spec.axes import LEADING, Shape
 from conformance.spec.contract import MAX_RANK
@@ -15,8 +11,6 @@ from conformance.spec.model import Spec
 from conformance.spec.program import usual_program
 
 MOST_ELEMENTS = 1 << 26
-_MANY_ELEMENTS = 1 << 20
-"""Above this, a shape meets only the first two classes of values."""
 _ITEM = re.compile(r"(?:([A-Za-z]\w*)=)?([0-9][0-9_]{0,18})")
 
 
@@ -47,27 +41,3 @@ def read_shape(text: str) -> UserShape:
     if len(shape.first_input) > MAX_RANK or max(prod(shape.first_input), *(size for _, size in sizes)) > MOST_ELEMENTS:
         raise UsageError(f"the shape {text} is past the limit of {MAX_RANK} axes and {MOST_ELEMENTS:,} elements")
     return shape
-
-
-def sketches_for(dealer: Dealer, shape: UserShape) -> Iterator[Sketch]:
-    """The first has the default parameters, which also decide how the axes of the inputs are read."""
-    if not shape.fits(dealer.spec):
-        return
-    values = (
-        ("plain", "mixed", "sprinkled", "tail") if dealer.spec.elementwise else ("plain", "telling", "mixed", "few")
-    )
-    views = (PLAIN, PLAIN, Layout(gaps=(0, 64)), Layout(order=(1, 0)))
-    is_large = prod(shape.first_input) * prod(size for _, size in shape.named) > _MANY_ELEMENTS
-    choices = {
-        name: x for name, x in dealer.defaults.items() if dealer.spec.parameters[name].type in ("choice", "ints")
-    }
-    usual_place = dealer.spec.defaults.get(dealer.placing or "")
-    for turn, (name, view) in enumerate(list(zip(values, views, strict=True))[: 2 if is_large else None]):
-        place = usual_place if not turn and (usual_place is None or usual_place < len(shape.first_input)) else -1
-        params = choices if turn else dealer.defaults
-        sketch = dealer.shaped(
-            shape.first_input, name, place, params=params, layouts={0: view}, sizes=dict(shape.named)
-        )
-        yield replace(
-            sketch, exact=True, whole=True, leading=sketch.leading if shape.first_input else (2,) * dealer.batched
-        )

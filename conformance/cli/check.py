@@ -22,7 +22,7 @@ from conformance.report.known import BUILT_IN, load_known, write_baseline
 from conformance.report.results import Result, Results
 from conformance.report.store import DEFAULT_FOLDER, past_findings, save_findings
 from conformance.run.check import CheckUnit, run_check
-from conformance.run.plan import Cell, Plan, make_plan
+from conformance.run.plan import Cell, Plan, make_plan, most_cells
 from conformance.run.scheduling import each_done, executor, stop_workers, worker_for
 from conformance.run.settings import Settings
 from conformance.spec.catalogue import Catalogue, catalogue
@@ -62,6 +62,8 @@ def check(**given: Any) -> None:
     known = load_known(() if given["no_known"] else (*BUILT_IN, *known_files), ops)
     settings = Settings(given["seed"], given["quick"], given["profile"], given["timeout"], given["specs"], known)
     settings, jobs = replace(settings, shapes=given["shape"]), 1 if given["large"] else given["jobs"]
+    if given["op"]:
+        jobs = min(jobs, most_cells(given["op"], given["dtype"], settings.spec_folders, settings.quick))
     done: dict[Cell, list[Result]] = {}
     with executor(jobs, given["scheduler"]) as pool:
         plan = make_plan(pool, given["backend"], given["op"], given["dtype"], settings.spec_folders, settings.quick)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -80,7 +81,9 @@ class Examination:
         while pending and not self.abandoned:
             if self._avoid_undefined:
                 pending = [_defined_only(trial) if trial.signature and trial.may_raise else trial for trial in pending]
-            outcomes, again = self._caller.call([trial.job for trial in pending], timeout or self._timeout), []
+            # A kernel that refuses everything needs no expected results.
+            meanwhile = partial(_expect, pending) if self.has_judged else None
+            outcomes, again = self._caller.call([x.job for x in pending], timeout or self._timeout, meanwhile), []
             for trial, outcome in zip(pending, outcomes, strict=False):
                 closest = max(closest, self._note(trial, outcome).closest)
                 if (
@@ -182,6 +185,10 @@ class Examination:
         unseen = [entry for entry in self.known if entry not in self._excused and not self._left_out]
         result.stale = [entry.reason for entry in unseen if not entry.some_machines]
         return result
+
+
+def _expect(trials: Sequence[Trial]) -> list[object]:
+    return [trial.expected for trial in trials]
 
 
 def _defined_only(trial: Trial) -> Trial:

@@ -37,8 +37,8 @@ class Caller(Protocol):
 
     def largest_allocation(self) -> int | None: ...
 
-    def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
-        """Their outcomes in order, ending early with a crash or a time-out."""
+    def call(self, jobs: Sequence[Job], timeout: float, meanwhile: Callable[[], object] | None = None) -> list[Outcome]:
+        """Their outcomes in order, ending early with a crash or a time-out. `meanwhile` may be called in the wait."""
 
     def apply(self, function: Callable[..., Any], *arguments: Any, timeout: float) -> Any:
         """`function(host, *arguments)`, where the backend is. For work whose arrays are too large to send."""
@@ -82,7 +82,7 @@ class Host:
     def largest_allocation(self) -> int | None:
         return self.backend.largest_allocation()
 
-    def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
+    def call(self, jobs: Sequence[Job], timeout: float, meanwhile: Callable[[], object] | None = None) -> list[Outcome]:
         return [self._performer(job.op).perform(job) for job in jobs]
 
     def apply(self, function: Callable[..., Any], *arguments: Any, timeout: float = 0) -> Any:

@@ -10,13 +10,12 @@ from conformance.protocol import BackendUnavailable
 from conformance.run.host import Description
 from conformance.run.scheduling import worker_for
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import DTYPES, DType
+from conformance.spec.dtypes import COMMON_DTYPES, DType
 from conformance.spec.fields import expand
 from conformance.spec.model import Spec
 from conformance.spec.overrides import load_dialect
 
 OWN_SETS = ("numpy", "numba", "opencl")
-COMMON_DTYPES = (DTYPES["float32"], DTYPES["int32"])
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,12 @@ def chosen_dtypes(spec: Spec, names: Sequence[str], offered: frozenset[DType], c
         return list(spec.supported)
     usable = [dtype for dtype in spec.supported if dtype in offered] or list(spec.supported)
     return [dtype for dtype in usable if dtype in COMMON_DTYPES] or [min(usable, key=lambda own: own.name != "uint8")]
+
+
+def most_cells(ops: Sequence[str], dtypes: Sequence[str], spec_folders: tuple[Path, ...], common_only: bool) -> int:
+    """Before any backend is asked. A job that is started and gets no cell only slows the others."""
+    specs = catalogue(*spec_folders).select(ops)
+    return max(sum(len(chosen_dtypes(spec, dtypes, frozenset(), common_only)) for spec in specs), 1)
 
 
 def make_plan(

@@ -1,9 +1,7 @@
 """Spreads units of work over local processes, or over a Dask cluster."""
 
-import gc
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 import traceback
@@ -16,7 +14,8 @@ from typing import Any, TypeVar
 import psutil
 
 from conformance.errors import UsageError
-from conformance.run.worker import GARBAGE_THRESHOLD, Worker
+from conformance.run.job_process import kill_tree, start_job
+from conformance.run.worker import Worker
 
 T = TypeVar("T")
 MOST_JOBS = 8
@@ -60,14 +59,14 @@ def executor(jobs: int, scheduler: str | None = None) -> Iterator[Executor]:
         return
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_job)
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), start_job)
     before = set(multiprocessing.active_children())
     try:
         yield pool
     finally:
         for job in set(multiprocessing.active_children()) - before:
             with suppress(psutil.Error):
-                _kill_tree(psutil.Process(job.pid))
+                kill_tree(psutil.Process(job.pid))
         pool.shutdown(cancel_futures=True)
 
 
@@ -96,26 +95,6 @@ def each_done(pool: Executor, function: Callable[[Any], T], units: Iterable[Any]
             print(f"Error: the harness itself failed on {unit}", *traceback.format_exception(error), file=sys.stderr)
             if isinstance(error, BrokenExecutor):
                 return
-
-
-def _kill_tree(root: psutil.Process) -> None:
-    for process in (*root.children(recursive=True), root):
-        with suppress(psutil.Error):
-            process.kill()
-
-
-def _start_job() -> None:
-    gc.set_threshold(GARBAGE_THRESHOLD)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_outlive_nobody, daemon=True).start()
-
-
-def _outlive_nobody() -> None:
-    """A job whose parent was killed would otherwise wait for work for ever."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    _kill_tree(psutil.Process())
 
 
 def _dask_client(address: str) -> Any:

@@ -13,7 +13,7 @@ from conformance.run.covering import trials_for
 from conformance.run.examination import Examination
 from conformance.spec.overrides import Rules
 
-_EXAMPLES = (0, 0, 8, 120)
+_EXAMPLES = (0, 0, 8, 80)
 """For each effort, without a budget."""
 _ROUND = 400
 """Examples in one run of Hypothesis under a budget. Each round climbs from a new start, with a new oracle's memory."""

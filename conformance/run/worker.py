@@ -6,7 +6,6 @@ what a kernel finished before it crashed is still there to read.
 
 import gc
 import math
-import multiprocessing
 import os
 import pickle
 import signal
@@ -27,21 +26,16 @@ from conformance.cases.job import Job, Outcome, Runner
 from conformance.errors import UsageError
 from conformance.protocol import Backend, Support
 from conformance.run.host import Description, Host, open_backend
+from conformance.run.job_process import GARBAGE_THRESHOLD, WORKER_CONTEXT
 from conformance.spec.catalogue import Catalogue, catalogue
 
 START_TIMEOUT = 120
-GARBAGE_THRESHOLD = 50_000
-"""At Python's default, collections of a compiler's many objects take a tenth of a run."""
 MEMORY_LIMIT = 3 << 30
 """Besides what a worker held once its backend had loaded."""
 _ROOM_FOR_AN_ELEMENT, _SHARE_OF_FREE_MEMORY = 32, 0.8
 """In bytes: a few temporaries in float64."""
 RECYCLE_ABOVE = 1000 << 20
 """Compilers keep what they build, so a worker that has grown by this much is replaced between ops."""
-
-# A fork server has the imports done, and has never loaded gmpy2, which would turn SIGFPE into its own abort.
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__])
 
 
 class Died(Exception):
@@ -81,13 +75,13 @@ class Worker:
     def largest_allocation(self) -> int | None:
         return self._inquire("largest_allocation")
 
-    def call(self, jobs: Sequence[Job], timeout: float) -> list[Outcome]:
+    def call(self, jobs: Sequence[Job], timeout: float, meanwhile: Callable[[], object] | None = None) -> list[Outcome]:
         self._start()
         os.ftruncate(self._outcomes.fileno(), 0)
         with _opened(self._jobs.fileno(), "wb") as file:
             file.writelines(job.pickled for job in jobs)
         try:
-            self._exchange(("call", len(jobs), timeout), timeout, _memory_limit(jobs))
+            self._exchange(("call", len(jobs), timeout), timeout, _memory_limit(jobs), meanwhile)
         except Died as died:
             finished = list(_records(self._outcomes.fileno()))[: len(jobs) - 1]
             # A correct kernel may need several times its operands, and a long call may leave no room for that.
@@ -124,8 +118,8 @@ class Worker:
 
     def _start(self) -> None:
         if self._process is None:
-            self._pipe, theirs = _CONTEXT.Pipe()
-            self._process = _CONTEXT.Process(target=_serve, args=(theirs, dict(os.environ)))
+            self._pipe, theirs = WORKER_CONTEXT.Pipe()
+            self._process = WORKER_CONTEXT.Process(target=_serve, args=(theirs, dict(os.environ)))
             # At exit, multiprocessing waits for its children, and this one would wait for a question.
             self._stop_at_exit = Finalize(None, self.restart, exitpriority=1)
             self._process.start()
@@ -143,9 +137,17 @@ class Worker:
             return psutil.Process(self._process.pid).memory_info().rss
         return 0
 
-    def _exchange(self, message: tuple[Any, ...], timeout: float, memory_limit: float = MEMORY_LIMIT) -> Any:
+    def _exchange(
+        self,
+        message: tuple[Any, ...],
+        timeout: float,
+        memory_limit: float = MEMORY_LIMIT,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> Any:
         try:
             self._pipe.send(message)
+            if meanwhile:
+                meanwhile()
             self._await_answer(timeout, memory_limit)
             answer = self._pipe.recv()
         except (EOFError, OSError):

@@ -59,7 +59,9 @@ class Catalogue:
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
-        aliases = {alias.lower(): spec.name for spec in self for alias in spec.aliases}
+        # Most built-in specs have none, and to search a file is far quicker than to load it.
+        having = [name for name, path in self.paths.items() if name in self._loaded or b"aliases" in path.read_bytes()]
+        aliases = {alias.lower(): name for name in having for alias in self._entry(name)[0].aliases}
         return aliases | {name.lower(): name for name in self.paths}
 
     def _entry(self, name: str) -> tuple[Spec, YamlFile]:

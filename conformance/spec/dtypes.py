@@ -30,6 +30,7 @@ KINDS: dict[DType, Kind] = {dtype: kind for kind, members in _BY_KIND.items() fo
 # `dtype.name` is computed anew on each access, which shows in a kernel call on a small array.
 NAMES: dict[DType, str] = {dtype: dtype.name for dtype in KINDS}
 DTYPES: dict[str, DType] = {name: dtype for dtype, name in NAMES.items()}
+COMMON_DTYPES = (DTYPES["float32"], DTYPES["int32"])
 
 GROUPS: dict[str, tuple[DType, ...]] = {
     **{kind: members for kind, members in _BY_KIND.items()},  # noqa: C416 (widens the key type)

@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 from conformance.cases.sketch import Sketch
 from conformance.protocol import Support
 from conformance.spec.axes import LEADING, Names, Shape
-from conformance.spec.dtypes import BOOL, DTYPES, DType
+from conformance.spec.dtypes import BOOL, COMMON_DTYPES, DType
 from conformance.spec.model import Spec
 from conformance.spec.program import usual_program
 
 T = TypeVar("T")
-COMMON_DTYPES = (DTYPES["float32"], DTYPES["int32"])
 EVERYTHING = "all axes, if the op can take them"
 ALL = math.inf
 

@@ -101,6 +101,6 @@ def sequences(dealer: Dealer) -> Iterator[Sketch]:
 def repeats(dealer: Dealer) -> Iterator[Sketch]:
     """A race may show once in hundreds of calls. Threads take long lines, or many short ones."""
     shapes: list[Shape] = [(2**17 + 3,), (260, 256), (4, 1031), (2**20 + 3,)]
-    for shape in shapes[: dealer.by_effort(0, 0, 2, 4)]:
+    for shape in shapes[: dealer.by_effort(0, 0, 1, 4)]:
         values, calls = "exact" if dealer.sums else "plain", dealer.by_effort(1, 1, 200, 1000)
         yield dealer.shaped(shape, values, EVERYTHING if len(shape) == 1 else -1, calls=calls, pool=(2, 3))

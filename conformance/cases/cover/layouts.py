@@ -118,9 +118,9 @@ def views(dealer: Dealer) -> Iterator[Sketch]:
     positions = (*dealer.positions, *[_EVERY_OPERAND] * (len(dealer.positions) > 1))
     basic, other = (_with_operands(dealer, table, positions) for table in (BASIC_VIEWS, OTHER_VIEWS))
     brief = len(BASIC_VIEWS) + 2 * len(dealer.positions) - 2
-    for view, position in dealer.deal(basic, brief, ALL, 42 if len(basic) > 14 else 28, len(basic) + 70):
+    for view, position in dealer.deal(basic, brief, ALL, 36 if len(basic) > 14 else 28, len(basic) + 42):
         yield _viewed(dealer, view, position, dealer.draw(ASPECTS))
-    for view, position in dealer.deal(other, 2, 8, 22, min(len(other) + 58, 150)):
+    for view, position in dealer.deal(other, 2, 8, 18, 100):
         yield _viewed(dealer, view, position, dealer.draw(ASPECTS))
     # A fold has a kernel for each of tall, narrow and wide, along either axis.
     matrices = [view for view in BASIC_VIEWS if rank_of(view) == 2]

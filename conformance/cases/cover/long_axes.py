@@ -10,6 +10,7 @@ from conformance.cases.cover.size_classes import PAST_A_GRID
 from conformance.cases.layout import Layout
 from conformance.cases.sketch import Long, Sketch
 from conformance.spec.axes import LEADING, Shape
+from conformance.spec.dtypes import is_inexact
 
 _MOST_ELEMENTS = 5 << 23
 _PAST_FLOAT32 = 2**24 + 2**12 + 3
@@ -41,6 +42,8 @@ def _stretched(dealer: Dealer, axis: str | int, size: int, leading: Shape, line:
 
 def _independent_draws(dealer: Dealer, sketch: Sketch) -> Iterator[Sketch]:
     """A serial sum drifts once its terms are smaller than its last bit."""
+    if "contract" in dealer.functions or not is_inexact(dealer.dtype):
+        return
     if dealer.functions & {"softmax", "log_softmax", "logsumexp"}:
         yield replace(sketch, values="normal", independent=True)
     elif dealer.functions & {"sum", "mean", "var"} and not dealer.gives_bools:
@@ -55,7 +58,7 @@ def _slots(dealer: Dealer, ranks: range) -> list[tuple[str | int, int]]:
 
 def long_axes(dealer: Dealer) -> Iterator[Sketch]:
     slots = _slots(dealer, range(1, 5 if dealer.spec.elementwise else 4))
-    for axis, rank in dealer.rounds(slots, 0.1, 0.2, 1, 2):
+    for axis, rank in dealer.rounds(slots, 0.1, 0.2, 1, 1.5):
         leading = tuple(dealer.draw((1, 1, 2, 3)) for _ in range(rank))
         size = PAST_A_GRID + dealer.draw((0, 1, 7, 4464, 65536 + 5))
         yield _stretched(dealer, axis, size, leading, dealer.draw((2, 4, 8)), _MOST_ELEMENTS)
@@ -63,20 +66,29 @@ def long_axes(dealer: Dealer) -> Iterator[Sketch]:
         for view, axis in dealer.deal(list(product((TRANSPOSED, Layout(steps=(-1, 1))), (-1, -2))), 0, 0, 1, ALL):
             sketch = _stretched(dealer, axis, 2**20 + 5, (2, 3), 3, _MOST_ELEMENTS)
             yield replace(sketch, layouts={dealer.draw(dealer.positions): view})
-    size = _PAST_FLOAT32 if dealer.effort == Effort.WIDEST else _PAST_SMALL_GROUPS
-    for axis, rank in dealer.deal(_slots(dealer, range(1, 2)), 0, 0, 2, ALL):
-        sketch = _stretched(dealer, axis, size, (1,) * rank, 2, _MOST_ELEMENTS)
-        sketch = replace(sketch, pool=(1,))
+    yield from _many_outputs(dealer)
+    for line in dealer.lines if dealer.effort >= Effort.WIDE and dealer.program and dealer.program.folded else ():
+        size = _PAST_FLOAT32 if dealer.effort == Effort.WIDEST and len(dealer.axes) == 1 else _PAST_SMALL_GROUPS
+        sketch = replace(_stretched(dealer, line, size, (), 1, _MOST_ELEMENTS), pool=(1,))
+        yield from [] if dealer.quick else [sketch]
+        # One line may be shared among threads, so a few lines are the more likely to be summed in order.
+        for rows in ((), (4,))[dealer.effort == Effort.WIDE :] if not dealer.quick else ():
+            longest = Long(line, _PAST_FLOAT32, _MOST_ELEMENTS)
+            yield from _independent_draws(dealer, replace(sketch, long=longest, leading=rows * dealer.batched))
+
+
+def _many_outputs(dealer: Dealer) -> Iterator[Sketch]:
+    """The first axis that is not folded goes furthest."""
+    folded = dealer.program.folded if dealer.program else ()
+    slots = sorted((slot for slot in _slots(dealer, range(1, 2)) if slot[0] not in folded), key=lambda slot: -slot[1])
+    for turn, (axis, rank) in enumerate(slots[: dealer.by_effort(0, 0, 1, None)]):
+        size = _PAST_FLOAT32 if dealer.effort == Effort.WIDEST and not turn else _PAST_SMALL_GROUPS
+        line = 2 if len(dealer.axes) < 2 else 1
+        sketch = replace(_stretched(dealer, axis, size, (1,) * rank, line, _MOST_ELEMENTS), pool=(1,))
         yield sketch
         if dealer.placing and rank and dealer.effort == Effort.WIDEST:
-            yield replace(
-                sketch, params={**sketch.params, dealer.placing: 0}, long=Long(axis, _PAST_SMALL_GROUPS, _MOST_ELEMENTS)
-            )
-    for line in dealer.lines if dealer.effort >= Effort.WIDE and not dealer.quick and dealer.program else ():
-        sketch = replace(_stretched(dealer, line, _PAST_FLOAT32, (), 1, _MOST_ELEMENTS), pool=(1,))
-        yield from _independent_draws(dealer, sketch)
-        if dealer.batched and dealer.effort == Effort.WIDEST:
-            yield from _independent_draws(dealer, replace(sketch, leading=(4,)))
+            columns = Long(axis, _PAST_SMALL_GROUPS, _MOST_ELEMENTS)
+            yield replace(sketch, params={**sketch.params, dealer.placing: 0}, long=columns)
 
 
 def large_arrays(dealer: Dealer, elements: int) -> Iterator[Sketch]:

@@ -4,19 +4,23 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, permutations, product
+from math import prod
 from typing import Any
 
 from conformance.cases.cover import size_classes as classes
 from conformance.cases.cover.dealer import ALL, EVERYTHING, Dealer, Effort
 from conformance.cases.cover.layouts import views_of_rank
-from conformance.cases.layout import PLAIN
+from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.sketch import MOST_COST, Sketch, benchmark_call
+from conformance.cases.user_shapes import UserShape
 from conformance.spec.axes import LEADING, Shape
 
 _BATCH = "a leading axis"
 _ROWS: tuple[Shape, ...] = ((), (), (1,), (2,), (3,), (4,), (2, 2))
 _POOLS: tuple[Shape, ...] = ((1, 2, 3), (2, 3, 5, 7), (2, 3), (1,), (2, 4, 8))
 _PLACES = (-1, -1, -1, 0, EVERYTHING)
+_MANY_ELEMENTS = 1 << 20
+"""Above this, a user's shape meets only the first two classes of values."""
 _PAIRED = (classes.TINY, classes.SHORT, classes.SMALL_TILES, classes.WIDE, (256, 384, 512), classes.WIDER)
 _LARGE_PAIRS = (((63, 64, 65), (4096, 4099, 8192, 8195)), ((128, 131), (768, 1024, 1027)), ((259, 256), (257, 256)))
 
@@ -41,11 +45,11 @@ def single_axes(dealer: Dealer) -> Iterator[Sketch]:
     longest = dealer.by_effort(5120, 8195, 16385, 16385)
     # Each class, with its counts for an op's only named axis, for a folded one among several, and for any other.
     ladder = (
-        ((1, *classes.TINY), (1, 3, 5, 27), (1, 1, 2, ALL), (0, 1, 2, ALL)),
-        (classes.OFF_TILES, (2, 4, 9, 70), (1, 2, 4, ALL), (1, 1, 3, 16)),
-        (classes.TILES, (2, 3, ALL, 42), (1, 2, ALL, ALL), (1, 1, 5, ALL)),
-        (classes.between(classes.MODELS, 0, longest), (1, 2, 8, 105), (1, 1, 3, ALL), (0, 1, 2, 16)),
-        (classes.between(classes.LONG, 0, longest), (1, 1, 3, 22), (0, 1, 1, 6), (1, 1, 1, 4)),
+        ((1, *classes.TINY), (1, 3, 5, 27), (1, 1, 2, ALL), (0, 1, 1, 5)),
+        (classes.OFF_TILES, (2, 4, 9, 70), (1, 2, 3, 18), (1, 1, 2, 9)),
+        (classes.TILES, (2, 3, ALL, 42), (1, 2, ALL, ALL), (1, 1, 4, ALL)),
+        (classes.between(classes.MODELS, 0, longest), (1, 2, 8, 105), (1, 1, 3, ALL), (0, 1, 1, 12)),
+        (classes.between(classes.LONG, 0, longest), (1, 1, 3, 22), (0, 1, 1, 6), (1, 1, 1, 3)),
     )
     for slot in _slots(dealer):
         is_line, is_alone = slot in dealer.lines, len(dealer.axes) < 2
@@ -66,15 +70,15 @@ def pairs_of_axes(dealer: Dealer) -> Iterator[Sketch]:
     pairs, most = list(combinations(_slots(dealer), 2)), dealer.by_effort(2**13, 2**14, 2**14, 2**16)
     both = [(first, second) for first, second in product(_PAIRED, repeat=2) if first[0] * second[0] <= most]
     places = (-1, 0) if dealer.placing else (-1,)
-    counts = (1, 2, 6, 40) if dealer.spec.elementwise else (6, 12, 30, 150)
+    counts = (1, 2, 6, 40) if dealer.spec.elementwise else (6, 12, 22, 110)
     for pair, kinds, place in dealer.deal(list(product(pairs, both, places)), *counts):
         yield _sized(dealer, dict(zip(pair, map(dealer.draw, kinds), strict=True)), place)
     large = list(product(permutations(_slots(dealer), 2), _LARGE_PAIRS[dealer.effort < Effort.WIDE :], places))
-    for pair, kinds, place in dealer.deal(large, *((0, 0, 1, 3) if dealer.spec.elementwise else (0, 1, 3, 8))):
+    for pair, kinds, place in dealer.deal(large, *((0, 0, 1, 3) if dealer.spec.elementwise else (0, 1, 2, 6))):
         yield _sized(dealer, dict(zip(pair, map(dealer.draw, kinds), strict=True)), place, pool=(1, 2))
     if len(dealer.axes) > 1:
         pools = (classes.SMALL_TILES, (8, 16, 32), (9, 17, 19, 35, 67), (4, 8, 12, 20), (64, 128, 256), (33, 65, 130))
-        for pool in dealer.deal(pools, 2, 4, 8, 30):
+        for pool in dealer.deal(pools, 2, 4, 6, 24):
             sketch = _sized(dealer, {dealer.draw(dealer.axes): dealer.draw(pool)}, pool=pool)
             yield replace(sketch, cost=MOST_COST // dealer.by_effort(16, 16, 16, 6))
 
@@ -91,6 +95,30 @@ def model_layers(dealer: Dealer) -> Iterator[Sketch]:
             sizes = program.bind(names, given, dealer.spec.defaults | params)[0].sizes
             kept = {axis: sizes[axis] for axis in (*dealer.axes, *dealer.taps)}
             yield Sketch("telling", kept, (3,), params=dealer.spec.defaults | params, most_cost=MOST_COST // 2)
+
+
+def user_shape(dealer: Dealer, shape: UserShape) -> Iterator[Sketch]:
+    """The first has the default parameters, which also decide how the axes of the inputs are read."""
+    if not shape.fits(dealer.spec):
+        return
+    values = (
+        ("plain", "mixed", "sprinkled", "tail") if dealer.spec.elementwise else ("plain", "telling", "mixed", "few")
+    )
+    views = (PLAIN, PLAIN, Layout(gaps=(0, 64)), Layout(order=(1, 0)))
+    is_large = prod(shape.first_input) * prod(size for _, size in shape.named) > _MANY_ELEMENTS
+    choices = {
+        name: x for name, x in dealer.defaults.items() if dealer.spec.parameters[name].type in ("choice", "ints")
+    }
+    usual_place = dealer.spec.defaults.get(dealer.placing or "")
+    for turn, (name, view) in enumerate(list(zip(values, views, strict=True))[: 2 if is_large else None]):
+        place = usual_place if not turn and (usual_place is None or usual_place < len(shape.first_input)) else -1
+        params = choices if turn else dealer.defaults
+        sketch = dealer.shaped(
+            shape.first_input, name, place, params=params, layouts={0: view}, sizes=dict(shape.named)
+        )
+        yield replace(
+            sketch, exact=True, whole=True, leading=sketch.leading if shape.first_input else (2,) * dealer.batched
+        )
 
 
 def ranks(dealer: Dealer) -> Iterator[Sketch]:
