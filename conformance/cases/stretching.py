@@ -30,6 +30,7 @@ _ELEMENTWISE_COST = 4
 """In the steps of an op with axes, for one element."""
 _TRIAL_SIZE = 11
 _LONGEST_WRITTEN_OUT = 2**17 + 2**12
+_MOST_WRITTEN_OUT = 4 * MOST_COST
 
 
 def _with_size(sketch: Sketch, axis: str | int, size: int) -> Sketch:
@@ -38,6 +39,13 @@ def _with_size(sketch: Sketch, axis: str | int, size: int) -> Sketch:
     leading = list(sketch.leading)
     leading[axis] = size
     return replace(sketch, leading=tuple(leading))
+
+
+def _written_out(sketch: Sketch, axis: str | int, size: int) -> Sketch:
+    """The oracle evaluates all of it, so the other axes are as short as the op and the kernel allow."""
+    return _with_size(
+        replace(sketch, sizes={}, pool=(1,), unruled=None, cost=0, most_cost=_MOST_WRITTEN_OUT), axis, size
+    )
 
 
 def _outside_indices(program: Program) -> list[Step]:
@@ -65,9 +73,14 @@ def _kind(program: Program | None, name: str) -> str | None:
     return "sliding" if gathered and not any(step.function == "size" and name in step.over for step in steps) else None
 
 
-def _elements_per_position(case: Case, signature: Signature, axes: tuple[int | None, ...], size: int) -> int:
+def _elements_per_position(case: Case, signature: Signature, axes: tuple[int | None, ...]) -> int:
+    """Of a case that has the trial size along these axes."""
     inputs = [x.drawn.size for x, axis in zip(case.operands, axes, strict=False) if axis is not None]
-    return max(max(inputs) // size, *(prod(shape) // size for shape in signature.shapes), 1)
+    return max(max(*inputs, *map(prod, signature.shapes)) // _TRIAL_SIZE, 1)
+
+
+def _label(long: Long) -> Label:
+    return (long.axis, 0) if isinstance(long.axis, str) else (LEADING, long.axis)
 
 
 def _axes_of(case: Case, signature: Signature, label: Label) -> tuple[int | None, ...]:
@@ -78,28 +91,39 @@ def _axes_of(case: Case, signature: Signature, label: Label) -> tuple[int | None
 
 def stretched(sketch: Sketch, long: Long, build: Build, rule: SizeRule, rules: Rules) -> Case | None:
     """`rule` is the kernel's for the long axis. An axis that cannot be stretched is written out, if that is cheap."""
-    sketch, spec = replace(sketch, long=None, whole=True, unruled=long.axis), rules.spec
-    label = (long.axis, 0) if isinstance(long.axis, str) else (LEADING, long.axis)
+    sketch = replace(sketch, long=None, whole=True, unruled=long.axis)
     trial = build(_with_size(sketch, long.axis, _TRIAL_SIZE))
-    if not trial or not (signature := trial.signature(spec)):
+    if not trial or not (signature := trial.signature(rules.spec)):
         return None
-    program, binding, axes = signature.program, signature.binding, _axes_of(trial, signature, label)
+    axes = _axes_of(trial, signature, _label(long))
     if all(axis is None for axis in axes):
         return None
-    kind, row = _kind(program, label[0]), _elements_per_position(trial, signature, axes, _TRIAL_SIZE)
-    size = min(long.size, long.elements // row + 1)
+    size = min(long.size, long.elements // _elements_per_position(trial, signature, axes) + 1)
     size = rule.at_least(size) or rule.at_most(size) or size
-    cost = program.cost(binding.sizes) // _TRIAL_SIZE + 1 if program and binding else row * _ELEMENTWISE_COST
+    if case := _with_a_repeated_run(sketch, long._replace(size=size), trial, build, rules):
+        return case
+    affordable = size <= _LONGEST_WRITTEN_OUT and not sketch.independent
+    return build(_written_out(sketch, long.axis, size)) if affordable else None
+
+
+def _with_a_repeated_run(sketch: Sketch, long: Long, trial: Case, build: Build, rules: Rules) -> Case | None:
+    """`trial` is the sketch at the trial size. None if the results do not repeat where the inputs do."""
+    signature, label = trial.signature(rules.spec), _label(long)
+    assert signature is not None
+    program, binding, axes = signature.program, signature.binding, _axes_of(trial, signature, label)
+    if (kind := _kind(program, label[0])) is None:
+        return None
+    cost = _elements_per_position(trial, signature, axes) * _ELEMENTWISE_COST
+    if program and binding:
+        cost = program.cost(binding.sizes) // _TRIAL_SIZE + 1
+        sketch = replace(sketch, sizes={axis: binding.sizes[axis] for axis in (*program.free_axes, *program.taps)})
     room = (MOST_COST // 2 if sketch.independent else USUAL_COST) // cost
-    period = next((period for period in _PERIODS if 2 * period <= min(room, size // 4)), _PERIODS[-1])
+    period = next((period for period in _PERIODS if 2 * period <= min(room, long.size // 4)), _PERIODS[-1])
     period = max(period, _SHORTEST_SLIDING_PERIOD) if kind == "sliding" else period
     start = period if kind == "sliding" else _ENDS
-    if (repeats := (size - 2 * start) // period) < 2 or kind is None:
-        affordable = size <= _LONGEST_WRITTEN_OUT and not sketch.independent
-        return build(replace(_with_size(sketch, long.axis, size), unruled=None)) if affordable else None
-    if program and binding:
-        sketch = replace(sketch, sizes={axis: binding.sizes[axis] for axis in (*program.free_axes, *program.taps)})
-    length = size - (repeats - 1) * period
+    if (repeats := (long.size - 2 * start) // period) < 2:
+        return None
+    length = long.size - (repeats - 1) * period
     case = build(replace(_with_size(sketch, long.axis, length), exact=True))
     if not case or any(
         axis is not None and x.drawn.shape[axis] != length for x, axis in zip(case.operands, axes, strict=False)
@@ -109,7 +133,7 @@ def stretched(sketch: Sketch, long: Long, build: Build, rule: SizeRule, rules: R
         case = _periodic(case, axes, period)
     periodic = not (program and label[0] in program.over(*SCANS))
     case = replace(case, stretch=Stretch(label, start, start + period, repeats, axes, periodic))
-    return case if lengthened_axes(case, spec) and (kind != "sliding" or _repeats_truly(case, rules)) else None
+    return case if lengthened_axes(case, rules.spec) and (kind != "sliding" or _repeats_truly(case, rules)) else None
 
 
 def with_length(case: Case, size: int) -> Case | None:

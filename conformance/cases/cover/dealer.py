@@ -44,8 +44,8 @@ class Dealer:
         self.functions = program.functions if program else frozenset[str]()
         self.axes: Names = program.free_axes if program else ()
         self.taps: Names = program.taps if program else ()
-        folded = [axis for axis in self.axes if program and axis in program.folded]
-        self.lines: Names = tuple(folded or self.axes[::-1] or [LEADING])
+        self.folded: Names = tuple(axis for axis in self.axes if program and axis in program.folded)
+        self.lines: Names = tuple(self.folded or self.axes[::-1] or [LEADING])
         """The axes along which values are arranged."""
         self.batched = not program or any(LEADING in pattern.names for pattern in program.inputs)
         self.placing = program.inputs[0].placed_by if program else None

@@ -31,8 +31,8 @@ def opening(dealer: Dealer) -> Sketch:
 
 def _stretched(dealer: Dealer, axis: str | int, size: int, leading: Shape, line: int, elements: int) -> Sketch:
     """The other axes are tiny, apart from one of length `line`."""
-    long, folds = Long(axis, size, elements), axis in dealer.lines and bool(dealer.program and dealer.program.folded)
-    values = "plain" if dealer.spec.elementwise else "sparse" if folds else "telling"
+    long = Long(axis, size, elements)
+    values = "plain" if dealer.spec.elementwise else "sparse" if axis in dealer.folded else "telling"
     other = next((name for name in (*dealer.lines, *dealer.axes) if name != axis), dealer.lines[0])
     if other == LEADING:
         return dealer.shaped(leading, values, long=long)
@@ -67,20 +67,26 @@ def long_axes(dealer: Dealer) -> Iterator[Sketch]:
             sketch = _stretched(dealer, axis, 2**20 + 5, (2, 3), 3, _MOST_ELEMENTS)
             yield replace(sketch, layouts={dealer.draw(dealer.positions): view})
     yield from _many_outputs(dealer)
-    for line in dealer.lines if dealer.effort >= Effort.WIDE and dealer.program and dealer.program.folded else ():
-        size = _PAST_FLOAT32 if dealer.effort == Effort.WIDEST and len(dealer.axes) == 1 else _PAST_SMALL_GROUPS
+    if dealer.effort >= Effort.WIDE and not dealer.quick:
+        yield from _many_terms(dealer)
+
+
+def _many_terms(dealer: Dealer) -> Iterator[Sketch]:
+    is_widest = dealer.effort == Effort.WIDEST
+    for line in dealer.folded:
+        size = _PAST_FLOAT32 if is_widest and len(dealer.axes) == 1 else _PAST_SMALL_GROUPS
         sketch = replace(_stretched(dealer, line, size, (), 1, _MOST_ELEMENTS), pool=(1,))
-        yield from [] if dealer.quick else [sketch]
+        yield sketch
         # One line may be shared among threads, so a few lines are the more likely to be summed in order.
-        for rows in ((), (4,))[dealer.effort == Effort.WIDE :] if not dealer.quick else ():
+        for rows in ((), (4,)) if is_widest else ((4,),):
             longest = Long(line, _PAST_FLOAT32, _MOST_ELEMENTS)
             yield from _independent_draws(dealer, replace(sketch, long=longest, leading=rows * dealer.batched))
 
 
 def _many_outputs(dealer: Dealer) -> Iterator[Sketch]:
     """The first axis that is not folded goes furthest."""
-    folded = dealer.program.folded if dealer.program else ()
-    slots = sorted((slot for slot in _slots(dealer, range(1, 2)) if slot[0] not in folded), key=lambda slot: -slot[1])
+    slots = [(axis, rank) for axis, rank in _slots(dealer, range(1, 2)) if axis not in dealer.folded]
+    slots.sort(key=lambda slot: -slot[1])
     for turn, (axis, rank) in enumerate(slots[: dealer.by_effort(0, 0, 1, None)]):
         size = _PAST_FLOAT32 if dealer.effort == Effort.WIDEST and not turn else _PAST_SMALL_GROUPS
         line = 2 if len(dealer.axes) < 2 else 1
@@ -102,5 +108,5 @@ def large_arrays(dealer: Dealer, elements: int) -> Iterator[Sketch]:
         if rank:
             rows = replace(sketch, leading=(1, 509), long=Long(-2, _NO_LIMIT, elements)) if not dealer.axes else sketch
             yield replace(rows, layouts={0: Layout(steps=(-1, 1))})
-        elif axis in dealer.lines:
+        elif axis in dealer.folded:
             yield from _independent_draws(dealer, replace(sketch, long=Long(axis, 2**27 + 5, elements)))
