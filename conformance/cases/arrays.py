@@ -32,7 +32,7 @@ class ArrayCases:
         """None if no valid call is near the sketch. `rules` are the kernel's, for each axis."""
         spec, random = self._spec, self._random
         windows = [name for name in sketch.params if spec.parameters[name].type == "ints" and name in spec.defaults]
-        defaulted = [name for name in windows if not sketch.exact and random.random() < _DEFAULTED]
+        defaulted = [name for name in windows if not (sketch.exact or sketch.whole) and random.random() < _DEFAULTED]
         params = {**sketch.params, **{name: spec.defaults[name] for name in defaulted}}
         inputs = self._blank_inputs(replace(sketch, params=spec.defaults | params), rules)
         try:

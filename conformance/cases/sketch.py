@@ -75,7 +75,7 @@ class Sketch:
     narrow: Mapping[int, Shape] = field(default_factory=dict)
     """For an elementwise operand that is broadcast: its last axes, with 1 for a full one and 0 for one of size one."""
     whole: bool = False
-    """No input is broadcast, and only masks are left out."""
+    """No input is broadcast, only masks are left out, and no parameter falls back to its default."""
     exact: bool = False
     """Its sizes are kept whatever they cost, or there is no case."""
     unruled: str | int | None = None
@@ -95,10 +95,10 @@ def fitted_sizes(program: Program, sketch: Sketch, random: Random, rules: SizeRu
     sizes, aligned = _drawn_sizes(program, sketch, random)
     sizes = {axis: rules[axis].nearest(size) if axis in rules else size for axis, size in sizes.items()}
     groups = {axis: [axis] for axis in sizes if axis != LEADING}
-    for pair in _twins(program):
+    for pair in twins(program):
         first, second = sorted(pair, key=lambda axis: axis not in asked)
         alike = (random.random() < _EQUAL_TWINS or second in aligned) and sizes[first] <= _LONGEST_TWIN
-        if alike and second not in asked and rules.get(first) == rules.get(second):
+        if alike and second not in asked and first != sketch.unruled and rules.get(first) == rules.get(second):
             sizes[second], groups[first], groups[second] = sizes[first], [first, second], [first, second]
     least = {axis: rules[axis].least if axis in rules else 1 for axis in groups}
     unasked = [axis for axis in program.free_axes if asked.keys().isdisjoint(groups[axis])]
@@ -142,7 +142,7 @@ def _drawn_sizes(program: Program, sketch: Sketch, random: Random) -> tuple[dict
     return sizes | dict(sketch.sizes) | {LEADING: prod(sketch.leading)}, aligned
 
 
-def _twins(program: Program) -> Iterator[tuple[str, str]]:
+def twins(program: Program) -> Iterator[tuple[str, str]]:
     """Pairs of axes that have the same place in two inputs, such as the widths of keys and of values."""
     pairs = [
         zip(a.names, b.names, strict=False) for a, b in combinations(program.inputs, 2) if len(a.names) == len(b.names)

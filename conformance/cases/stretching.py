@@ -73,10 +73,17 @@ def _kind(program: Program | None, name: str) -> str | None:
     return "sliding" if gathered and not any(step.function == "size" and name in step.over for step in steps) else None
 
 
-def _elements_per_position(case: Case, signature: Signature, axes: tuple[int | None, ...]) -> int:
-    """Of a case that has the trial size along these axes."""
-    inputs = [x.drawn.size for x, axis in zip(case.operands, axes, strict=False) if axis is not None]
-    return max(max(*inputs, *map(prod, signature.shapes)) // _TRIAL_SIZE, 1)
+def _elements_per_position(trial: Case, signature: Signature, label: Label) -> int:
+    """In the largest operand or result that grows with the axis."""
+    axes = _axes_of(trial, signature, label)
+    sizes = [x.drawn.size for x, axis in zip(trial.operands, axes, strict=False) if axis is not None]
+    if (program := signature.program) and (binding := signature.binding) and label[0] in program.folded:
+        sizes += [
+            prod(shape) for shape, labels in zip(signature.shapes, binding.outputs, strict=True) if label in labels
+        ]
+    else:
+        sizes += map(prod, signature.shapes)
+    return max(max(sizes) // _TRIAL_SIZE, 1)
 
 
 def _label(long: Long) -> Label:
@@ -98,7 +105,7 @@ def stretched(sketch: Sketch, long: Long, build: Build, rule: SizeRule, rules: R
     axes = _axes_of(trial, signature, _label(long))
     if all(axis is None for axis in axes):
         return None
-    size = min(long.size, long.elements // _elements_per_position(trial, signature, axes) + 1)
+    size = min(long.size, long.elements // _elements_per_position(trial, signature, _label(long)) + 1)
     size = rule.at_least(size) or rule.at_most(size) or size
     if case := _with_a_repeated_run(sketch, long._replace(size=size), trial, build, rules):
         return case
@@ -113,7 +120,7 @@ def _with_a_repeated_run(sketch: Sketch, long: Long, trial: Case, build: Build, 
     program, binding, axes = signature.program, signature.binding, _axes_of(trial, signature, label)
     if (kind := _kind(program, label[0])) is None:
         return None
-    cost = _elements_per_position(trial, signature, axes) * _ELEMENTWISE_COST
+    cost = _elements_per_position(trial, signature, label) * _ELEMENTWISE_COST
     if program and binding:
         cost = program.cost(binding.sizes) // _TRIAL_SIZE + 1
         sketch = replace(sketch, sizes={axis: binding.sizes[axis] for axis in (*program.free_axes, *program.taps)})

@@ -15,8 +15,9 @@ Part = Callable[[Dealer], Iterator[Sketch]]
 
 
 def parts(dealer: Dealer) -> Iterator[tuple[str, Part]]:
-    yield from ((SIZES, part) for part in (sizes.single_axes, sizes.pairs_of_axes, sizes.model_layers, sizes.ranks))
-    yield from ((LAYOUTS, part) for part in (layouts.views, layouts.outputs, layouts.shared_buffers))
+    yield from ((SIZES, part) for part in (sizes.single_axes, sizes.pairs_of_axes, sizes.windows))
+    yield from ((SIZES, part) for part in (sizes.model_layers, sizes.ranks))
+    yield from ((LAYOUTS, part) for part in (layouts.views, layouts.unit_axes, layouts.outputs, layouts.shared_buffers))
     if dealer.spec.elementwise:
         yield VALUES, values.elementwise_values
         yield from ((FORMS, part) for part in (forms.broadcasts, forms.scalars) if len(dealer.positions) > 1)

@@ -143,6 +143,23 @@ def views(dealer: Dealer) -> Iterator[Sketch]:
     yield replace(_viewed(dealer, Layout(steps=(dealer.dtype.itemsize,)), 0, ASPECTS[-1]), out=STEPPED)
 
 
+def unit_axes(dealer: Dealer) -> Iterator[Sketch]:
+    """An axis of size one may have any stride in a contiguous array, which misleads a kernel that merges axes."""
+    several = dealer.placing and dealer.spec.parameters[dealer.placing].type == "axes"
+    forms: list[tuple[tuple[Layout, int], int, Any]] = []
+    for rank, position in product((3, 4), dealer.positions):
+        for axis in range(rank):
+            others = [other for other in range(rank) if other != axis]
+            near = [other for other in others if abs(other - axis) == 1]
+            places = [axis, *near, *((other, axis) for other in near if several)] if dealer.placing else [-1]
+            views = [Layout(order=order) for order in ((axis, *others), (*others, axis)) if order[axis] != axis]
+            forms += product(_with_operands(dealer, tuple(views), (position,)), [axis], places)
+    for (view, position), axis, place in dealer.deal(forms, 1, 3, 14, ALL if several else 24):
+        shape = [1 if other == axis else dealer.draw(_FEW) for other in range(rank_of(view))]
+        layouts = {position: view}
+        yield dealer.shaped(tuple(shape), dealer.usual_values(), place, position, layouts=layouts, pool=_FEW)
+
+
 def outputs(dealer: Dealer) -> Iterator[Sketch]:
     for size in dealer.deal((1, 2, 13, 31, 64, 65, 257, 1027), 3, 4, ALL, 16):
         yield dealer.along(size, dealer.usual_values(), dealer.draw(((), (3,), (21,))), dealer.draw((-1, 0)), out=PLAIN)

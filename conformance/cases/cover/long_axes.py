@@ -17,6 +17,8 @@ _PAST_FLOAT32 = 2**24 + 2**12 + 3
 """Float32 counts no further, and a grid of 65,535 groups of 256 reaches no further."""
 _PAST_SMALL_GROUPS = 2**22 + 2**12 + 3
 _NO_LIMIT = 1 << 62
+_LARGE_ROW = 61
+"""Long rows are quicker for a kernel than many short ones."""
 
 
 def opening(dealer: Dealer) -> Sketch:
@@ -32,7 +34,9 @@ def opening(dealer: Dealer) -> Sketch:
 def _stretched(dealer: Dealer, axis: str | int, size: int, leading: Shape, line: int, elements: int) -> Sketch:
     """The other axes are tiny, apart from one of length `line`."""
     long = Long(axis, size, elements)
-    values = "plain" if dealer.spec.elementwise else "sparse" if axis in dealer.folded else "telling"
+    # Every part of the run must show in a result, which the few terms of a sharp product would not ensure.
+    dense = "plain" if dealer.spec.elementwise else "exact" if dealer.functions & {"contract", "at"} else "telling"
+    values = "sparse" if axis in dealer.folded else dense
     other = next((name for name in (*dealer.lines, *dealer.axes) if name != axis), dealer.lines[0])
     if other == LEADING:
         return dealer.shaped(leading, values, long=long)
@@ -101,12 +105,29 @@ def large_arrays(dealer: Dealer, elements: int) -> Iterator[Sketch]:
     """Each axis in turn takes an operand or a result past so many elements."""
     for axis, rank in _slots(dealer, range(1, 2)):
         sketch = replace(_stretched(dealer, axis, _NO_LIMIT, (1,) * rank, 3, elements), pool=(3,))
-        if rank and dealer.axes:
-            # Long rows are quicker for a kernel than many short ones.
-            sketch = replace(sketch, sizes={**sketch.sizes, dealer.lines[0]: 61 if len(dealer.axes) == 1 else 3})
-        yield sketch
+        if len(dealer.axes) > 1:
+            yield from _one_large_array(dealer, sketch, axis)
+        else:
+            sketch = replace(
+                sketch, sizes=dict.fromkeys(dealer.axes[:rank], _LARGE_ROW) | dict.fromkeys(dealer.taps, 1)
+            )
+            yield sketch
         if rank:
             rows = replace(sketch, leading=(1, 509), long=Long(-2, _NO_LIMIT, elements)) if not dealer.axes else sketch
             yield replace(rows, layouts={0: Layout(steps=(-1, 1))})
         elif axis in dealer.folded:
             yield from _independent_draws(dealer, replace(sketch, long=Long(axis, 2**27 + 5, elements)))
+
+
+def _one_large_array(dealer: Dealer, sketch: Sketch, long: str | int) -> Iterator[Sketch]:
+    """A second axis is wide in an operand, or in the result alone, so that there need be memory for just that array."""
+    assert dealer.program is not None
+    name = long if isinstance(long, str) else LEADING
+    beside = {axis for pattern in dealer.program.inputs if name in pattern.names for axis in pattern.names}
+    in_an_operand = [axis for axis in (*dealer.lines, *dealer.axes) if axis in beside and axis != name]
+    in_the_result = [axis for axis in dealer.axes if axis not in beside and axis not in dealer.folded]
+    # Where the other axes are one, a library has kernels of its own, as for a matrix times a vector.
+    forms = [*product(in_an_operand[:1], (1, 2)), *product(in_the_result[:1], (2,))]
+    for wide, others in forms or [(dealer.lines[0], 2)]:
+        sizes = dict.fromkeys(dealer.taps, 1) | ({wide: _LARGE_ROW} if wide != name else {})
+        yield replace(sketch, sizes=sizes, pool=(others,))

@@ -29,7 +29,7 @@ PAST_A_GRID = 65536
 """A launch grid has at most 65,535 groups along its second and third axes."""
 
 
-def between(sizes: tuple[int, ...], low: int, high: int) -> tuple[int, ...]:
+def between(sizes: tuple[int, ...], low: float, high: float) -> tuple[int, ...]:
     return tuple(size for size in sizes if low <= size <= high)
 
 

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, permutations, product
-from math import prod
+from math import gcd, prod
 from typing import Any
 
 from conformance.cases.cover import size_classes as classes
 from conformance.cases.cover.dealer import ALL, EVERYTHING, Dealer, Effort
 from conformance.cases.cover.layouts import views_of_rank
 from conformance.cases.layout import PLAIN, Layout
-from conformance.cases.sketch import MOST_COST, Sketch, benchmark_call
+from conformance.cases.sketch import MOST_COST, Sketch, benchmark_call, twins
 from conformance.cases.user_shapes import UserShape
 from conformance.spec.axes import LEADING, Shape
+from conformance.spec.program import Program
 
 _BATCH = "a leading axis"
 _ROWS: tuple[Shape, ...] = ((), (), (1,), (2,), (3,), (4,), (2, 2))
@@ -21,6 +22,9 @@ _POOLS: tuple[Shape, ...] = ((1, 2, 3), (2, 3, 5, 7), (2, 3), (1,), (2, 4, 8))
 _PLACES = (-1, -1, -1, 0, EVERYTHING)
 _MANY_ELEMENTS = 1 << 20
 """Above this, a user's shape meets only the first two classes of values."""
+_WIDEST_SQUARE = 32
+_SMALL_SCALES = (256, 512)
+"""The longest sides of a model's layer that is made smaller in proportion."""
 _PAIRED = (classes.TINY, classes.SHORT, classes.SMALL_TILES, classes.WIDE, (256, 384, 512), classes.WIDER)
 _LARGE_PAIRS = (((63, 64, 65), (4096, 4099, 8192, 8195)), ((128, 131), (768, 1024, 1027)), ((259, 256), (257, 256)))
 
@@ -60,9 +64,26 @@ def single_axes(dealer: Dealer) -> Iterator[Sketch]:
             dealer.deal(classes.VERY_LONG, 0, is_alone, 1 + is_alone, ALL if is_alone else 3) if is_line else ()
         ):
             yield _sized(dealer, {slot: size}, dealer.draw((-1, -1, -1, 0)), pool=(1, 2))
+
+
+def windows(dealer: Dealer) -> Iterator[Sketch]:
+    """The sides of a window take sizes as any axis does, and so do its strides and its padding."""
     for tap in dealer.taps:
         for side in dealer.deal(classes.WINDOW_SIDES, 1, 2, 5, ALL):
-            yield _sized(dealer, dict.fromkeys(dealer.taps, min(dealer.draw((1, 3, side)), 32)) | {tap: side})
+            others = min(dealer.draw((1, 3, side)), _WIDEST_SQUARE)
+            yield _sized(dealer, dict.fromkeys(dealer.taps, others) | {tap: side})
+    scaling = {names.zero_point for names in dealer.spec.quantization.values()}
+    for name, param in dealer.spec.parameters.items():
+        if param.type not in ("int", "ints") or name in scaling or "at" not in dealer.functions:
+            continue
+        for size in dealer.deal(classes.between(classes.WINDOW_SIDES, 5, param.maximum), 1, 2, 4, ALL):
+            # A padding of half a window keeps an image's size, and a stride of a whole one cuts it into patches.
+            side = dealer.draw((3, size, 2 * size + 1))
+            taps = {tap: side if side <= _WIDEST_SQUARE // 2 else dealer.draw((side, 1)) for tap in dealer.taps}
+            halves = [(size, param.default), (param.default, size)] if param.length % 2 == 0 < param.length else []
+            params = {name: param.accept(name, dealer.draw((size, *halves)))}
+            pool = (2, 3, size, 2 * size + 3)
+            yield Sketch(dealer.usual_values(), taps, (2,), pool, params, cost=MOST_COST // 8, whole=True)
 
 
 def pairs_of_axes(dealer: Dealer) -> Iterator[Sketch]:
@@ -77,24 +98,44 @@ def pairs_of_axes(dealer: Dealer) -> Iterator[Sketch]:
     for pair, kinds, place in dealer.deal(large, *((0, 0, 1, 3) if dealer.spec.elementwise else (0, 1, 2, 6))):
         yield _sized(dealer, dict(zip(pair, map(dealer.draw, kinds), strict=True)), place, pool=(1, 2))
     if len(dealer.axes) > 1:
-        pools = (classes.SMALL_TILES, (8, 16, 32), (9, 17, 19, 35, 67), (4, 8, 12, 20), (64, 128, 256), (33, 65, 130))
-        for pool in dealer.deal(pools, 2, 4, 6, 24):
+        pools: tuple[Shape, ...] = (
+            classes.SMALL_TILES,
+            (8, 16, 32),
+            (9, 17, 19, 35, 67),
+            (4, 8, 12, 20),
+            (64, 128, 256),
+            (33, 65, 130),
+        )
+        # Decoding has one token, and whole tiles of everything else.
+        pools += ((1, 1, 2, 64, 128, 256),)
+        for pool in dealer.deal(pools, 2, 4, ALL, 28):
             sketch = _sized(dealer, {dealer.draw(dealer.axes): dealer.draw(pool)}, pool=pool)
             yield replace(sketch, cost=MOST_COST // dealer.by_effort(16, 16, 16, 6))
 
 
 def model_layers(dealer: Dealer) -> Iterator[Sketch]:
-    """The spec's benchmarks. Their folded axes and windows keep their sizes, and the others shrink to fit."""
+    """The spec's benchmarks, made to fit in two ways: by their unfolded axes alone, and in proportion."""
     if not (program := dealer.program):
         return
-    for benchmark in dealer.deal(list(dealer.spec.benchmarks.values()), 0, 0, 2, ALL):
+    for benchmark in dealer.deal(list(dealer.spec.benchmarks.values()), 0, 0, 3, ALL):
         with suppress(ValueError):
             shapes, params = benchmark_call(dealer.spec, dealer.dtype, benchmark)
             given = [*shapes, *[None] * len(dealer.positions)][: len(dealer.positions)]
-            names = tuple(operand.name for operand in program.operands)
-            sizes = program.bind(names, given, dealer.spec.defaults | params)[0].sizes
+            names, params = tuple(operand.name for operand in program.operands), dealer.spec.defaults | params
+            sizes = program.bind(names, given, params)[0].sizes
             kept = {axis: sizes[axis] for axis in (*dealer.axes, *dealer.taps)}
-            yield Sketch("telling", kept, (3,), params=dealer.spec.defaults | params, most_cost=MOST_COST // 2)
+            smaller = _in_proportion(program, kept, dealer.draw(_SMALL_SCALES))
+            for each in (smaller, kept)[: dealer.by_effort(0, 0, 1, 2)]:
+                yield Sketch("telling", each, (3,), params=params, most_cost=MOST_COST // 2, whole=True)
+
+
+def _in_proportion(program: Program, sizes: dict[str, int], longest: int) -> dict[str, int]:
+    """Libraries pick a kernel by the short axes, and by ratios such as that of heads to the heads that they share."""
+    sizes = {axis: size >> max((size - 1) // longest, 0).bit_length() for axis, size in sizes.items()}
+    for pair in twins(program):
+        if program.folded.isdisjoint(pair) and (factor := gcd(*(sizes[axis] for axis in pair))):
+            sizes |= {axis: sizes[axis] // factor for axis in pair}
+    return sizes
 
 
 def user_shape(dealer: Dealer, shape: UserShape) -> Iterator[Sketch]:
