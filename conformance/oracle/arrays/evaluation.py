@@ -36,7 +36,7 @@ class Evaluation:
         assert signature.program and signature.binding
         self._inputs, self._binding, self._axes = inputs, signature.binding, signature.program.axes
         self._dtype, self._arithmetic, self._window = signature.dtype, arithmetic, window
-        # Along an axis that is not folded, the short call's results are the long one's, and its size bounds its indices.
+        # Along an axis that is not folded, the short call is evaluated as it stands.
         is_folded = signature.stretch and signature.stretch.label[0] in signature.program.folded
         self._stretch, self._independent = signature.stretch if is_folded else None, signature.independent
         self._known: dict[tuple[Step, Names, Any], Enclosure] = {}
