@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import starmap
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -131,6 +132,25 @@ def flattened(case: Case, span: Span) -> Case | None:
     params = {**case.params, **({placing: 0} if case.params.get(placing) is not None else {})}
     operands = tuple(Operand(values.flatten()) for values in np.broadcast_arrays(*(x.values for x in case.operands)))
     return replace(case, operands=operands, params=params, out=PLAIN if isinstance(case.out, Layout) else case.out)
+
+
+def with_one_leading_axis(case: Case, span: Span) -> Case | None:
+    """The same lines in a call of lower rank. None unless there are several leading axes, and none is broadcast."""
+    leading = [axis for axis, (name, _) in enumerate(span.labels) if name == LEADING]
+    placing = placing_of(span)
+    if len(leading) < 2 or not span.signature.program or (placing and not isinstance(case.params.get(placing), int)):
+        return None
+    operands, sizes = list(case.operands), [span.shape[axis] for axis in leading]
+    for position, (operand, axes) in enumerate(zip(case.operands, span.axes, strict=True)):
+        if places := [place for place, axis in enumerate(axes) if axis in leading]:
+            moved = np.moveaxis(operand.values, places, range(len(places)))
+            if list(moved.shape[: len(places)]) != sizes:
+                return None
+            operands[position] = Operand(moved.reshape(prod(sizes), *moved.shape[len(places) :]))
+    params = {**case.params, **({placing: -1} if placing else {})}
+    return replace(
+        case, operands=tuple(operands), params=params, out=PLAIN if isinstance(case.out, Layout) else case.out
+    )
 
 
 def plainest_value(spec: Spec, name: str) -> object:

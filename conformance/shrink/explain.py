@@ -30,6 +30,8 @@ _TRAITS = {
     "scalar": "with {} of rank 0",
 }
 _OF_SHAPE = frozenset(("empty", "scalar"))
+_RIVAL_LAYOUTS = (Layout(steps=(2, 2, 2, 2)), Layout(steps=(-1, -1, -1, -1)), Layout(order=(3, 2, 1, 0)))
+"""Each has one trait alone, so a failure in it refutes a claim about any other."""
 _EARLIER = {
     "values": "after a call with other values in the same memory",
     "strides": "after a call with other strides in the same memory",
@@ -78,6 +80,10 @@ class _Explanation:
         shared = operand.traits.intersection(*(other.traits_of(position) for other in self._others))
         yield from (_TRAITS[trait].format(name) for trait in sorted(shared & _OF_SHAPE))
         if operand.traits - _OF_SHAPE:
+            for layout in _RIVAL_LAYOUTS:
+                rival = operand.laid_out(layout.for_rank(operand.drawn.ndim))
+                if shared - rival.traits and self._laboratory.fails(case.with_operand(position, rival), self._fault):
+                    shared &= rival.traits
             each = "; only ".join(_TRAITS[trait].format(name) for trait in sorted(shared - _OF_SHAPE))
             found = self._tested(
                 case.with_operand(position, operand.laid_out(PLAIN)),
@@ -141,7 +147,11 @@ class _Explanation:
 
     def _of_value(self, name: str, value: object, plainest: object) -> list[str]:
         case, fault = self._case, self._fault
-        rivals = [other for other in self._spec.parameters[name].candidates if other not in (value, plainest)]
+        param = self._spec.parameters[name]
+        neighbours = (
+            [value + 1, value + 2] if param.type in ("float", "int", "ints") and isinstance(value, int | float) else []
+        )
+        rivals = [other for other in (*param.candidates, *neighbours) if other not in (value, plainest)]
         is_alone = not any(self._laboratory.fails(edits.with_param(case, name, other), fault) for other in rivals)
         return self._tested(
             edits.with_param(case, name, plainest),

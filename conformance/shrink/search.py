@@ -54,7 +54,7 @@ class Shrinker:
             before = self.case
             self._make_plainer()
             if len(self._span.shape) > 1:
-                self._attempt([edits.flattened(self.case, self._span)])
+                self._attempt([edit(self.case, self._span) for edit in (edits.flattened, edits.with_one_leading_axis)])
             for axis in np.argsort(self._span.shape)[::-1].tolist():
                 # A kernel may take two axes only if they are equal, and then neither can be shortened alone.
                 if len(twins := self._twins(axis)) > 1:

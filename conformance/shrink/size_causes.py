@@ -101,7 +101,8 @@ class _Axis:
             return (f"at {size:,} {self.unit}", True) if size > _FEW and self._fails(2 * size) is False else ("", False)
         if all(other.bit_count() == 1 for other in failing) and self._fails(3 * size) is False:
             return f"on powers of two{where}", False
-        unit = math.gcd(*failing)
+        # A few repeated elements can hide a fault at every other size by chance.
+        unit = math.gcd(*failing) if size > _FEW or len(self._others) >= _ENOUGH_CASES else 1
         return (f"on multiples of {unit:,}{where}", unit == size) if unit > self._rule.multiple_of else ("", False)
 
     def _tile_that_passes(self, seen: set[int]) -> int | None:

@@ -52,7 +52,7 @@ def single_axes(dealer: Dealer) -> Iterator[Sketch]:
         ((1, *classes.TINY), (1, 3, 5, 27), (1, 1, 2, ALL), (0, 1, 1, 5)),
         (classes.OFF_TILES, (2, 4, 9, 70), (1, 2, 3, 18), (1, 1, 2, 9)),
         (classes.TILES, (2, 3, ALL, 42), (1, 2, ALL, ALL), (1, 1, 4, ALL)),
-        (classes.between(classes.MODELS, 0, longest), (1, 2, 8, 105), (1, 1, 3, ALL), (0, 1, 1, 12)),
+        (classes.between(classes.MODELS, 0, longest), (1, 2, ALL, 105), (1, 1, 3, ALL), (0, 1, 1, 12)),
         (classes.between(classes.LONG, 0, longest), (1, 1, 3, 22), (0, 1, 1, 6), (1, 1, 1, 3)),
     )
     for slot in _slots(dealer):
