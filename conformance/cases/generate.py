@@ -28,7 +28,7 @@ from conformance.cases.user_shapes import UserShape
 from conformance.oracle.evaluate import constant
 from conformance.protocol import Support
 from conformance.spec.axes import Params
-from conformance.spec.contract import ANY_SIZE
+from conformance.spec.contract import ANY_SIZE, RANK
 from conformance.spec.dtypes import Array, DType
 from conformance.spec.fields import expand
 from conformance.spec.model import Call, Spec
@@ -65,7 +65,8 @@ class CaseSource:
         self._rules, self._support, self._seed, self._quick = rules, support, seed, quick
         self._spec = spec = rules.spec
         random = np.random.default_rng([seed, zlib.crc32(f"{spec.name} {rules.dtype}".encode())])
-        self.dealer = Dealer(spec, rules.dtype, effort_for(spec, rules.dtype, support, quick), quick)
+        effort = effort_for(spec, rules.dtype, support, quick)
+        self.dealer = Dealer(spec, rules.dtype, effort, quick, support.contract.rule(RANK))
         self._builder: ElementwiseCases | ArrayCases = (
             ElementwiseCases(spec, rules.dtype, random, quick)
             if spec.elementwise

@@ -84,9 +84,15 @@ def steered(sketch: Sketch, first: Pattern, contract: Contract) -> tuple[Sketch,
     if long and isinstance(long.axis, int) and -long.axis > len(leading):
         long = long._replace(axis=-len(leading)) if leading else None
     free = {axis: rule for axis, rule in rules.items() if axis != sketch.unruled}
-    if leading and -1 in free:
-        leading[-1] = free[-1].nearest(leading[-1])
-    sizes = {axis: free.get(axis, ANY_SIZE).nearest(size) for axis, size in sketch.sizes.items()}
+
+    def admitted(axis: str | int, size: int) -> int:
+        """Beside a long axis, every step of another costs much."""
+        rule = free.get(axis, ANY_SIZE)
+        return (long and rule.at_least(size)) or rule.nearest(size)
+
+    if leading:
+        leading[-1] = admitted(-1, leading[-1])
+    sizes = {axis: admitted(axis, size) for axis, size in sketch.sizes.items()}
     return replace(sketch, leading=tuple(leading), params=params, sizes=sizes, long=long), free
 
 

@@ -72,7 +72,7 @@ def check(**given: Any) -> None:
         cells = plan.cells[index - 1 :: count]
         _check_shapes_fit(settings.shapes, plan, ops)
         units = _units(cells, settings, given["store"], _narrowest(plan) if given["large"] else {})
-        units = [replace(x, deadline=deadline, turns_left=ceil((len(units) - i) / jobs)) for i, x in enumerate(units)]
+        units = units if deadline is None else _sharing_time(units, plan, deadline, jobs)
         with terminal.progress("checking", len(units)) as advance, suppress(KeyboardInterrupt):
             for unit, results in each_done(pool, run_check, units):
                 done[unit.cell] = results
@@ -128,6 +128,15 @@ def _units(cells: Sequence[Cell], settings: Settings, store: Path, large: Mappin
         earlier = tuple(result for result in past[cell.op, cell.dtype] if result.backend in cell.backends)
         units.append(CheckUnit(cell, settings.for_op(cell.op), earlier, tuple(large.get(cell, ()))))
     return sorted(units, key=lambda unit: not unit.earlier)
+
+
+def _sharing_time(units: Sequence[CheckUnit], plan: Plan, deadline: float, jobs: int) -> list[CheckUnit]:
+    """A cell that no backend supports takes no share."""
+    timed, left = [], sum(plan.is_supported(unit.cell) for unit in units)
+    for unit in units:
+        timed.append(replace(unit, deadline=deadline, turns_left=max(ceil(left / jobs), 1)))
+        left -= plan.is_supported(unit.cell)
+    return timed
 
 
 def _rerun_command(result: Result, settings: Settings, large: bool, budget: float | None) -> str:

@@ -47,8 +47,6 @@ def script_for(trial: Trial, fault: Fault, runner: Runner, message: str) -> str 
     shares_memory = case.sharing or (case.earlier and case.earlier.differs_in != "size")
     if ((case.out is not None or watches or shares_memory) and runner.converts_arrays) or (watches and case.stretch):
         return None
-    if fault.rule == "out-of-bounds" and case.out is None:
-        return None
     call = "\n".join(_call(trial, fault))
     imports = ["import numpy as np"] * ("import numpy as np" not in runner.source)
     imports += ["import base64", "import zlib"] * ("zlib." in call) + ["import ml_dtypes"] * ("ml_dtypes." in call)
@@ -74,9 +72,13 @@ def _call(trial: Trial, fault: Fault) -> Iterator[str]:
         yield f"out = {', '.join(arrays)}"
         keywords.append("out=out")
     arrays = [name for name, operand in zip(names, case.operands, strict=True) if not operand.python]
-    watched = {"input-changed": arrays, "out-of-bounds": ["out" if len(outs) == 1 else "*out"]}.get(fault.rule)
+    # Without `out`, a kernel that works in place has written beside an input.
+    written = ["out" if len(outs) == 1 else "*out"] if outs else arrays
+    watched = {"input-changed": arrays, "out-of-bounds": written}.get(fault.rule)
     if watched:
         yield f"watched = [{', '.join(watched)}]\nbefore = [a.base.copy() for a in watched]"
+    if fault.rule == "out-of-bounds":
+        yield "elements = [a.copy() for a in watched]"
     if fault.rule == "timeout":
         yield "import faulthandler\nfaulthandler.dump_traceback_later(10, exit=True)"
     if fault.rule == "float-mode":
@@ -134,8 +136,8 @@ def _assertions(trial: Trial, fault: Fault, result: str) -> Iterator[str]:
     if fault.rule == "input-changed":
         yield 'assert all(a.base.tobytes() == b.tobytes() for a, b in zip(watched, before)), "an input was changed"'
     elif fault.rule == "out-of-bounds":
-        yield "for a, b in zip(watched, before):\n    a[...] = 90"
-        yield '    assert a.base.tobytes() == b.tobytes(), "memory beside out was written"'
+        yield "for a, b, values in zip(watched, before, elements):\n    a[...] = values"
+        yield '    assert a.base.tobytes() == b.tobytes(), "memory beside the result was written"'
     elif fault.rule == "no-error":
         yield 'raise SystemExit("these arguments should have been refused")'
     elif fault.rule == "float-mode":

@@ -10,7 +10,7 @@ from conformance.protocol import BackendUnavailable
 from conformance.run.host import Description
 from conformance.run.scheduling import worker_for
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import COMMON_DTYPES, DType
+from conformance.spec.dtypes import COMMON_DTYPES, DTYPES, DType
 from conformance.spec.fields import expand
 from conformance.spec.model import Spec
 from conformance.spec.overrides import load_dialect
@@ -38,6 +38,9 @@ class Plan:
     surveys: dict[str, Survey]
     unavailable: list[str]
     """Why a backend that was not asked for by name is left out."""
+
+    def is_supported(self, cell: Cell) -> bool:
+        return any(DTYPES[cell.dtype] in self.surveys[name].dtypes.get(cell.op, ()) for name in cell.backends)
 
 
 def survey(backend: str, spec_folders: tuple[Path, ...], ops: Sequence[str]) -> Survey:

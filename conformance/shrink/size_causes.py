@@ -80,7 +80,9 @@ class _Axis:
     def causes(self) -> Iterator[str]:
         size, is_least = self._size, self._size == self._rule.least
         is_plain = self._is_alone and not self._case.traits and len(set(self._case.shapes)) == 1
-        few = 1 if self._laboratory.spec.elementwise and is_plain else _FEW
+        # The call before a case has its first element throughout, so a lone element would make the two calls alike.
+        has_a_twin = self._case.earlier and self._case.earlier.differs_in == "values"
+        few = 1 if self._laboratory.spec.elementwise and is_plain and not has_a_twin else _FEW
         is_threshold = size > few and not is_least and all(self._size_in(x, at_most=True) >= size for x in self._others)
         rule, implies_size = ("", False) if self._fault.is_costly else self._pattern()
         if is_threshold and not implies_size:

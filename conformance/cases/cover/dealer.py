@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from conformance.cases.sketch import Sketch
 from conformance.protocol import Support
 from conformance.spec.axes import LEADING, Names, Shape
+from conformance.spec.contract import ANY_SIZE, SizeRule
 from conformance.spec.dtypes import BOOL, COMMON_DTYPES, DType
 from conformance.spec.model import Spec
 from conformance.spec.program import usual_program
@@ -36,8 +37,9 @@ def effort_for(spec: Spec, dtype: DType, support: Support, quick: bool) -> Effor
 
 
 class Dealer:
-    def __init__(self, spec: Spec, dtype: DType, effort: Effort, quick: bool) -> None:
-        self.spec, self.dtype, self.effort, self.quick = spec, dtype, effort, quick
+    def __init__(self, spec: Spec, dtype: DType, effort: Effort, quick: bool, ranks: SizeRule = ANY_SIZE) -> None:
+        """`ranks` are those of the first input that the kernel takes."""
+        self.spec, self.dtype, self.effort, self.quick, self.ranks = spec, dtype, effort, quick, ranks
         # No seed changes the cover's structure. Each op and dtype gets another part of it.
         self._random, self._decks = Random(zlib.crc32(f"{spec.name} {dtype}".encode())), dict[Any, list[Any]]()
         self.program = program = None if spec.elementwise else usual_program(spec, dtype)

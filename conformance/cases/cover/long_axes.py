@@ -16,6 +16,7 @@ _MOST_ELEMENTS = 5 << 23
 _PAST_FLOAT32 = 2**24 + 2**12 + 3
 """Float32 counts no further, and a grid of 65,535 groups of 256 reaches no further."""
 _PAST_SMALL_GROUPS = 2**22 + 2**12 + 3
+_LONG_VIEW = 2**20 + 5
 _NO_LIMIT = 1 << 62
 _LARGE_ROW = 61
 """Long rows are quicker for a kernel than many short ones."""
@@ -56,7 +57,10 @@ def _independent_draws(dealer: Dealer, sketch: Sketch) -> Iterator[Sketch]:
 
 def _slots(dealer: Dealer, ranks: range) -> list[tuple[str | int, int]]:
     """Each named axis, and each of so many leading ones, with their number."""
-    leading = [(place, rank) for rank in ranks for place in range(-rank, 0)] if dealer.batched else []
+    named = len(dealer.program.inputs[0].names) - 1 if dealer.program else 0
+    # Steering would turn every other rank into one of these, and the same long call would be made again.
+    admitted = [rank for rank in ranks if dealer.ranks.admits(rank + named)] or ranks[:1]
+    leading = [(place, rank) for rank in admitted for place in range(-rank, 0)] if dealer.batched else []
     return [*((axis, 0) for axis in dealer.axes), *leading]
 
 
@@ -68,7 +72,7 @@ def long_axes(dealer: Dealer) -> Iterator[Sketch]:
         yield _stretched(dealer, axis, size, leading, dealer.draw((2, 4, 8)), _MOST_ELEMENTS)
     if dealer.placing or dealer.spec.elementwise:
         for view, axis in dealer.deal(list(product((TRANSPOSED, Layout(steps=(-1, 1))), (-1, -2))), 0, 0, 1, ALL):
-            sketch = _stretched(dealer, axis, 2**20 + 5, (2, 3), 3, _MOST_ELEMENTS)
+            sketch = _stretched(dealer, axis, _LONG_VIEW, (2, 3), 3, 9 * _LONG_VIEW)
             yield replace(sketch, layouts={dealer.draw(dealer.positions): view})
     yield from _many_outputs(dealer)
     if dealer.effort >= Effort.WIDE and not dealer.quick:
@@ -94,10 +98,11 @@ def _many_outputs(dealer: Dealer) -> Iterator[Sketch]:
     for turn, (axis, rank) in enumerate(slots[: dealer.by_effort(0, 0, 1, None)]):
         size = _PAST_FLOAT32 if dealer.effort == Effort.WIDEST and not turn else _PAST_SMALL_GROUPS
         line = 2 if len(dealer.axes) < 2 else 1
-        sketch = replace(_stretched(dealer, axis, size, (1,) * rank, line, _MOST_ELEMENTS), pool=(1,))
+        # Where a kernel takes only long rows, there can be no more outputs than the grid's limit has already tried.
+        sketch = replace(_stretched(dealer, axis, size, (1,) * rank, line, 2 * size), pool=(1,))
         yield sketch
         if dealer.placing and rank and dealer.effort == Effort.WIDEST:
-            columns = Long(axis, _PAST_SMALL_GROUPS, _MOST_ELEMENTS)
+            columns = Long(axis, _PAST_SMALL_GROUPS, 2 * _PAST_SMALL_GROUPS)
             yield replace(sketch, params={**sketch.params, dealer.placing: 0}, long=columns)
 
 
