@@ -146,11 +146,18 @@ def split(value, parts, bits=53):
     return tuple(pieces)
 
 
+def two_over_pi_words(count=5, bits=256):
+    """Enough bits to reduce the largest float64, which needs 1,024 of them and about 200 more for the result."""
+    with mp.workprec((count + 1) * bits):
+        scaled = int(mp.ldexp(2 / mp.pi, count * bits))
+    return ", ".join(f"{(scaled >> word * bits) % (1 << bits):#x}" for word in reversed(range(count)))
+
+
 def main():
     lines = ['"""Written by scripts/fit_coefficients.py. Coefficients go from the constant term up."""', ""]
     lines += [f"LN2_PARTS = {split(mp.log(2), 2)}", f"HALF_PI_PARTS = {split(mp.pi / 2, 3)}"]
     lines += [f"PI_32_PARTS = {split(mp.pi, 3, 24)}"]
-    lines += ["# 2 / pi, times 2^256", f"TWO_OVER_PI = {int(mp.ldexp(2 / mp.pi, 256)):#x}"]
+    lines += ["# The bits of 2 / pi after the point, 256 to a word", f"TWO_OVER_PI_WORDS = ({two_over_pi_words()})"]
     for name, (what, function, interval, above, below) in FITS.items():
         top, bottom, error = fit(function, interval, above, below)
         value = (tuple(map(float, top)), tuple(map(float, bottom))) if below else tuple(map(float, top))

@@ -61,5 +61,5 @@ def test_large_arrays_catch_an_index_that_wraps(project):
     project.kernels("def negative(x): return -x.ravel()[np.arange(x.size) % 2**21].reshape(x.shape)", dtypes=("int8",))
     arguments = ("--op", "negative", "--dtype", "int8", "--large", "--quick", "-b", "kernels.py", "-b", "numba")
     wrapping, numba = project.results("check", *arguments, status=1, CONFORMANCE_LARGE_ELEMENTS=str(2**22))
-    assert wrapping["findings"][0]["depends_on"] == ["only past 2^31 elements"]
+    assert wrapping["findings"][0]["depends_on"] == ["only above 2,097,152 elements"]
     assert (numba["status"], "large" in numba["layouts"]) == ("pass", True)

@@ -96,6 +96,20 @@ def test_64_bit_quotients_on_both_sides_of_what_a_float_holds(kernels, dtype):
         assert tuple(own.item() for own in got) == divmod(x1, x2)
 
 
+@pytest.mark.parametrize("name", ["numba", "opencl"])
+@pytest.mark.parametrize(
+    ("op", "angle", "right"),
+    [
+        ("cos", "0x1.69eab0985179bp+246", "-0x1.61ecec9c577fdp-58"),
+        ("sin", "-0x1.4117573397d42p+941", "-0x1.cccb7fc6dfae9p-56"),
+        ("tan", "0x1.69eab0985179bp+246", "0x1.72567cb9047a9p+57"),
+    ],
+)
+def test_a_huge_angle_that_is_nearly_a_multiple_of_half_pi(name, op, angle, right):
+    got = getattr(backends.load(name), op)(np.array([float.fromhex(angle)]))
+    assert got[0] == pytest.approx(float.fromhex(right), rel=2**-51, abs=0)
+
+
 LONG_LINE = 1 << 20
 LONG_LINE_ERROR = LONG_LINE**0.5 * 2.0**-24
 REPEATED_TERMS = F32([0.1, 0.1, 0.1, 0.7])

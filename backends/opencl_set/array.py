@@ -15,7 +15,6 @@ from conformance.spec.axes import Shape
 from conformance.spec.dtypes import Array, DType
 
 _SMALL_UPLOAD = 1 << 20
-_FILLED_FROM_THE_HOST = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
 
 @lru_cache(maxsize=1024)
@@ -55,7 +54,8 @@ class DeviceArray:
         if array.flags.c_contiguous and array.nbytes <= _SMALL_UPLOAD and device.is_cpu:
             # A queued copy would wake one of the driver's threads, which costs more than the copy.
             device.check_process()
-            buffer = cl.Buffer(device.context, _FILLED_FROM_THE_HOST, hostbuf=array.reshape(-1).view(np.uint8))
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            buffer = cl.Buffer(device.context, flags, hostbuf=array.reshape(-1).view(np.uint8))
             return cls(device, buffer, array.shape, _byte_strides(array.shape, array.itemsize, None), 0, array.dtype)
         if array.flags.c_contiguous:
             whole = cls.empty(device, array.shape, array.dtype)

@@ -65,9 +65,10 @@ class ArrayValues:
         if operand.indexes:
             size = signature.binding.sizes[operand.indexes]
             ends = random.choice([0, size - 1], shape)
-            return numbers.cast(
-                np.where(random.random(shape) < 0.2, ends, random.integers(0, max(size, 1), shape)), dtype
-            )
+            indices = np.where(random.random(shape) < 0.2, ends, random.integers(0, max(size, 1), shape))
+            if size > np.iinfo(np.int8).max:
+                indices[-1, -1] = size - 1  # An index type that is too narrow shows at the far end, if anywhere.
+            return numbers.cast(indices, dtype)
         if operand.mask or operand.dtype == "bool":
             return self._mask(shape, BOOL if random.random() < 0.5 else dtype)
         raw = sketch.values in _RAW_CLASSES and not is_inexact(dtype)

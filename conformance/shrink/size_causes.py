@@ -17,6 +17,7 @@ _FEW = 4
 """A fold needs a few elements to be one, so that is no cause."""
 _MOST_ELEMENTS = 1 << 19
 _WIDEST_TILE = 1024
+_JUST_PAST = 1.01
 _ENOUGH_CASES = 8
 """Fewer failing cases could all miss the multiples of a tile by chance."""
 
@@ -27,10 +28,9 @@ def size_causes(
     span = edits.span_of(laboratory.spec, case)
     names, rank = [name for name, _ in span.labels], max(map(len, span.axes))
     if case.stretch:
-        axis = span.labels.index(case.stretch.label)
-        yield from [f"above {longest_right:,} {_Axis(laboratory, case, fault, axis, others).unit}"] * bool(
-            longest_right
-        )
+        if longest_right:
+            long_axis = _Axis(laboratory, case, fault, span.labels.index(case.stretch.label), others)
+            yield f"above {_without_chance_passes(longest_right):,} {long_axis.unit}"
         return
     has_spare_axes = len(names) > 1 and (LEADING in names or len(set(names)) < len(names))
     lower_rank = laboratory.support.contract.rule(RANK).at_most(rank - 1)
@@ -38,6 +38,12 @@ def size_causes(
         yield f"from rank {rank}"
     for axis in range(len(names)) if 0 not in span.shape else ():
         yield from _Axis(laboratory, case, fault, axis, others).causes()
+
+
+def _without_chance_passes(size: int) -> int:
+    """Just past a power of two, the few elements that an index wraps onto may be equal to the right ones."""
+    power = 1 << size.bit_length() - 1
+    return power if size < power * _JUST_PAST else size
 
 
 class _Axis:

@@ -208,6 +208,8 @@ class _Scan:
 
     def cause(self) -> str:
         is_float, named = is_inexact(self._dtype), _KINDS.get(self._kind, "")
+        if self._kind == "zero" and self.value[0] != 0:
+            return ""  # One part of a complex number is zero, and the other may be to blame.
         if self._fault.is_costly or dtypes.KINDS[self._dtype] == "complex":
             return named if self._kind in ("nan", "infinite", "zero") or self._fault.is_costly else ""
         if not (bands := {sign: band for sign in (1, -1) if (band := self._band(sign))}):

@@ -140,3 +140,27 @@ known:
     inputs: [underflow, zero, subnormal]
     reason: for a negative whole exponent NumPy inverts the positive power, which may have overflowed
     witness: {inputs: [["complex(sqrt(MAX), sqrt(MAX))"], [-5]]}
+
+  - &huge_angle
+    backend: numpy
+    op: cos
+    dtypes: float64
+    rules: accuracy
+    inputs: huge
+    max_ulp: 1.5e+5
+    reason: glibc keeps too few bits when it reduces a huge angle that lies very near a multiple of pi / 2
+    witness: {inputs: [[0x1.69eab0985179bp+246]]}
+    some_machines: true
+  - {<<: *huge_angle, op: tan}
+  - {<<: *huge_angle, op: sin, witness: {inputs: [[0x1.4117573397d42p+941]]}}
+  - &huge_complex_angle
+    <<: *huge_angle
+    dtypes: complex128
+    inputs: [huge, zero]
+    witness: {inputs: [["complex(1.5986289000543612e+74, 0)"]]}
+  - {<<: *huge_complex_angle, op: tan}
+  - {<<: *huge_complex_angle, op: sin, witness: {inputs: [["complex(2.331386745148063e+283, 0)"]]}}
+  - {<<: *huge_complex_angle, op: cosh, witness: {inputs: [["complex(0, 1.5986289000543612e+74)"]]}}
+  - {<<: *huge_complex_angle, op: tanh, witness: {inputs: [["complex(0, 1.5986289000543612e+74)"]]}}
+  - {<<: *huge_complex_angle, op: sinh, witness: {inputs: [["complex(0, 2.331386745148063e+283)"]]}}
+  - {<<: *huge_complex_angle, op: expm1, witness: {inputs: [["complex(0, 2.331386745148063e+283)"]]}}

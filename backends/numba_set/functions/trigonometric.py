@@ -1,18 +1,20 @@
-"""Circular functions. Angles are reduced with fused products; huge float32 ones with a table, and huge
-float64 ones by the C library."""
+"""Circular functions. Angles are reduced with fused products, and huge ones with a table."""
 
 import math
-from functools import cache
+from collections.abc import Callable
 
 from backends.expressions import coefficients as c
 from backends.expressions.float32_functions import usual_sine
 from backends.expressions.float_parts import flipped, nearest_integer
 from backends.expressions.real_ops import isinf
 from backends.expressions.values import Value, fma, polynomial, where
-from backends.numba_set.lanes import lane_by_lane, look_up, or_in_float64, rarely
+from backends.numba_set.functions.huge_angles import reduced_float32, reduced_float64
+from backends.numba_set.lanes import lane_by_lane, or_in_float64, rarely
 from conformance.spec.dtypes import FLOAT32, FLOAT64
 
 _HUGE = 2.0**30
+# Above about 10^8, glibc's reduction keeps too few bits for an angle that is very near a multiple of pi / 2.
+_HUGE_FOR_THE_C_LIBRARY = 2.0**26
 
 
 def _less_quarter_turns(x: Value, quarters: Value, parts: int) -> Value:
@@ -21,37 +23,26 @@ def _less_quarter_turns(x: Value, quarters: Value, parts: int) -> Value:
     return x
 
 
-def _unless_huge(name: str, x: Value, result: Value) -> Value:
-    return rarely(abs(x) > _HUGE, result, lambda: lane_by_lane(name, x))
+def _far_sines(x: Value, reduce: Callable[[Value], tuple[Value, Value]]) -> tuple[Value, Value]:
+    """The sine and the cosine of an angle of any size."""
+    r, quadrant = reduce(x)
+    sine = _from_quadrant(r, quadrant)
+    return where(x < 0, -sine, sine), _from_quadrant(r, quadrant + 1)
 
 
-@cache
-def _quarter_turns_per_unit() -> list[list[float]]:
-    """For each float32 exponent e, 2^(e - 150) * 2 / pi modulo 4, in pieces of 28, 28 and 53 bits."""
-    fractions = [(c.TWO_OVER_PI << exponent) % (4 << 406) for exponent in range(256)]
-    pieces = ((0, 380), (380, 352), (352, 0))
-    return [
-        [(whole % (1 << above) if above else whole) // (1 << below) / 2 ** (406 - below) for whole in fractions]
-        for above, below in pieces
-    ]
+def _far(name: str, x: Value, reduce: Callable[[Value], tuple[Value, Value]]) -> Value:
+    sine, cosine = _far_sines(x, reduce)
+    return sine if name == "sin" else cosine if name == "cos" else sine / cosine
 
 
-def _far_sines(x: Value) -> tuple[Value, Value]:
-    """sin and cos of a float32 of any size. Its 24 bits times a piece of the table are exact in float64."""
-    bits = x.to(FLOAT32).bits
-    mantissa, exponent = ((bits & 0x7FFFFF) | 0x800000).to(FLOAT64), (bits >> 23) & 255
-    high, middle, low = (look_up(piece, exponent) * mantissa for piece in _quarter_turns_per_unit())
-    quarters, count = nearest_integer(high + middle, 1)
-    r = (high - quarters + middle + low) * (math.pi / 2)
-    sine = _from_quadrant(r, count)
-    return where(x < 0, -sine, sine), _from_quadrant(r, count + 1)
+def _unless_huge(name: str, x: Value, result: Value, limit: float = _HUGE) -> Value:
+    return rarely(abs(x) > limit, result, lambda: _far(name, x, reduced_float64))
 
 
 def _unless_far(name: str, x: Value, result: Value) -> Value:
     def far() -> Value:
-        sine, cosine = _far_sines(x)
-        reduced = sine if name == "sin" else cosine if name == "cos" else sine / cosine
-        return rarely(~(x.to(FLOAT32).to(FLOAT64) == x) | isinf(x), reduced, lambda: lane_by_lane(name, x))
+        needs_float64 = ~(x.to(FLOAT32).to(FLOAT64) == x) | isinf(x)
+        return rarely(needs_float64, _far(name, x, reduced_float32), lambda: lane_by_lane(name, x))
 
     return rarely(abs(x) > _HUGE, result, far)
 
@@ -103,3 +94,7 @@ def sin_64(x: Value) -> Value:
 
 def cos_64(x: Value) -> Value:
     return _unless_huge("cos", x, _sine(x, 1))
+
+
+def tan_64(x: Value) -> Value:
+    return _unless_huge("tan", x, lane_by_lane("tan", x), _HUGE_FOR_THE_C_LIBRARY)

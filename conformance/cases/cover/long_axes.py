@@ -68,7 +68,7 @@ def long_axes(dealer: Dealer) -> Iterator[Sketch]:
     slots = _slots(dealer, range(1, 5 if dealer.spec.elementwise else 4))
     for axis, rank in dealer.rounds(slots, 0.1, 0.2, 1, 1.5):
         leading = tuple(dealer.draw((1, 1, 2, 3)) for _ in range(rank))
-        size = PAST_A_GRID + dealer.draw((0, 1, 7, 4464, 65536 + 5))
+        size = dealer.draw(PAST_A_GRID)
         yield _stretched(dealer, axis, size, leading, dealer.draw((2, 4, 8)), _MOST_ELEMENTS)
     if dealer.placing or dealer.spec.elementwise:
         for view, axis in dealer.deal(list(product((TRANSPOSED, Layout(steps=(-1, 1))), (-1, -2))), 0, 0, 1, ALL):

@@ -25,8 +25,8 @@ LONG = (2049, 2100, 3000, 4095, 4097, 4099, 4500, 8191, 8195, 10000, 16385)
 VERY_LONG = (32000, 32768, 32771, 50257, 65535, 65536, 65539, 100000, 128256, 131072, 151936)
 """Vocabularies, and either side of what 16 bits count."""
 WINDOW_SIDES = (1, *TINY, 11, 14, 16, 17, 31, 32, 65, 129)
-PAST_A_GRID = 65536
-"""A launch grid has at most 65,535 groups along its second and third axes."""
+PAST_A_GRID = (65543, 65600, 70000, 131072, 131077)
+"""Each is past what 16 bits can index, and past the 65,535 groups of a launch grid's second and third axes."""
 
 
 def between(sizes: tuple[int, ...], low: float, high: float) -> tuple[int, ...]:
