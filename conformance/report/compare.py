@@ -1,11 +1,14 @@
 """What changed between two runs."""
 
+import math
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from conformance.report.coverage import contract_text
 from conformance.report.results import Result, Results, Timing
 from conformance.report.tables import duration_text, ulp_text
+from conformance.spec.contract import SizeRule
 
 _LEAST_SLOWDOWN = 0.1
 _ERROR_GROWTH = 1.25
@@ -69,7 +72,7 @@ def _coverage_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
     if old.failed or new.failed or "unsupported" in (old.status, new.status):
         return
     if old.contract != new.contract:
-        narrower = bool(_limits(new.contract) - _limits(old.contract))
+        narrower = _rules_out_more(old.contract, new.contract)
         yield f"contract {contract_text(old.contract)} → {contract_text(new.contract)}", narrower
     refuses_more = new.refused_share > old.refused_share + _REFUSALS_GROWTH
     if refuses_more or old.refused_share > new.refused_share + _REFUSALS_GROWTH:
@@ -79,11 +82,23 @@ def _coverage_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
         yield f"coverage fell: {old.cases:,} → {new.cases:,} cases", True
 
 
-def _limits(contract: dict[str, Any]) -> set[str]:
-    """The sizes and values that it limits, whatever the limits are."""
-    return {f"{key} {name}" for key in ("shape", "values") for name in contract.get(key, ())} | (
-        contract.keys() & {"layouts"}
+def _rules_out_more(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Whether the old contract admits a call that the new one does not."""
+    keeps_sizes = all(
+        SizeRule.model_validate(rule).includes(SizeRule.model_validate(old.get("shape", {}).get(key, {})))
+        for key, rule in new.get("shape", {}).items()
     )
+    keeps_layouts = "layouts" not in new or ("layouts" in old and set(old["layouts"]) <= set(new["layouts"]))
+    (old_low, old_high), (low, high) = _values_taken(old), _values_taken(new)
+    keeps_values = "values" not in new or ("values" in old and low <= old_low and old_high <= high)
+    return not (keeps_sizes and keeps_layouts and keeps_values)
+
+
+def _values_taken(contract: dict[str, Any]) -> tuple[float, float]:
+    values = contract.get("values", {})
+    low, high = map(float, values.get("range", ("-inf", "inf")))
+    limit = sys.float_info.max if values.get("finite") else math.inf
+    return max(low, -limit), min(high, limit)
 
 
 def _timing_changes(old: Timing, new: Timing) -> Iterator[tuple[str, bool]]:

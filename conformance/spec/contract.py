@@ -13,6 +13,7 @@ RANK, LAST = "rank", "last"
 """The keys of `shape` that are not the names of axes."""
 MAX_RANK = 8
 _MOST_STEPS = 5
+_LARGEST_SIZE = 2**40
 
 
 def _whole_number(value: Any) -> int:
@@ -21,7 +22,7 @@ def _whole_number(value: Any) -> int:
     return operator.index(value)
 
 
-Size = Annotated[int, BeforeValidator(_whole_number), Field(ge=0, le=2**40)]
+Size = Annotated[int, BeforeValidator(_whole_number), Field(ge=0, le=_LARGEST_SIZE)]
 
 
 class SizeRule(Record):
@@ -77,6 +78,14 @@ class SizeRule(Record):
             listed = sorted(filter(self.admits, self.sizes or ()))
             size = listed[(size - 1) % len(listed)] if listed else self.least + steps * self.multiple_of
         return self.at_least(size) or self.at_most(size) or self.least
+
+    def includes(self, other: "SizeRule") -> bool:
+        """Whether it admits every size that the other does. The other's first few sizes and its last one decide."""
+        sizes = [0, other.least, other.at_most(_LARGEST_SIZE) or 0, *(other.sizes or ())]
+        following = other.least
+        for _ in range(_MOST_STEPS + len(self.sizes or ())):
+            sizes.append(following := other.at_least(following + 1) or following)
+        return all(map(self.admits, filter(other.admits, sizes)))
 
     def joined(self, other: "SizeRule") -> "SizeRule":
         """The sizes that both admit."""

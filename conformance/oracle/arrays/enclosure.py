@@ -21,7 +21,8 @@ _WITHOUT_A_SPEC = 2.0
 """The bound of cbrt, the one rounding function that formulas have and the catalogue lacks. It is OpenCL's."""
 _RANDOM_WALK = 12
 """Times the root of their number, for roundings that are independent. A serial sum of up to 2^20 terms reaches 1.1.
-The rest is room for the bias of eight serial lanes over 2^24 skewed terms, whose smallest are rounded away."""
+Past that the smallest terms are rounded away, which is a bias. On 2^24 skewed terms, eight serial lanes reach 2.4 of
+these units, four lanes 13, two lanes 13 to 37, and one lane 43 to 131."""
 
 
 class Numbers(Enum):

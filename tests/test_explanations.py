@@ -1,0 +1,49 @@
+"""What a finding says that it depends on must be true of the kernel."""
+
+import re
+
+import numpy as np
+import pytest
+
+from conformance import assert_conforms
+
+
+def claims(kernel, op, dtype="float32"):
+    with pytest.raises(AssertionError) as failure:
+        assert_conforms(kernel, op, dtype, quick=True)
+    return re.findall(r"fails (only .*)", str(failure.value))
+
+
+def test_a_threshold_on_values_is_given():
+    def tanh(x):
+        return np.where(x > 10.06, np.nan, np.tanh(x.astype(float))).astype(x.dtype)
+
+    assert claims(tanh, "tanh") == ["only above 10.06"]
+
+
+def test_an_overflow_is_not_blamed_on_a_size_or_on_the_other_values():
+    def softmax(x):
+        powers = np.exp(x)
+        return powers / powers.sum(-1, keepdims=True)
+
+    found = claims(softmax, "softmax")
+    assert any("above 88.72" in claim for claim in found)
+    assert not any(re.search("subnormals|only from", claim) for claim in found)
+
+
+@pytest.mark.parametrize(
+    ("is_wrong", "claim"),
+    [
+        (lambda size: size % 64 == 0, "only on multiples of 64"),
+        (lambda size: size >= 300, "only from 300 elements"),
+    ],
+)
+def test_a_rule_on_sizes_is_given(is_wrong, claim):
+    assert claims(lambda x: np.asarray(~x + np.int16(not is_wrong(x.size))), "negative", "int16") == [claim]
+
+
+def test_a_complex_number_with_one_zero_part_is_not_called_a_zero():
+    def conj(x):
+        return np.where((x.imag == 0) & (np.abs(x.real) > 1e6) & np.isfinite(x), 1, x.conj()).astype(x.dtype)
+
+    assert "only on zeros" not in claims(conj, "conj", "complex64")
