@@ -33,10 +33,7 @@ def test_an_overflow_is_not_blamed_on_a_size_or_on_the_other_values():
 
 @pytest.mark.parametrize(
     ("is_wrong", "claim"),
-    [
-        (lambda size: size % 64 == 0, "only on multiples of 64"),
-        (lambda size: size >= 300, "only from 300 elements"),
-    ],
+    [(lambda size: size % 64 == 0, "only on multiples of 64"), (lambda size: size >= 300, "only from 300 elements")],
 )
 def test_a_rule_on_sizes_is_given(is_wrong, claim):
     assert claims(lambda x: np.asarray(~x + np.int16(not is_wrong(x.size))), "negative", "int16") == [claim]

@@ -14,6 +14,7 @@ import platformdirs
 import pyopencl as cl
 import pyopencl.tools
 
+from backends.opencl_set.pocl_target import name_unknown_cpu
 from backends.opencl_set.workarounds import workarounds_for
 from conformance.errors import UsageError
 from conformance.protocol import BackendUnavailable
@@ -52,6 +53,7 @@ def choose_device(option: str | None) -> Any:
 class Device:
     def __init__(self, queue: Any) -> None:
         self.queue, self.context, self.cl = queue, queue.context, queue.device
+        name_unknown_cpu(self.cl)
         self.allocate = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
         self.has_float64 = "cl_khr_fp64" in self.cl.extensions
         self.workarounds = workarounds_for(self.cl.platform.name)
