@@ -3,6 +3,8 @@
 import pyopencl as cl
 import pyopencl.array
 
+import backends
+
 CONFORMANCE = {"dtypes": ["float32"], "layouts": []}
 
 _SOURCE = """
@@ -11,7 +13,8 @@ kernel void maximum(global const float *a, global const float *b, global float *
     y[i] = isnan(a[i]) || a[i] > b[i] ? a[i] : b[i];  // fmax would drop a NaN
 }
 """
-_queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+# Any queue will do. This one is on the best device, and works where the bundled PoCL does not know the CPU.
+_queue = backends.load("opencl").queue
 _maximum = cl.Kernel(cl.Program(_queue.context, _SOURCE).build(), "maximum")
 
 

@@ -21,6 +21,10 @@ def test_a_threshold_on_values_is_given():
     assert claims(tanh, "tanh") == ["only above 10.06"]
 
 
+def test_an_edge_where_failures_come_and_go_is_found_in_float64():
+    assert claims(lambda x: np.where(x == 0, x, np.log(1 + x)), "log1p", "float64") == ["only below 0.4 in magnitude"]
+
+
 def test_an_overflow_is_not_blamed_on_a_size_or_on_the_other_values():
     def softmax(x):
         powers = np.exp(x)

@@ -31,6 +31,8 @@ _ORDINARY = (1, 3)
 _MOST_SUSPECTS = 4
 _AT_ONCE, _ONE_BY_ONE = 512, 3
 """How many values each round tries, where one call can hold them all and where it cannot."""
+_MOST_ROUNDS = 200
+"""Far more than a clean edge takes. Failures that come and go for longer have no threshold worth stating."""
 _GRID = 16
 _USUAL = (0.01, 0.5, 2, 10, 100)
 _LEAST_DENSITY = 0.2
@@ -156,7 +158,9 @@ class _Scan:
         """The right magnitude next to the last wrong one from `start` towards `limit`, and whether that is ragged."""
         count, direction, ragged = _AT_ONCE if self._at_once else _ONE_BY_ONE, 1 if limit > start else -1, False
         edge, reach = start, abs(limit - start)
-        while reach := min(reach, abs(limit - edge)):
+        for _ in range(_MOST_ROUNDS):
+            if not (reach := min(reach, abs(limit - edge))):
+                return None, False
             steps = list(dict.fromkeys(edge + direction * -(-reach * turn // count) for turn in range(1, count + 1)))
             wrong = self.fails(self._values(steps, sign))
             last = int(np.flatnonzero(wrong).max(initial=-1))
@@ -165,8 +169,9 @@ class _Scan:
             if not wrong[-1] and reach <= count * self._finest(edge):
                 return abs(self._values([steps[last + 1]], sign).astype(object)[0]), ragged
             # With many values to a round, the next overlaps its last steps, where rare failures would lie.
-            reach = reach if wrong[-1] else -(-reach // min(count, _GRID))
-        return None, False
+            # If a round ends on a failure, the edge was only a gap, and the search must speed up again.
+            reach = reach * 2 if wrong[-1] else -(-reach // min(count, _GRID))
+        raise _UntestedError
 
     def _finest(self, step: int) -> int:
         """How many steps are close enough, for a dtype that has more digits than a claim does."""
