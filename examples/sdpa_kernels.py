@@ -16,9 +16,16 @@ def _additive(mask, q, keys):
     return added.expand(*q.shape[:3], keys).contiguous()
 
 
+def _with_usual_unit_strides(x):
+    """An axis of size one may have any stride, but the flash and efficient kernels raise on some."""
+    strides = [x.stride(axis) if size > 1 else x.shape[axis + 1 :].numel() for axis, size in enumerate(x.shape)]
+    return x.as_strided(x.shape, strides)
+
+
 def attention(q, k, v, mask=None, scale=None, causal=False, alignment="top_left"):
     if not all(x.isfinite().all() for x in (q, k, v)):
         raise NotImplementedError("the inputs must be finite")
+    q, k, v = map(_with_usual_unit_strides, (q, k, v))
     queries, keys = q.shape[2], k.shape[2]
     if causal and mask is not None:
         raise NotImplementedError("PyTorch takes a mask or causality, but not both")

@@ -81,5 +81,9 @@ def test_matmul_passes(project, name):
 @pytest.mark.parametrize("kernel", ["FLASH", "CUDNN", "EFFICIENT"])
 def test_pytorchs_fused_attention_passes_on_finite_inputs(project, root, kernel):
     arguments = ("--backend", root / "examples/sdpa_kernels.py", "--dtype", "half", "--timeout", "60")
-    results = project.results("check", *arguments, SDPA_BACKEND=f"{kernel}_ATTENTION")
-    assert [(result["status"], result["cases"] > 15) for result in results] == [("pass", True)] * 2
+    flushes = kernel == "CUDNN"
+    float16, bfloat16 = project.results("check", *arguments, status=int(flushes), SDPA_BACKEND=f"{kernel}_ATTENTION")
+    assert (float16["status"], bfloat16["status"]) == ("pass", "fail" if flushes else "pass")
+    assert min(float16["cases"], bfloat16["cases"]) > 500
+    # cuDNN flushes subnormal terms to zero, which only bfloat16 has the range to show.
+    assert all(abs(float(finding["wanted"].split()[0])) < 2**-120 for finding in bfloat16["findings"])

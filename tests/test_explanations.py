@@ -43,6 +43,15 @@ def test_a_rule_on_sizes_is_given(is_wrong, claim):
     assert claims(lambda x: np.asarray(~x + np.int16(not is_wrong(x.size))), "negative", "int16") == [claim]
 
 
+def test_a_refused_size_is_not_taken_for_a_right_one():
+    def negative(x):
+        if x.size % 8:
+            raise NotImplementedError("the size must be a multiple of 8")
+        return np.asarray(~x)
+
+    assert not any("multiples" in claim or "only from" in claim for claim in claims(negative, "negative", "int16"))
+
+
 def test_a_complex_number_with_one_zero_part_is_not_called_a_zero():
     def conj(x):
         return np.where((x.imag == 0) & (np.abs(x.real) > 1e6) & np.isfinite(x), 1, x.conj()).astype(x.dtype)

@@ -84,14 +84,16 @@ class Investigation:
         index = (0,) * len(alone.shapes[0]) or (0,)
         return self._finding(Trial(alone, self._oracle), replace(fault, index=index, copy=0), known=entry.reason)
 
-    def _faults(self, case: Case, timeout: float | None = None) -> list[Fault]:
+    def _faults(self, case: Case, timeout: float | None = None) -> list[Fault] | None:
+        """None if the kernel refused the case or ran out of memory, which shows neither that it is right nor wrong."""
         trial = Trial(case, self._oracle)
         timeout = (timeout or self._timeout) * max(case.size / _ELEMENTS_IN_A_TIMEOUT, 1)
-        faults = trial.judge(self._caller.call([trial.job], timeout)[0]).faults
-        return [fault for fault in faults if not excuse_for(self._known, trial, fault)]
+        if (outcome := self._caller.call([trial.job], timeout)[0]).failure in ("unsupported", "memory"):
+            return None
+        return [fault for fault in trial.judge(outcome).faults if not excuse_for(self._known, trial, fault)]
 
     def _probe(self, key: tuple[str, str], case: Case) -> Fault | None:
-        return next((fault for fault in self._faults(case) if fault.key == key), None)
+        return next((fault for fault in self._faults(case) or () if fault.key == key), None)
 
     def _wrong_elements(self, case: Case, fault: Fault) -> Array | None:
         """Where an elementwise call breaks the fault's rule. None if the call gave no such output."""
@@ -108,7 +110,7 @@ class Investigation:
         if not self._clock.may_shrink():
             return False
         self._caller.restart()
-        return not self._faults(replace(case, earlier=None))
+        return self._faults(replace(case, earlier=None)) == []
 
     def _stale_state(self, gathered: Sequence[Evidence]) -> Finding | None:
         """A stale cache spoils other cases too, by chance. Only the case with its earlier call can show it again."""

@@ -15,8 +15,8 @@ from conformance.spec.model import Spec
 class Laboratory:
     spec: Spec
     support: Support
-    faults: Callable[[Case], list[Fault]]
-    """Runs a case."""
+    faults: Callable[[Case], list[Fault] | None]
+    """Runs a case. None if the kernel did not take it."""
     wrong_elements: Callable[[Case, Fault], Array | None]
     """Runs an elementwise case, and gives every position at which it breaks the fault's rule."""
     has_time: Callable[[], bool]
@@ -27,9 +27,9 @@ class Laboratory:
 
     def fails(self, case: Case | None, fault: Fault) -> bool | None:
         """Whether it breaks the fault's rule too. None if it could not be tried."""
-        if not (self.has_time() and (case := self.admitted(case))):
+        if not (self.has_time() and (case := self.admitted(case))) or (faults := self.faults(case)) is None:
             return None
-        return any(other.rule == fault.rule for other in self.faults(case))
+        return any(other.rule == fault.rule for other in faults)
 
     def passes(self, case: Case | None, fault: Fault) -> bool:
         return self.fails(case, fault) is False

@@ -76,7 +76,7 @@ class Shrinker:
         for candidate in candidates:
             if self.finished and (admitted := self._laboratory.admitted(candidate)):
                 self._probes_left -= 1
-                if fault := next(filter(self._is_the_same, self._laboratory.faults(admitted)), None):
+                if fault := next(filter(self._is_the_same, self._laboratory.faults(admitted) or ()), None):
                     self.case, self.fault = admitted, fault
                     self._restarts_left -= fault.is_costly
                     return True

@@ -91,10 +91,16 @@ class _Axis:
         few = 1 if self._laboratory.spec.elementwise and is_plain and not has_a_twin else _FEW
         is_threshold = size > few and not is_least and all(self._size_in(x, at_most=True) >= size for x in self._others)
         rule, implies_size = ("", False) if self._fault.is_costly else self._pattern()
-        if is_threshold and not implies_size:
+        if is_threshold and not implies_size and self._takes_a_smaller_size():
             yield f"from {size:,} {self.unit}"
         if rule:
             yield rule
+
+    def _takes_a_smaller_size(self) -> bool:
+        """The least size that a kernel does not refuse is no cause of its fault."""
+        below = self._size - 1
+        sizes = (self._rule.at_most(below) or below, 1 << below.bit_length() - 1, self._size // 2)
+        return math.prod(self._span.shape) > _MOST_ELEMENTS or any(self._fails(size) is not None for size in sizes)
 
     def _pattern(self) -> tuple[str, bool]:
         """A rule that the failing sizes follow, and whether it also gives the least of them."""

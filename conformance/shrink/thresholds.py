@@ -54,7 +54,7 @@ def value_cause(laboratory: Laboratory, case: Case, fault: Fault) -> str | None:
         or case.earlier
         or case.stretch
         or not laboratory.has_time()
-        or laboratory.faults(ordinary)
+        or laboratory.faults(ordinary) != []
     ):
         return None
     for position, where in _suspects(laboratory, case):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 from conformance.cases.cover import size_classes as classes
@@ -125,9 +125,10 @@ def views(dealer: Dealer) -> Iterator[Sketch]:
     # A fold has a kernel for each of tall, narrow and wide, along either axis.
     matrices = [view for view in BASIC_VIEWS if rank_of(view) == 2]
     places = (-1, 0, EVERYTHING) if dealer.placing else (-1,)
-    shares = (0.05, 0.1, 0.5, 1.5) if dealer.placing else (0, 0.1, 0.2, 1)
-    for view, aspect, place in dealer.rounds(list(product(matrices, ASPECTS[:4], places)), *shares):
-        yield _viewed(dealer, view, dealer.draw(positions), aspect, place)
+    shares = (0.2, 0.4, 2, 6) if dealer.placing else (0, 0.4, 0.8, 4)
+    aspects = {pair: cycle(dealer.rounds(ASPECTS[:4], 1, 1, 1, 1)) for pair in product(matrices, places)}
+    for view, place in dealer.rounds(list(aspects), *shares):
+        yield _viewed(dealer, view, dealer.draw(positions), next(aspects[view, place]), place)
     large = list(product([view for view in BASIC_VIEWS if not view.aliases], _LARGE_ASPECTS))
     for view, aspect in dealer.deal(large, *((1, 2, 6, ALL) if dealer.spec.elementwise else (0, 1, 2, 8))):
         yield _viewed(dealer, view, dealer.draw(dealer.positions), aspect)

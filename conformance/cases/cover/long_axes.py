@@ -17,6 +17,8 @@ _PAST_FLOAT32 = 2**24 + 2**12 + 3
 """Float32 counts no further, and a grid of 65,535 groups of 256 reaches no further."""
 _PAST_SMALL_GROUPS = 2**22 + 2**12 + 3
 _LONG_VIEW = 2**20 + 5
+_MANY_LINES = ((16389, 67), (8195, 131))
+"""How many, and how long."""
 _NO_LIMIT = 1 << 62
 _LARGE_ROW = 61
 """Long rows are quicker for a kernel than many short ones."""
@@ -74,6 +76,7 @@ def long_axes(dealer: Dealer) -> Iterator[Sketch]:
         for view, axis in dealer.deal(list(product((TRANSPOSED, Layout(steps=(-1, 1))), (-1, -2))), 0, 0, 1, ALL):
             sketch = _stretched(dealer, axis, _LONG_VIEW, (2, 3), 3, 9 * _LONG_VIEW)
             yield replace(sketch, layouts={dealer.draw(dealer.positions): view})
+    yield from _many_lines(dealer)
     yield from _many_outputs(dealer)
     if dealer.effort >= Effort.WIDE and not dealer.quick:
         yield from _many_terms(dealer)
@@ -89,6 +92,16 @@ def _many_terms(dealer: Dealer) -> Iterator[Sketch]:
         for rows in ((), (4,)) if is_widest else ((4,),):
             longest = Long(line, _PAST_FLOAT32, _MOST_ELEMENTS)
             yield from _independent_draws(dealer, replace(sketch, long=longest, leading=rows * dealer.batched))
+
+
+def _many_lines(dealer: Dealer) -> Iterator[Sketch]:
+    """Once the lines alone fill a device, a library changes kernels, and walks along each line in several blocks."""
+    slots = [(axis, rank) for axis, rank in _slots(dealer, range(1, 2)) if dealer.folded and axis not in dealer.folded]
+    places = (0, -1) if dealer.placing else (-1,)
+    for (axis, rank), place in dealer.deal(list(product(slots, places)), 0, 0, 2, ALL):
+        size, line = dealer.draw(_MANY_LINES)
+        sketch = replace(_stretched(dealer, axis, size, (1,) * rank, line, _MOST_ELEMENTS), pool=(1,))
+        yield replace(sketch, params={**sketch.params, dealer.placing: place}) if dealer.placing else sketch
 
 
 def _many_outputs(dealer: Dealer) -> Iterator[Sketch]:

@@ -5,7 +5,7 @@ import scipy.special
 
 from conformance.selftest.kernels import layers
 from conformance.selftest.kernels.layer_parts import convolve, correlate, saturate
-from conformance.selftest.kernels.parts import F32, A, blocks_of, reduced, wide
+from conformance.selftest.kernels.parts import F32, A, blocks_of, reduced, scanned, wide
 from conformance.selftest.registry import correct, faulty
 
 _GRID = 65535
@@ -87,6 +87,14 @@ def subtract_launching_a_middle_axis_along_y(x1: A, x2: A) -> A:
 def max_with_one_grid_of_groups_of_128(x: A, axis: A = None) -> A:
     result = np.array(x.max(axis), order="C")
     result.reshape(-1)[_GRID * 128 :] = 0
+    return result
+
+
+@faulty("many outputs", "cummax")
+def cummax_losing_its_carry_in_many_columns(x: A, axis: A = None) -> A:
+    result = scanned(lambda rows: np.maximum.accumulate(rows, 1), x, axis)
+    if axis == 0 and x[:1].size >= 6000:
+        result[60:] = np.maximum.accumulate(x[60:])
     return result
 
 
