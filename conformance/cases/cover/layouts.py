@@ -125,7 +125,7 @@ def views(dealer: Dealer) -> Iterator[Sketch]:
     # A fold has a kernel for each of tall, narrow and wide, along either axis.
     matrices = [view for view in BASIC_VIEWS if rank_of(view) == 2]
     places = (-1, 0, EVERYTHING) if dealer.placing else (-1,)
-    shares = (0.2, 0.4, 2, 6) if dealer.placing else (0, 0.4, 0.8, 4)
+    shares = (0.2, 0.4, 4, 6) if dealer.placing else (0, 0.4, 0.8, 4)
     aspects = {pair: cycle(dealer.rounds(ASPECTS[:4], 1, 1, 1, 1)) for pair in product(matrices, places)}
     for view, place in dealer.rounds(list(aspects), *shares):
         yield _viewed(dealer, view, dealer.draw(positions), next(aspects[view, place]), place)
