@@ -52,6 +52,13 @@ def test_a_refused_size_is_not_taken_for_a_right_one():
     assert not any("multiples" in claim or "only from" in claim for claim in claims(negative, "negative", "int16"))
 
 
+def test_a_size_at_which_operands_cannot_be_shared_is_not_taken_for_a_right_one():
+    def matmul(x1, x2):
+        return x1 @ (x1.mT if x1 is x2 and x1.ndim > 1 else x2)
+
+    assert claims(matmul, "matmul") == ["only with x1 and x2 the same array"]
+
+
 def test_a_complex_number_with_one_zero_part_is_not_called_a_zero():
     def conj(x):
         return np.where((x.imag == 0) & (np.abs(x.real) > 1e6) & np.isfinite(x), 1, x.conj()).astype(x.dtype)

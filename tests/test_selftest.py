@@ -26,11 +26,15 @@ SMALLEST = {
     "pow_looping_on_a_negative_exponent": (1, ""),
 }
 MISSED_WHEN_QUICK = {
-    "add_with_a_bad_edge_tile",
-    "negative_splitting_a_reversed_view_wrongly",
-    "pow_by_sqrt_for_a_scalar_half",
-    "requantize_copying_when_the_scales_match",
+    "abs_counting_its_elements_in_float32",
+    "attention_padding_heads_of_112",
+    "logsumexp_adding_in_order",
+    "max_with_one_grid_of_groups_of_128",
+    "rms_norm_adding_its_squares_in_order",
 }
+NEED_LARGE = {name for name, specimen in specimens().items() if specimen.needs_large}
+# Shrinking a case of a million elements takes many seconds.
+SLOW_TO_SHRINK = {name for name in specimens() if "_launching_" in name} | {"cummax_losing_its_carry_in_many_columns"}
 # Of the specimens of long sums and of attention, which take seconds each, these stand for the rest by default.
 USUAL_PRODUCTS = {
     *("matmul_in_tf32_at_65536", "matmul_dropping_a_term_at_65536", "matmul_term_by_term", "matmul_in_blocks"),
@@ -39,13 +43,14 @@ USUAL_PRODUCTS = {
 SLOW = {name for name, x in specimens().items() if x.kernel.__module__ == products.__name__} - USUAL_PRODUCTS
 # Of the others, every third is enough to show a generator that has lost a kind of case.
 SLOW |= specimens().keys() - set(list(specimens())[::3]) - SMALLEST.keys() - USUAL_PRODUCTS
+SLOW |= NEED_LARGE | SLOW_TO_SHRINK | MISSED_WHEN_QUICK - {"logsumexp_adding_in_order"}
 
 
 def test_there_are_enough_of_each():
     faults = [specimen.fault for specimen in specimens().values()]
     assert faults.count(None) >= 30
     assert len(faults) - faults.count(None) >= 100
-    assert SMALLEST.keys() | MISSED_WHEN_QUICK | USUAL_PRODUCTS <= specimens().keys()
+    assert SMALLEST.keys() | MISSED_WHEN_QUICK | SLOW_TO_SHRINK | USUAL_PRODUCTS <= specimens().keys()
 
 
 @pytest.mark.parametrize(
@@ -54,8 +59,8 @@ def test_there_are_enough_of_each():
 def test_a_fault_is_caught_and_shrunk_and_a_correct_kernel_passes(name):
     fault = specimens()[name].fault
     # Fewer cases are the harder test for a fault, and more cases for a correct kernel that can afford them.
-    quick = fault is not None and name not in SMALLEST.keys() | MISSED_WHEN_QUICK
-    quick |= specimens()[name].op in ("conv2d", "attention")
+    is_costly = specimens()[name].op in ("conv2d", "attention")
+    quick = (fault is not None or is_costly) and name not in SMALLEST.keys() | MISSED_WHEN_QUICK
     result = measure((name, 0, quick)).result
     assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), result.findings
     if name in SMALLEST:

@@ -79,6 +79,8 @@ class _Axis:
         verdict = None
         for shift in dict.fromkeys((0, -size % self._size)):
             resized = edits.taken(self._case, self._span, (self._axis,), (np.arange(size) + shift) % self._size)
+            if resized.sharing and not resized.sharing.holds(resized.sharers):
+                return None  # Operands of this size cannot share a buffer, so a pass would not be due to the size.
             if verdict := self._laboratory.fails(resized, self._fault):
                 break
         return verdict
