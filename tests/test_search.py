@@ -52,7 +52,7 @@ def test_a_shape_is_read_as_people_type_it(text):
 
 @pytest.mark.parametrize("text", ["", "4x", "-4", "4.5", "inner=", "100000x100000", "1," * 9, "9" * 5000])
 def test_a_bad_or_vast_shape_is_refused(text):
-    with pytest.raises(UsageError, match="not a shape|past the limit"):
+    with pytest.raises(UsageError, match=r"not a shape|past the limit"):
         read_shape(text)
 
 

@@ -30,6 +30,7 @@ MISSED_WHEN_QUICK = {
     "attention_padding_heads_of_112",
     "logsumexp_adding_in_order",
     "max_with_one_grid_of_groups_of_128",
+    "mean_adding_in_order",
     "rms_norm_adding_its_squares_in_order",
 }
 NEED_LARGE = {name for name, specimen in specimens().items() if specimen.needs_large}

@@ -54,6 +54,8 @@ def _message(trial: Trial, fault: Fault) -> str:
         if fault.rule == "accuracy":
             allowed = "it must be correctly rounded" if limit == EXACT else f"the bound is {limit:.4g}"
             message = f"the error is {fault.error:.4g} ULP, and {allowed}"
+            if trial.case.independent:
+                message += " (a line this long needs more than one accumulator)"
         if edge != NO_EDGE and (fault.rule != "accuracy" or spec.edge_cases[edge].bound):
             rule = spec.edge_cases[edge]
             if rule.gives or rule.one_of or rule.bound:

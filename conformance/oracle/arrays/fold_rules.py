@@ -177,6 +177,8 @@ def _prod(lines: Lines) -> Enclosure:
     escapes = (highest > math.log2(arithmetic.format.max) - 1) | (lowest < math.log2(arithmetic.format.tiny) + 1)
     undefined, radius = escapes & ~lines.any(np.isnan(size)), x.radius + (imag.radius if imag else 0)
     undefined = undefined | lines.repeats_any((x.near != 1) | (size != 1) | (radius > 0))
+    # An infinite factor leaves no room for doubt about another's sign.
+    undefined = undefined | lines.any((radius > 0) & (radius >= size)) & lines.any(np.isinf(size))
     roundings = lines.total((mantissa != 0.5) | (radius > 0)) - 1
     if imag:
         roundings = _COMPLEX_ROUNDINGS * lines.total((x.near != 1) | (imag.near != 0))

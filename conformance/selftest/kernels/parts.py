@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 A = Any
 """An array."""
 F32 = np.float32
+SERIAL_LINES = {"line": {"max": 2**20}}
+"""The contract of a kernel with one float32 accumulator. On lines of many millions it is a percent off, a fault."""
 
 
 def wide(function: Callable[..., A], *arrays: A) -> A:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from conformance.selftest.kernels.parts import F32, A, blocks_of, reduced, scanned, shifted, wide
+from conformance.selftest.kernels.parts import F32, SERIAL_LINES, A, blocks_of, reduced, scanned, shifted, wide
 from conformance.selftest.registry import correct
 
 
@@ -122,12 +122,12 @@ def _in_order(lines: A) -> A:
     return lines.cumsum(1)[:, -1] if lines.shape[1] else lines.sum(1)
 
 
-@correct("sum")
+@correct("sum", shape=SERIAL_LINES)
 def sum_left_to_right(x: A, axis: A = None) -> A:
     return reduced(_in_order, x, axis)
 
 
-@correct("sum")
+@correct("sum", shape=SERIAL_LINES)
 def sum_right_to_left(x: A, axis: A = None) -> A:
     return reduced(lambda r: _in_order(r[:, ::-1]), x, axis)
 
@@ -150,7 +150,7 @@ def sum_in_sorted_order(x: A, axis: A = None) -> A:
     return reduced(lambda r: _in_order(np.sort(r, 1)), x, axis)
 
 
-@correct("sum")
+@correct("sum", shape=SERIAL_LINES)
 def sum_in_a_new_order_each_time(x: A, axis: A = None) -> A:
     return reduced(lambda r: _in_order(np.random.default_rng().permutation(r, axis=1)), x, axis)
 
@@ -165,7 +165,7 @@ def sum_of_complex_in_double(x: A, axis: A = None) -> A:
     return x.sum(axis, complex).astype(x.dtype)
 
 
-@correct("mean")
+@correct("mean", shape=SERIAL_LINES)
 def mean_dividing_first(x: A, axis: A = None) -> A:
     return reduced(lambda r: _in_order(r / F32(r.shape[1])) if r.shape[1] else np.full(len(r), np.nan, F32), x, axis)
 
@@ -175,7 +175,7 @@ def mean_by_a_reciprocal(x: A, axis: A = None) -> A:
     return reduced(lambda r: r.sum(1) * (1 / F32(r.shape[1])), x, axis)
 
 
-@correct("var")
+@correct("var", shape=SERIAL_LINES)
 def var_in_two_passes(x: A, axis: A = None, correction: float = 0) -> A:
     return reduced(
         lambda r: _in_order((r - (_in_order(r) / F32(r.shape[1]))[:, None]) ** 2) / F32(r.shape[1] - correction),

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.selftest.kernels import layer_parts as parts
 from conformance.selftest.kernels.layer_parts import decode, encode, per_channel, saturate
-from conformance.selftest.kernels.parts import F32, A
+from conformance.selftest.kernels.parts import F32, SERIAL_LINES, A
 from conformance.selftest.registry import correct
 
 
@@ -75,7 +75,7 @@ def batch_norm_folded_into_one_affine_map(x: A, mean: A, var: A, gamma: A = None
     return x * factor + (per_channel(beta, 0, x, axis) - per_channel(mean, 0, x, axis) * factor)
 
 
-@correct("layer_norm")
+@correct("layer_norm", shape=SERIAL_LINES)
 def layer_norm_summing_in_order(x: A, gamma: A = None, axis: int = -1, epsilon: float = 1e-5) -> A:
     def mean(values: A) -> A:
         return np.cumsum(values, axis).take([-1], axis) / F32(x.shape[axis]) if x.size else F32(0)

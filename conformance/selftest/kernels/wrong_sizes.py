@@ -159,6 +159,11 @@ def rms_norm_adding_its_squares_in_order(x: A) -> A:
     return x / np.sqrt(_in_order(x * x) / F32(x.shape[-1]) + F32(1e-5))
 
 
+@faulty("serial sum", "mean")
+def mean_adding_in_order(x: A, axis: A = None) -> A:
+    return reduced(lambda r: _in_order(r)[:, 0] / F32(r.shape[1]), x, axis)
+
+
 @faulty("serial sum", "logsumexp")
 def logsumexp_adding_in_order(x: A, axis: A = None) -> A:
     def rows(r: A) -> A:
