@@ -58,7 +58,13 @@ def formula(random, depth):
     return f"{name}({a}, {b})", lambda x, w: function(first(x, w), second(x, w)), has_d or also
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 160))])
+# 27 takes a remainder by a divisor that may be zero, and 120 a variance whose squares overflow float64.
+USUAL_SEEDS = {*range(6), 27, 120}
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed not in USUAL_SEEDS)) for seed in range(160)]
+)
 def test_a_random_formula(tmp_path, seed):
     text, function, _ = formula(np.random.default_rng(seed), 4)
     (tmp_path / "op.yaml").write_text(

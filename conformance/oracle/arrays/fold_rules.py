@@ -212,9 +212,8 @@ def _var(lines: Lines) -> Enclosure:
     radius = (
         (rounding + 2 * inherited) * np.sqrt(spread.size) + (rounding + inherited) ** 2 + 2 * count * arithmetic.least
     )
-    escapes = (4 * (np.abs(spread.near) + radius) > arithmetic.format.max) | (
-        2 * lines.total(x.size) > arithmetic.format.max
-    )
+    # The squares of float64 values can overflow here too, and leave a NaN.
+    escapes = ~(np.maximum(4 * (np.abs(spread.near) + radius), 2 * lines.total(x.size)) <= arithmetic.format.max)
     undefined = (freedom <= 0) | (escapes & ~lines.any(~x.finite))
     value = arithmetic.wide(spread) / float(freedom)
     return lines.result(value, radius / abs(float(freedom) or 1), undefined, ulps=arithmetic.bound("var"))

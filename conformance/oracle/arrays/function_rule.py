@@ -110,6 +110,7 @@ def apply(name: str, params: Mapping[str, Any], arguments: Sequence[Enclosure], 
     if name in (*_PERIODIC, *_JUMPING):
         x, period = arguments[0], arguments[1] if arguments[1:] else Enclosure(np.ones(()))
         drift = period.radius * x.size / period.size if period.uncertain else 0
+        undefined = undefined | ((period.radius > 0) & (period.radius >= period.size))
         undefined = undefined | (x.radius + drift > period.size / 4) | ((name in _JUMPING) & (2 * radius > result.size))
     for condition in function.open_where:
         undefined = undefined | (_at_points(condition, centres, arithmetic).near != 0)
