@@ -6,7 +6,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import causal_lower_right
 
-CONFORMANCE = {"arrays": "torch:cuda", "dtypes": "half", "layouts": ["transposed", "broadcast"]}
+# Past these sizes some of the kernels fail to launch, where PyTorch should refuse the call.
+_SIZES = {axis: {"max": 65535} for axis in ("batch", "heads", "kv_heads", "width", "value_width")}
+CONFORMANCE = {"arrays": "torch:cuda", "dtypes": "half", "layouts": ["transposed", "broadcast"], "shape": _SIZES}
 _BACKEND = getattr(SDPBackend, os.environ.get("SDPA_BACKEND", "FLASH_ATTENTION"))
 
 

@@ -74,7 +74,7 @@ class _Axis:
 
     def _fails_at(self, size: int) -> bool | None:
         """The elements are repeated, so as to keep either the first ones in place or the last ones."""
-        if size * math.prod(self._span.shape) // self._size > _MOST_ELEMENTS:
+        if size > self._size and size * math.prod(self._span.shape) // self._size > _MOST_ELEMENTS:
             return None
         verdict = None
         for shift in dict.fromkeys((0, -size % self._size)):
@@ -102,7 +102,7 @@ class _Axis:
         """The least size that a kernel does not refuse is no cause of its fault."""
         below = self._size - 1
         sizes = (self._rule.at_most(below) or below, 1 << below.bit_length() - 1, self._size // 2)
-        return math.prod(self._span.shape) > _MOST_ELEMENTS or any(self._fails(size) is not None for size in sizes)
+        return any(self._fails(size) is not None for size in sizes)
 
     def _pattern(self) -> tuple[str, bool]:
         """A rule that the failing sizes follow, and whether it also gives the least of them."""

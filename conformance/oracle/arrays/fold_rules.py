@@ -271,7 +271,9 @@ def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:
     shares = Enclosure(powers / total)
     # Scaled before the subtraction, which may overflow float64.
     distance = np.abs(3 * arithmetic.roundoff * x.near - 3 * arithmetic.roundoff * peak)
-    error = x.where_finite(x.radius + distance)
+    # The base may be changed in each term of a sum, such as a score and its mask, and then even integers round.
+    of_terms = 0 if x.mass is None else 2 * arithmetic.roundoff * x.mass
+    error = x.where_finite(x.radius + distance + of_terms)
     rough = (error > 1) & (exponent.near + error > math.log(arithmetic.format.least))
     undefined = np.isinf(peak) | (lines.any(rough) & ~np.isnan(peak))
     shared = lines.total(shares.size * np.expm1(np.minimum(error, _MOST_EXPONENT_ERROR)))

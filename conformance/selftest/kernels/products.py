@@ -181,6 +181,17 @@ def attention_online_in_float32(q: A, k: A, v: A, mask: A = None, causal: bool =
     return _flash(q, k, v, mask, 0 if causal else None)
 
 
+@correct("attention", values={"range": [-1e5, 1e5]})
+def attention_with_its_scores_in_base_two(q: A, k: A, v: A, mask: A = None, scale: float | None = None) -> A:
+    """As GPU kernels do, it folds log2(e) into the scale and the mask, before the peak is taken away."""
+    k, v = (x.repeat(q.shape[1] // k.shape[1], 1) for x in (k, v))
+    scores = q @ k.mT * F32(np.log2(np.e) * (q.shape[3] ** -0.5 if scale is None else scale))
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask * F32(np.log2(np.e))
+    powers = np.exp2(scores - scores.max(-1, keepdims=True, initial=np.finfo(F32).min))
+    return powers @ v / np.maximum(powers.sum(-1, keepdims=True), 1)
+
+
 @faulty("attention", "attention")
 def attention_aligned_at_the_wrong_corner(q: A, k: A, v: A, causal: bool = False) -> A:
     return _flash(q, k, v, None, k.shape[2] - q.shape[2] if causal else None)
