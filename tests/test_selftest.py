@@ -3,6 +3,7 @@ import pytest
 from conformance.selftest.kernels import products
 from conformance.selftest.measure import measure
 from conformance.selftest.registry import specimens
+from conformance.spec.catalogue import catalogue
 
 # The size of the smallest case that shows a fault, and part of what the finding must say that it depends on.
 SMALLEST = {
@@ -33,17 +34,23 @@ MISSED_WHEN_QUICK = {
     "mean_adding_in_order",
     "rms_norm_adding_its_squares_in_order",
 }
+CORRECT_ON_LONG_LINES = {"sum_right_to_left", "rms_norm_adding_in_eight_lanes"}
 NEED_LARGE = {name for name, specimen in specimens().items() if specimen.needs_large}
 # Shrinking a case of a million elements takes many seconds.
 SLOW_TO_SHRINK = {name for name in specimens() if "_launching_" in name} | {"cummax_losing_its_carry_in_many_columns"}
 # Of the specimens of long sums and of attention, which take seconds each, these stand for the rest by default.
 USUAL_PRODUCTS = {
     *("matmul_in_tf32_at_65536", "matmul_dropping_a_term_at_65536", "matmul_term_by_term", "matmul_in_blocks"),
-    *("conv2d_in_tf32_at_4096", "attention_online", "attention_sharing_heads_in_turn"),
+    *(
+        "conv2d_in_tf32_at_4096",
+        "attention_online",
+        "attention_with_its_scores_in_base_two",
+        "attention_sharing_heads_in_turn",
+    ),
 }
 SLOW = {name for name, x in specimens().items() if x.kernel.__module__ == products.__name__} - USUAL_PRODUCTS
 # Of the others, every third is enough to show a generator that has lost a kind of case.
-SLOW |= specimens().keys() - set(list(specimens())[::3]) - SMALLEST.keys() - USUAL_PRODUCTS
+SLOW |= specimens().keys() - set(list(specimens())[::3]) - SMALLEST.keys() - USUAL_PRODUCTS - CORRECT_ON_LONG_LINES
 SLOW |= NEED_LARGE | SLOW_TO_SHRINK | MISSED_WHEN_QUICK - {"logsumexp_adding_in_order"}
 
 
@@ -60,7 +67,7 @@ def test_there_are_enough_of_each():
 def test_a_fault_is_caught_and_shrunk_and_a_correct_kernel_passes(name):
     fault = specimens()[name].fault
     # Fewer cases are the harder test for a fault, and more cases for a correct kernel that can afford them.
-    is_costly = specimens()[name].op in ("conv2d", "attention")
+    is_costly = not catalogue()[specimens()[name].op].elementwise and name not in CORRECT_ON_LONG_LINES
     quick = (fault is not None or is_costly) and name not in SMALLEST.keys() | MISSED_WHEN_QUICK
     result = measure((name, 0, quick)).result
     assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), result.findings
