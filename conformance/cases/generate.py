@@ -22,7 +22,7 @@ from conformance.cases.fitting import fit
 from conformance.cases.parameters import ParameterChoices
 from conformance.cases.sharing import Sharing, Way
 from conformance.cases.sketch import Sketch
-from conformance.cases.steering import ELEMENTWISE, admits, in_admitted_shapes, steered
+from conformance.cases.steering import ELEMENTWISE, admits, in_admitted_shapes, steered, tall_axis
 from conformance.cases.stretching import stretched
 from conformance.cases.user_shapes import UserShape
 from conformance.oracle.evaluate import constant
@@ -133,6 +133,9 @@ class CaseSource:
             rules = {}
         if sketch.long:
             return stretched(sketch, sketch.long, self.build, rules.get(sketch.long.axis, ANY_SIZE), self._rules)
+        tall = None if spec.elementwise else tall_axis(sketch, rules)
+        if tall and (case := stretched(sketch, tall, self.build, ANY_SIZE, self._rules)) and case.stretch:
+            return case
         if self._quick:
             sketch = replace(sketch, cost=sketch.cost // _QUICK_SAVING)
         if (case := self._builder.build(sketch, rules)) is None:

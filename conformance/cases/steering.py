@@ -1,7 +1,8 @@
 """Moves sizes and values into what a kernel's contract admits, and says whether a call is within it."""
 
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from conformance.cases import numbers
 from conformance.cases.case import Case, Operand
-from conformance.cases.sketch import Sketch
+from conformance.cases.cover.size_classes import PAST_A_GRID
+from conformance.cases.sketch import Long, Sketch
 from conformance.spec.axes import LEADING, Pattern, Shape
 from conformance.spec.contract import ANY_SIZE, LAST, MAX_RANK, RANK, Contract, SizeRule, ValueRule
 from conformance.spec.dtypes import BOOL, Array, DType, bits_of, float_format, integer_range, is_inexact, real_dtype
@@ -17,6 +19,9 @@ from conformance.spec.model import Spec
 
 ELEMENTWISE = Pattern((LEADING,))
 _USUAL_ROW, _MOST_PIECES = 4099, 64
+_WIDE_ROW = 16
+"""Where a contract allows no shorter row, the cover's tall and narrow cases grow many times over."""
+_MANY_ROWS, _MOST_EVALUATED = 24, 1 << 15
 _SHARE_AT_THE_ENDS = 0.125
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 """Fibonacci hashing: its multiples are spread evenly."""
@@ -86,14 +91,32 @@ def steered(sketch: Sketch, first: Pattern, contract: Contract) -> tuple[Sketch,
     free = {axis: rule for axis, rule in rules.items() if axis != sketch.unruled}
 
     def admitted(axis: str | int, size: int) -> int:
-        """Beside a long axis, every step of another costs much."""
-        rule = free.get(axis, ANY_SIZE)
-        return (long and rule.at_least(size)) or rule.nearest(size)
+        """Beside a long axis or many rows, every step of another costs much."""
+        rule, is_tall = free.get(axis, ANY_SIZE), math.prod(leading[: -1 if axis == -1 else None]) >= _MANY_ROWS
+        return ((long or is_tall) and rule.at_least(size)) or rule.nearest(size)
 
+    if long and long.axis not in rules and _least_row(rules) >= _WIDE_ROW:
+        leading = leading if sketch.layouts else [1] * len(leading)
+        long = long._replace(size=min(PAST_A_GRID)) if long.size in PAST_A_GRID else long
     if leading:
         leading[-1] = admitted(-1, leading[-1])
     sizes = {axis: admitted(axis, size) for axis, size in sketch.sizes.items()}
     return replace(sketch, leading=tuple(leading), params=params, sizes=sizes, long=long), free
+
+
+def _least_row(rules: Mapping[str | int, SizeRule]) -> int:
+    return math.prod(rule.least for rule in rules.values())
+
+
+def tall_axis(sketch: Sketch, rules: Mapping[str | int, SizeRule]) -> Long | None:
+    """The leading axis to stretch in a case whose rows the contract has widened, so that the oracle has few of them."""
+    is_one_plain_call = not (sketch.sharing or sketch.earlier or sketch.flaw or sketch.calls > 1) and sketch.out is None
+    is_as_drawn = not (sketch.exact or sketch.unruled is not None or any(x.aliases for x in sketch.layouts.values()))
+    free = {place: sketch.leading[place] for place in range(-len(sketch.leading), 0) if place not in rules}
+    if not (is_one_plain_call and is_as_drawn and free) or _least_row(rules) < _WIDE_ROW:
+        return None
+    place, elements = max(free, key=free.__getitem__), math.prod((*sketch.leading, *sketch.sizes.values()))
+    return Long(place, free[place], sys.maxsize) if free[place] >= _MANY_ROWS and elements > _MOST_EVALUATED else None
 
 
 def in_admitted_shapes(case: Case, contract: Contract) -> Iterator[Case]:
