@@ -80,6 +80,7 @@ def long_axes(dealer: Dealer) -> Iterator[Sketch]:
     yield from _many_outputs(dealer)
     if dealer.effort >= Effort.WIDE and not dealer.quick:
         yield from _many_terms(dealer)
+    yield from _many_lines_of_one(dealer)
 
 
 def _many_terms(dealer: Dealer) -> Iterator[Sketch]:
@@ -102,6 +103,14 @@ def _many_lines(dealer: Dealer) -> Iterator[Sketch]:
         size, line = dealer.draw(_MANY_LINES)
         sketch = replace(_stretched(dealer, axis, size, (1,) * rank, line, _MOST_ELEMENTS), pool=(1,))
         yield replace(sketch, params={**sketch.params, dealer.placing: place}) if dealer.placing else sketch
+
+
+def _many_lines_of_one(dealer: Dealer) -> Iterator[Sketch]:
+    """A fold of one element is a copy, which libraries give a path of its own."""
+    if dealer.folded and dealer.batched and dealer.effort >= Effort.WIDE:
+        sketch = replace(_stretched(dealer, -1, min(PAST_A_GRID), (1,), 1, _MOST_ELEMENTS), pool=(1,))
+        yield sketch
+        yield from [replace(sketch, params={**sketch.params, dealer.placing: 0})] if dealer.placing else ()
 
 
 def _many_outputs(dealer: Dealer) -> Iterator[Sketch]:
