@@ -6,6 +6,7 @@ import numpy as np
 
 from conformance.bench.workloads import workloads
 from conformance.cases.case import plain_case
+from conformance.cases.fitting import fit
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
 from conformance.report.results import Result
@@ -65,8 +66,12 @@ def _allclose_fails(specimen: Specimen, caller: Caller, seed: int) -> bool:
     params = {
         name: value for name, value in usual.params.items() if name in support.params or name not in spec.defaults
     }
-    trial = Trial(plain_case(*arrays, **params), oracle_for(rules_for(spec, dtype)))
-    outcome = caller.call([trial.job], _TIMEOUT)[0]
+    # A call that the kernel does not take shows no fault.
+    if not (case := fit(plain_case(*arrays, **params), spec, support)):
+        return False
+    trial = Trial(case, oracle_for(rules_for(spec, dtype)))
+    if (outcome := caller.call([trial.job], _TIMEOUT)[0]).failure == "unsupported":
+        return False
     tolerance = 1e-2 if is_inexact(dtype) and float_format(dtype).precision < 24 else 1e-5
     return bool(outcome.failure) or not all(
         got.size == expected.wanted.size
