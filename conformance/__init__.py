@@ -17,6 +17,10 @@ def __getattr__(name: str) -> Any:
 
     if hasattr(protocol, name):
         return getattr(protocol, name)
-    from conformance import library
+    from conformance.run import float_mode
+
+    # Constants that are computed on import must not be flushed to zero.
+    with float_mode.standard():
+        from conformance import library
 
     return getattr(library, name)

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field, StrictStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, StrictStr, ValidationError
 
 from conformance.cases.layout import Trait
 from conformance.errors import UsageError, unknown
 from conformance.spec.axes import LEADING
-from conformance.spec.contract import LAST, MAX_RANK, RANK, Contract, SizeRule, ValueRule
+from conformance.spec.contract import LAST, MAX_RANK, RANK, Arrangement, Contract, SizeRule, Tolerance, ValueRule
 from conformance.spec.fields import DTypeName, OneOrMore, Record
 from conformance.spec.model import Spec
+from conformance.spec.overrides import load_profile
 from conformance.spec.program import Program, usual_program
 
 DECLARATION = "CONFORMANCE"
@@ -24,6 +25,14 @@ def _dtype_name(value: Any) -> Any:
     return np.dtype(value).name if isinstance(value, np.dtype | type) else value
 
 
+def _profile_name(name: str) -> str:
+    load_profile(name)
+    return name
+
+
+Allowance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
 class Limits(Record):
     """What a kernel takes. A field that is left out sets no limit."""
 
@@ -33,6 +42,14 @@ class Limits(Record):
     values: ValueRule | None = None
     inplace: StrictStr | None = None
     rename: dict[StrictStr, StrictStr] | None = None
+    profile: Annotated[StrictStr, AfterValidator(_profile_name)] | None = None
+    arithmetic: OneOrMore[Arrangement] | None = None
+    atol: Allowance | None = None
+    rtol: Allowance | None = None
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(self.profile, frozenset(self.arithmetic or ()), self.atol or 0, self.rtol or 0)
 
 
 class Declaration(Limits):
@@ -94,7 +111,8 @@ def contract_for(limits: Limits, spec: Spec, kernel: Kernel) -> Contract:
     """A name that the op lacks is passed over, since a file's limits are for all of its ops."""
     shape = tuple((key, rule) for key, rule in (limits.shape or {}).items() if key in _shape_keys(spec))
     rename = tuple(pair for pair in (limits.rename or {}).items() if _is_renamed(*pair, spec, kernel))
-    contract = Contract(shape, limits.values, _input_names(spec, kernel).get(limits.inplace or ""), rename)
+    inplace = _input_names(spec, kernel).get(limits.inplace or "")
+    contract = Contract(shape, limits.values, inplace, rename, limits.tolerance)
     for problem in _contradictions(contract, spec):
         raise UsageError(f"{DECLARATION} for {spec.name}: {problem}")
     return contract

@@ -1,6 +1,6 @@
 """The harness as functions, for a user's own tests."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from conformance.oracle import oracle_for
+from conformance.report.coverage import BLUNT
 from conformance.report.finding_text import describe_result
+from conformance.run import float_mode
 from conformance.run.cell import check_cell
 from conformance.run.host import Host
 from conformance.run.settings import Settings
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import PYTHON_SCALARS, DType, as_dtype, dtypes_named
+from conformance.spec.model import Spec
 from conformance.spec.overrides import rules_for
 from conformance.spec.signature import bind, resolve
 from conformance.user_kernels import UserKernels
@@ -28,7 +31,11 @@ def reference(op: str, *arrays: Any, specs: Folder | None = None, **params: Any)
     Where the op allows several results this is one of them, and where it defines none it is arbitrary.
     `specs` is a folder of your own ops.
     """
-    spec = catalogue(*_folders(specs))[op]
+    with float_mode.standard():
+        return _reference(catalogue(*_folders(specs))[op], arrays, params)
+
+
+def _reference(spec: Spec, arrays: Sequence[Any], params: dict[str, Any]) -> Any:
     operands, params = bind(spec, arrays, params)
     operands = [x if x is None or type(x) in PYTHON_SCALARS else _native(np.asarray(x)) for x in operands]
     signature = resolve(spec, operands, params)
@@ -59,30 +66,40 @@ def assert_conforms(
     values: Mapping[str, Any] | None = None,
     inplace: str | None = None,
     rename: Mapping[str, str] | None = None,
+    arithmetic: Iterable[str] | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
 ) -> None:
     """Raise AssertionError, with the shrunk case, unless `fn` computes `op` in each of `dtypes`.
 
-    `dtypes` defaults to all of the op's. `layouts`, `shape`, `values`, `inplace` and `rename` are the keys of a kernel
-    file's contract. `fn` runs in this process, so use `conformance check` or the pytest plug-in for a kernel that may
-    crash or hang.
+    `dtypes` defaults to all of the op's. `layouts` and the arguments from `shape` on are the keys of a kernel file's
+    contract. `fn` runs in this process, so use `conformance check` or the pytest plug-in for a kernel that may crash or
+    hang.
     """
     __tracebackhide__ = True
     settings = Settings(seed=seed, quick=quick, profile=profile, spec_folders=_folders(specs))
-    ops = catalogue(*settings.spec_folders)
-    validate(ops)
-    spec = ops[op]
-    chosen = spec.supported if dtypes is None else _dtypes(dtypes, spec.supported)
-    declared: dict[str, Any] = {
-        "arrays": arrays,
-        "layouts": layouts if layouts is None or isinstance(layouts, str) else list(layouts),
-    }
-    declared |= {"shape": shape, "values": values, "inplace": inplace, "rename": rename}
-    callers = {getattr(fn, "__name__", "the kernel"): Host(UserKernels({spec.name: fn}, ops, declared), ops)}
-    results = [result for dtype in chosen for result in check_cell(callers, spec, dtype, settings)]
-    if failed := [result for result in results if result.failed]:
-        raise AssertionError("\n\n".join(map(describe_result, failed)))
+    declared: dict[str, Any] = {"arrays": arrays, "layouts": _listed(layouts), "arithmetic": _listed(arithmetic)}
+    declared |= {"shape": shape, "values": values, "inplace": inplace, "rename": rename, "atol": atol, "rtol": rtol}
+    departures = float_mode.departures()
+    with float_mode.standard() as callers_mode:
+        ops = catalogue(*settings.spec_folders)
+        validate(ops)
+        spec = ops[op]
+        chosen = spec.supported if dtypes is None else _dtypes(dtypes, spec.supported)
+        host = Host(UserKernels({spec.name: fn}, ops, declared), ops, callers_mode)
+        callers = {getattr(fn, "__name__", "the kernel"): host}
+        results = [result for dtype in chosen for result in check_cell(callers, spec, dtype, settings)]
+    if failed := sorted((result for result in results if result.failed), key=lambda result: result.rank):
+        remarks = [f"This process has {setting}, and the kernel was called in that mode." for setting in departures]
+        raise AssertionError("\n\n".join([*map(describe_result, failed), *remarks]))
+    if blunt := [result.dtype for result in results if result.blunt]:
+        raise AssertionError(f"nothing was judged in {', '.join(blunt)}: {BLUNT}")
     if not any(result.status == "pass" for result in results):
         raise AssertionError(f"nothing was judged: {spec.name} was unsupported in every case")
+
+
+def _listed(names: Iterable[str] | None) -> Any:
+    return names if names is None or isinstance(names, str) else list(names)
 
 
 def _folders(specs: Folder | None) -> tuple[Path, ...]:

@@ -55,7 +55,7 @@ class Support:
             "inplace": None if contract.inplace is None else spec.inputs[contract.inplace].name,
             "rename": dict(contract.rename) or None,
         }
-        return {key: value for key, value in written.items() if value is not None}
+        return {key: value for key, value in written.items() if value is not None} | contract.tolerance.written
 
 
 def _lacks(what: str) -> NotImplementedError:

@@ -4,15 +4,16 @@ pytest loads this file in every project that has the package, so it imports the 
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pytest
 
 __all__ = ["conformance_tests"]
 
+T = TypeVar("T")
 Names = str | Iterable[str]
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
@@ -24,7 +25,7 @@ def conformance_tests(
     dtypes: Names = (),
     known: Paths = (),
     specs: Paths = (),
-    profile: str = "default",
+    profile: str | None = None,
     seed: int = 0,
     quick: bool = False,
 ) -> Callable[..., None]:
@@ -45,7 +46,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             f"--conformance-{name}", action="append", default=[], help=f"as --{name} of `conformance check`"
         )
     group.addoption("--conformance-quick", action="store_true", help="as --quick of `conformance check`")
-    group.addoption("--conformance-profile", default="default", help="as --profile of `conformance check`")
+    group.addoption("--conformance-profile", help="as --profile of `conformance check`")
     group.addoption("--conformance-seed", type=int, default=0, help="as --seed of `conformance check`")
 
 
@@ -81,6 +82,20 @@ def _listed(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | PathLike) else list(given)
 
 
+def _in_standard_mode(function: Callable[..., T]) -> Callable[..., T]:
+    """The oracle runs in pytest's process, where another test may have turned on flush-to-zero."""
+
+    @wraps(function)
+    def wrapper(*arguments: Any, **keywords: Any) -> T:
+        from conformance.run import float_mode
+
+        with float_mode.standard():
+            return function(*arguments, **keywords)
+
+    return wrapper
+
+
+@_in_standard_mode
 def _checks(
     backend: str, ops: Names, dtypes: Names, known: Paths, specs: Paths, **settings: Any
 ) -> dict[str, Callable[[], None]]:
@@ -102,13 +117,17 @@ def _checks(
     return {f"{cell.op}-{cell.dtype}": partial(_run, CheckUnit(cell, chosen)) for cell in cells}
 
 
+@_in_standard_mode
 def _run(unit: Any) -> None:
+    from conformance.report.coverage import BLUNT
     from conformance.report.finding_text import describe_result
     from conformance.run.check import run_check
 
     (result,) = run_check(unit)
     if result.failed:
         pytest.fail(describe_result(result), pytrace=False)
+    if result.blunt:
+        pytest.fail(f"nothing was judged: {BLUNT}", pytrace=False)
     if result.status == "known":
         pytest.xfail("; ".join(str(finding.known) for finding in result.findings))
     if result.status == "unsupported":

@@ -55,6 +55,7 @@ class UserKernels(Backend):
         self._arrays = _NumpyArrays() if arrays == "numpy" else load_backend(arrays)
         self.on_gpu, self.script_converts_arrays = self._arrays.on_gpu, self._arrays.script_converts_arrays
         self._location: Location | None = None
+        self.module_file: Path | None = None
 
     @classmethod
     def load(cls, path_or_module: str, catalogue: Catalogue) -> "UserKernels":
@@ -69,7 +70,7 @@ class UserKernels(Backend):
             raise type(error)(f"{path_or_module}: {error}") from error
         own = _defined_in(module)
         kernels.ignored = [name for name in public if name in own and name not in kernels._names.values()]
-        kernels._location = location
+        kernels._location, kernels.module_file = location, Path(module.__file__) if module.__file__ else None
         if not kernels._names:
             strays = [name for name in kernels.ignored if name in functions]
             hint = unknown("op", strays[0], catalogue.paths) if strays else "`conformance ops` lists them"

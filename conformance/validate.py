@@ -110,7 +110,7 @@ def _try_formulas(spec: Spec, dtype: DType, file: YamlFile) -> None:
     dtypes = spec.input_dtypes(dtype)
     inputs = {operand.name: np.ones(1, own) for operand, own in zip(spec.inputs, dtypes, strict=True)}
     params = spec.plainest_params
-    formulas: list[tuple[Location, str | None]] = []
+    formulas: list[tuple[Location, str | None]] = [(["textbook"], spec.textbook)]
     formulas += [(["error_scale"], text) for text in fields.pick(spec.error_scale, dtype) or ()]
     formulas += [(["reference" if spec.reference else "outputs"], text) for text in spec.references(dtype)]
     for index, edge in enumerate(spec.edge_cases):

@@ -106,7 +106,9 @@ class Bench:
         if staged.sample.failure:
             timing.note = staged.sample.failure
             return False
-        oracle = oracle_for(rules_for(spec, dtype, dialect=caller.describe().dialect))
+        support = caller.support(spec.name)
+        assert support is not None
+        oracle = oracle_for(rules_for(spec, dtype, None, caller.describe().dialect, support.contract.tolerance))
         with np.errstate(all="ignore"):
             verdict = Trial(plain_case(*staged.inputs, **workload.params), oracle).judge(staged.sample)
         timing.max_ulp = max([verdict.worst, *(fault.error for fault in verdict.faults)])

@@ -19,6 +19,7 @@ from conformance.cases.cover.sizes import user_shape
 from conformance.cases.drawn import drawn_sketches
 from conformance.cases.elementwise import ElementwiseCases
 from conformance.cases.fitting import fit
+from conformance.cases.ordinary_values import with_ordinary_inputs
 from conformance.cases.parameters import ParameterChoices
 from conformance.cases.sharing import Sharing, Way
 from conformance.cases.sketch import Sketch
@@ -104,6 +105,8 @@ class CaseSource:
                 cases = [case] if (case := self.build(replace(item, params=params))) else []
             else:
                 cases = [replace(item, params=params if spec.elementwise else self._choices.passable(item.params))]
+            if self._rules.profile.ordinary_inputs:
+                cases = [with_ordinary_inputs(case, spec) for case in cases]
             if self._coarse and not wish.is_asked_for:
                 cases = [piece for case in cases for piece in self._coarse.cases(case)]
             yield from (

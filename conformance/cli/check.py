@@ -17,8 +17,10 @@ from conformance.cli import options, terminal
 from conformance.cli.terminal import say
 from conformance.errors import UsageError
 from conformance.report import tables
+from conformance.report.baseline import write_baseline
 from conformance.report.coverage import coverage_notes
-from conformance.report.known import BUILT_IN, load_known, write_baseline
+from conformance.report.finding_text import outgrown_notes
+from conformance.report.known import BUILT_IN, load_known
 from conformance.report.results import Result, Results
 from conformance.report.store import DEFAULT_FOLDER, past_findings, save_findings
 from conformance.run.check import CheckUnit, run_check
@@ -27,12 +29,13 @@ from conformance.run.scheduling import each_done, executor, stop_workers, worker
 from conformance.run.settings import Settings
 from conformance.spec.catalogue import Catalogue, catalogue
 from conformance.spec.dtypes import DTYPES
+from conformance.spec.overrides import DEFAULT
 
 
 @click.command()
 @options.selection
 @options.quick
-@options.together(options.seed, options.profile, options.timeout, options.known)
+@options.together(options.seed, options.profile, options.timeout, options.known, options.fail_on)
 @options.output("--write-known", help="Write a baseline, with which later runs fail only on what is new or worse.")
 @options.together(options.budget, options.shape)
 @click.option("--large", is_flag=True, help="Also try arrays of over 2^32 elements, in each op's narrowest dtype.")
@@ -45,8 +48,7 @@ from conformance.spec.dtypes import DTYPES
     help="Where findings and their scripts are kept.",
     show_default=True,
 )
-@click.option("--verbose", "-v", is_flag=True, help="Also show known failures, and the layouts that were tried.")
-@options.spreading
+@options.together(options.verbose, options.spreading)
 def check(**given: Any) -> None:
     """Check kernels against the oracle, and shrink each failure.
 
@@ -61,12 +63,23 @@ def check(**given: Any) -> None:
     known_files = () if given["no_known"] else given["known"]
     known = load_known(() if given["no_known"] else (*BUILT_IN, *known_files), ops)
     settings = Settings(given["seed"], given["quick"], given["profile"], given["timeout"], given["specs"], known)
-    settings, jobs = replace(settings, shapes=given["shape"]), 1 if given["large"] else given["jobs"]
+    baseline, is_shard, jobs = given["write_known"], bool(given["shard"]), 1 if given["large"] else given["jobs"]
+    settings = replace(settings, shapes=given["shape"], writes_baseline=bool(baseline), notes_sources=is_shard)
+    # Read before the run, so that a damaged baseline costs no time.
+    replaced = load_known([baseline], ops) if baseline and baseline.is_file() and baseline.stat().st_size else ()
     if given["op"]:
         jobs = min(jobs, most_cells(given["op"], given["dtype"], settings.spec_folders, settings.quick))
     done: dict[Cell, list[Result]] = {}
     with executor(jobs, given["scheduler"]) as pool:
-        plan = make_plan(pool, given["backend"], given["op"], given["dtype"], settings.spec_folders, settings.quick)
+        plan = make_plan(
+            pool,
+            given["backend"],
+            given["op"],
+            given["dtype"],
+            settings.spec_folders,
+            settings.quick,
+            notes_sources=is_shard,
+        )
         terminal.print_plan(plan)
         index, count = given["shard"] or (1, 1)
         cells = plan.cells[index - 1 :: count]
@@ -80,7 +93,9 @@ def check(**given: Any) -> None:
     results = [result for cell in cells for result in done.get(cell, ())]
     run = terminal.describe_run("check", plan, settings, given["shard"], given["large"], *settings.shapes)
     run.complete = len(done) == len(cells)
+    run.sources = terminal.sources_of(plan, settings) if is_shard else {}
     for result in results:
+        run.sources |= result.sources
         for finding in result.findings:
             finding.replay = _rerun_command(result, settings, given["large"], given["budget"])
     if given["json_file"]:
@@ -90,14 +105,10 @@ def check(**given: Any) -> None:
     except UsageError as error:
         say(f"findings are not kept: {error}", error=True)
     _print_results(results, given["verbose"])
-    status = terminal.exit_status(results, run.complete) if cells else 0
-    if given["write_known"] and run.complete:
-        stale = {(result.op, reason) for result in results for reason in result.stale}
-        shown = {(result.op, finding.known) for result in results for finding in result.findings}
-        kept = [entry for entry in load_known(known_files, ops) if (entry.op, entry.reason) not in stale - shown]
-        say(
-            f"wrote {write_baseline(given['write_known'], results, kept, ops)} known failures to {given['write_known']}"
-        )
+    status = terminal.exit_status(results, run.complete, given["fail_on"]) if cells else 0
+    if baseline and run.complete:
+        count = write_baseline(baseline, results, load_known(known_files, ops), replaced, ops)
+        say(f"wrote {count} known failures to {baseline}")
     raise SystemExit(status)
 
 
@@ -144,13 +155,13 @@ def _rerun_command(result: Result, settings: Settings, large: bool, budget: floa
     words += ["--seed", str(settings.seed), *["--quick"] * settings.quick, *["--large"] * large]
     words += [] if budget is None else ["--budget", f"{budget:g}s"]
     words += [word for shape in settings.shapes for word in ("--shape", shape.text)]
-    words += ["--profile", settings.profile] * (settings.profile != "default")
+    words += ["--profile", settings.profile] if settings.profile else []
     return shlex.join(words + [word for folder in settings.spec_folders for word in ("--specs", str(folder))])
 
 
 def _print_results(results: Sequence[Result], verbose: bool) -> None:
     terminal.print_table(tables.matrix(results))
-    terminal.print_findings(results, known=verbose)
+    terminal.print_findings(results, verbose=verbose)
     say()
     for backend in dict.fromkeys(result.backend for result in results):
         of_backend = [result for result in results if result.backend == backend]
@@ -161,11 +172,12 @@ def _print_results(results: Sequence[Result], verbose: bool) -> None:
         if verbose:
             tried = sorted({trait for result in of_backend for trait in result.layouts})
             say(f"{backend} was tried on: {', '.join(tried)}")
-        shown = {(result.op, finding.known) for result in of_backend for finding in result.findings}
         for result in of_backend:
-            for reason in (reason for reason in result.stale if (result.op, reason) not in shown):
+            for reason in result.stale:
                 say(f"no longer fails, so its entry can go: {result.op} {result.dtype} on {backend}: {reason}")
-        for note in coverage_notes(of_backend):
+            for note in outgrown_notes(result):
+                say(f"{result.op} {result.dtype} on {backend}: {note}")
+        for note in coverage_notes(of_backend, verbose=verbose):
             say(f"{backend}: {note}")
     say(tables.tally(results))
 
@@ -187,12 +199,17 @@ def replay(files: Sequence[Path], backend: str | None, specs: tuple[Path, ...], 
     try:
         for stored in map(Results.read, files):
             folders = specs or tuple(map(Path, stored.run.specs))
-            settings = Settings(profile=stored.run.profile, timeout=timeout, spec_folders=folders)
             for result in stored.results:
+                # A profile that the kernel's contract set is left to the contract as it is now.
+                is_set_by_option = stored.run.profile != DEFAULT or result.profile != result.contract.get(
+                    "profile", DEFAULT
+                )
+                profile = stored.run.profile if is_set_by_option else None
+                settings = Settings(profile=profile, timeout=timeout, spec_folders=folders)
                 name = backend or result.backend
                 for finding in (finding for finding in result.findings if finding.case):
                     outcomes.append(replay_finding(name, worker_for(name, folders), result, finding, settings))
-                    terminal.print_findings(outcomes[-1:])
+                    terminal.print_findings(outcomes[-1:], verbose=True)
                     if not outcomes[-1].failed:
                         verdict = "passes now" if outcomes[-1].status == "pass" else "is unsupported"
                         say(f"{result.op} {result.dtype} on {name} [{finding.rule}]: the stored case {verdict}")

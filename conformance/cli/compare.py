@@ -63,12 +63,15 @@ def diff(backends: tuple[str, str], **given: Any) -> None:
 def compare(old: Path, new: Path) -> None:
     """Show what changed between two results files.
 
-    The exit status is 1 for a new kind of failure, or a slowdown beyond the noise.
+    The exit status is 1 for a failure that is new or worse, for less coverage, or for a slowdown beyond the noise.
 
     \b
     conformance compare old.json new.json
     """
     before, after = Results.read(old), Results.read(new)
+    for path, stored in ((old, before), (new, after)):
+        if not stored.run.complete:
+            raise UsageError(f"{path}: the run did not finish, so it cannot be compared")
     if before.run.kind != after.run.kind:
         raise UsageError(f"{old} is from {before.run.kind}, and {new} from {after.run.kind}")
     if found := changes(before, after):
@@ -82,7 +85,8 @@ def compare(old: Path, new: Path) -> None:
 @click.command()
 @click.argument("shards", nargs=-1, required=True, type=options.FILE)
 @options.output("--json", "--output", "-o", "json_file", help="Write the whole run here.")
-def merge(shards: tuple[Path, ...], json_file: Path | None) -> None:
+@options.together(options.fail_on, options.verbose)
+def merge(shards: tuple[Path, ...], json_file: Path | None, fail_on: tuple[str, ...], verbose: bool) -> None:
     """Join the results of `--shard` runs. The exit status is that of the whole run.
 
     \b
@@ -92,6 +96,6 @@ def merge(shards: tuple[Path, ...], json_file: Path | None) -> None:
     if json_file:
         whole.write(json_file)
     terminal.print_table(tables.result_table(whole))
-    terminal.print_findings(whole.results)
+    terminal.print_findings(whole.results, verbose=verbose)
     say(f"\n{tables.tally(whole.results)}")
-    raise SystemExit(terminal.exit_status(whole.results))
+    raise SystemExit(terminal.exit_status(whole.results, fail_on=fail_on))

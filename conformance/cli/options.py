@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from conformance.cases.user_shapes import UserShape, read_shape
+from conformance.errors import unknown
+from conformance.judge.terms import SEVERITIES
 from conformance.protocol import backend_names
 from conformance.report.files import check_writable
 from conformance.run.scheduling import default_jobs
@@ -52,6 +54,13 @@ def _words(context: click.Context, parameter: click.Parameter, values: tuple[str
     for word in words if parameter.name == "dtype" else ():
         dtypes_named(word)
     return words
+
+
+def _severities(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    words = tuple(word.lower() for word in _words(context, parameter, values))
+    for word in (word for word in words if word not in SEVERITIES):
+        raise unknown("severity", word, SEVERITIES)
+    return words or SEVERITIES
 
 
 def _spec_folders(context: click.Context, parameter: click.Parameter, folders: tuple[Path, ...]) -> tuple[Path, ...]:
@@ -138,10 +147,17 @@ seed = click.option(
 )
 profile = click.option(
     "--profile",
-    default="default",
     metavar="NAME",
     callback=_each(load_profile),
-    help="default, strict, relaxed, or a YAML file.",
+    help="default, ml, strict, relaxed, or a YAML file. It takes the place of a contract's.",
+)
+fail_on = click.option(
+    "--fail-on",
+    multiple=True,
+    metavar="SEVERITY",
+    callback=_severities,
+    shell_complete=completing(lambda: SEVERITIES),
+    help=f"The findings that set the exit status: any of {', '.join(SEVERITIES)}. Repeatable. [default: all]",
 )
 timeout = click.option(
     "--timeout",
@@ -172,6 +188,7 @@ shape = click.option(
     metavar="SIZES",
     help="Also try this shape of the first input (4x5120), or these axes (inner=4096,columns=14336). Repeatable.",
 )
+verbose = click.option("--verbose", "-v", is_flag=True, help="Show every finding in full, and known ones too.")
 quick = click.option("--quick/--full", help="Fewer cases, in float32 and int32 unless --dtype says otherwise.")
 known = together(
     click.option("--known", multiple=True, type=FILE, metavar="FILE", help="A file of known failures."),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from pydantic import ValidationError
+from pydantic import AliasChoices, Field, ValidationError
 
 from conformance.errors import UsageError, unknown
 from conformance.spec.fields import Float, OneOrMore, Record
@@ -19,6 +19,7 @@ class ProjectSettings(Record):
     specs: OneOrMore[str] = ()
     known: OneOrMore[str] = ()
     profile: str = "default"
+    fail_on: OneOrMore[str] = Field((), validation_alias=AliasChoices("fail-on", "fail_on"))
     seed: int = 0
     timeout: Float = 0
     jobs: int = 0

@@ -48,3 +48,5 @@ def report(files: tuple[Path, ...], output: tuple[Path, ...], **targets: Path | 
         write_text(path, _WRITERS[name](runs))
     if not wanted:
         say(as_markdown(runs).rstrip("\n"))
+    for file in (file for file, stored in zip(files, runs, strict=True) if not stored.run.complete):
+        raise UsageError(f"{file}: the run did not finish, so the report is partial")

@@ -77,7 +77,7 @@ def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, large: bool, jso
     mistakes = [row for row in rows if row["harness"] != bool(row["fault"])]
     for row in mistakes:
         say(f"{'missed' if row['fault'] else 'blamed'}: {row['kernel']}")
-        terminal.print_findings([run.result for run in measured[str(row["kernel"])] if not row["fault"]])
+        terminal.print_findings([run.result for run in measured[str(row["kernel"])] if not row["fault"]], verbose=True)
     if json_file:
         write_text(
             json_file, json.dumps({"format": 1, "seeds": seeds, "quick": quick, "kernels": rows}, indent=1) + "\n"

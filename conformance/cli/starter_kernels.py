@@ -8,7 +8,9 @@ import numpy as np
 
 # Leave a key out to be tried on everything.
 CONFORMANCE = {
-    "dtypes": ["float32"]
+    "dtypes": ["float32"],
+    "profile": "ml",  # what model kernels need; "default" also judges NaN, infinities and the last bits
+    # "arithmetic": ["tf32"],  # errors that are intended
     # "layouts": [],           # contiguous arrays of one shape only
     # "shape": {"rank": 2, "last": {"multiple_of": 128}},  # the sizes that the kernels take
     # "values": {"finite": True},

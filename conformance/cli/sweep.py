@@ -43,7 +43,7 @@ def _interval(context: click.Context, parameter: click.Parameter, texts: tuple[s
     "--range", "interval", nargs=2, metavar="LO HI", callback=_interval, help="Only first operands from LO to HI."
 )
 @options.output("--checkpoint", help="Keep progress here. [default: under .conformance, until the sweep ends]")
-@options.together(options.seed, options.profile, options.timeout, options.known, options.spreading)
+@options.together(options.seed, options.profile, options.timeout, options.known, options.fail_on, options.spreading)
 def sweep(**given: Any) -> None:
     """Run elementwise kernels on every input of up to 32 bits, and search for the worst among wider ones.
 
@@ -60,7 +60,13 @@ def sweep(**given: Any) -> None:
     settings = Settings(given["seed"], False, given["profile"], given["timeout"], given["specs"], known)
     with executor(given["jobs"], given["scheduler"]) as pool:
         plan = make_plan(
-            pool, given["backend"], given["op"], given["dtype"] or ["float32"], settings.spec_folders, False
+            pool,
+            given["backend"],
+            given["op"],
+            given["dtype"] or ["float32"],
+            settings.spec_folders,
+            False,
+            notes_sources=True,
         )
         everything, missing = _units(plan, settings, given["interval"], unary_only=not given["op"])
         terminal.print_plan(plan)
@@ -73,7 +79,7 @@ def sweep(**given: Any) -> None:
             run.plan, run.shard, run.backends, known, [path.read_bytes() for path in sources if path.is_file()]
         )
         path = given["checkpoint"] or Path(".conformance", f"sweep-{digest}.json")
-        checkpoint = Checkpoint(path, digest, chosen=bool(given["checkpoint"]))
+        checkpoint = Checkpoint(path, digest, terminal.sources_of(plan, settings), chosen=bool(given["checkpoint"]))
         pending = [unit for unit in units if str(unit) not in checkpoint.done]
         if len(pending) < len(units):
             say(f"resuming: {len(units) - len(pending)} of {len(units)} units are done", error=True)
@@ -87,11 +93,12 @@ def sweep(**given: Any) -> None:
             parts[unit.backend, unit.op, unit.dtype].append(checkpoint.done[str(unit)])
     results = run.in_order([*map(merged, parts.values()), *missing])
     run.complete = all(str(unit) in checkpoint.done for unit in units)
+    run.sources = checkpoint.sources if given["shard"] else {}
     if given["json_file"]:
         Results(run=run, results=results).write(given["json_file"])
     (checkpoint.finish if run.complete else checkpoint.save)()
     print_sweeps(results)
-    raise SystemExit(terminal.exit_status(results, run.complete) if units or not everything else 0)
+    raise SystemExit(terminal.exit_status(results, run.complete, given["fail_on"]) if units or not everything else 0)
 
 
 def print_sweeps(results: list[Result]) -> None:
@@ -99,7 +106,7 @@ def print_sweeps(results: list[Result]) -> None:
     for result in results if len(results) == 1 else ():
         say()
         terminal.print_table(tables.histogram_table(result))
-    terminal.print_findings(results, known=True)
+    terminal.print_findings(results, verbose=True)
 
 
 def _units(

@@ -6,7 +6,7 @@ import re
 import shlex
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
@@ -16,11 +16,15 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, Task, TimeElapsedColumn
 from tabulate import tabulate
 
-from conformance.report.finding_text import describe_finding, grouped_findings
+from conformance.judge.terms import SEVERITIES
+from conformance.report.finding_text import describe_finding, grouped_findings, split_by_weight, summarise_finding
 from conformance.report.results import Result, Run
 from conformance.report.tables import Table, details_text
 from conformance.run.plan import Plan
 from conformance.run.settings import Settings
+from conformance.run.sources import digests
+from conformance.spec.catalogue import catalogue
+from conformance.spec.overrides import DEFAULT
 
 _COLOURS = {"pass": "green", "known": "yellow", "FAIL": "red", "CRASH": "red", "TIMEOUT": "red"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 20
@@ -63,13 +67,18 @@ def _log_progress(task: Task, finished: threading.Event) -> None:
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def print_findings(results: Sequence[Result], *, known: bool = False) -> None:
-    for result, finding, others in grouped_findings(results, known=known):
+def print_findings(results: Sequence[Result], *, verbose: bool = False) -> None:
+    """With `verbose`, all of them in full, and the known ones too."""
+    groups = grouped_findings(results, known=verbose)
+    leading, rest = (groups, ()) if verbose else split_by_weight(groups)
+    for result, finding, others in leading:
         say("\n" + describe_finding(result, finding))
         if finding.script_file:
             say(f"    script: {finding.script_file}")
         if others:
             say(f"    also in: {', '.join(others)}")
+    if rest:
+        say("\n".join(["", *map(summarise_finding, rest), "(--verbose shows these in full)"]))
 
 
 def print_plan(plan: Plan) -> None:
@@ -98,20 +107,32 @@ def describe_run(kind: Any, plan: Plan, settings: Settings, shard: tuple[int, in
         versions={"kernel-conformance": release, "python": platform.python_version(), "numpy": version("numpy")},
         backends={name: dict(survey.description.details) for name, survey in plan.surveys.items()},
         seed=settings.seed,
-        profile=settings.profile,
+        profile=settings.profile or DEFAULT,
         specs=list(map(str, settings.spec_folders)),
         ops=list(dict.fromkeys(cell.op for cell in plan.cells)),
-        plan=digest(kind, release, plan.cells, settings.seed, settings.quick, settings.profile, excuses, more),
+        plan=digest(
+            kind, release, plan.cells, settings.seed, settings.quick, settings.profile or DEFAULT, excuses, more
+        ),
         shard=shard,
     )
 
 
-def exit_status(results: Sequence[Result], complete: bool = True) -> int:
+def sources_of(plan: Plan, settings: Settings) -> dict[str, str]:
+    """A digest of each of the user's specs, and of each file that the backends were loaded from."""
+    ops = catalogue(*settings.spec_folders)
+    sources = digests(ops.paths[name].resolve() for name in ops.user_ops)
+    return sources | {path: digest for survey in plan.surveys.values() for path, digest in survey.sources.items()}
+
+
+def exit_status(results: Sequence[Result], complete: bool = True, fail_on: Collection[str] = SEVERITIES) -> int:
     if not complete:
         say("Error: the run did not finish, so these results are partial", error=True)
         return 2
-    if any(result.failed for result in results):
+    if any(result.fails_on(fail_on) for result in results):
         return 1
+    if blunt := [f"{result.op} {result.dtype}" for result in results if result.blunt]:
+        say(f"Error: nothing was judged in {', '.join(blunt)}", error=True)
+        return 2
     if all(result.status == "unsupported" for result in results):
         say("Error: nothing was judged", error=True)
         return 2

@@ -10,3 +10,6 @@ Rule = Literal[
 Kind = Literal["ordinary", "negative", "tiny", "huge", "underflow", "zero", "subnormal", "extreme", "infinite", "nan"]
 """Of inputs, but `underflow` is of the result. Where several apply, the last counts."""
 KINDS: tuple[str, ...] = get_args(Kind)
+Severity = Literal["wrong", "refused", "edge", "inexact"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+"""The worst comes first."""

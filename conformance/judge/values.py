@@ -86,8 +86,8 @@ def measure(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array]:
     if is_inexact(got.dtype):
         broken, errors = _measure_floats(got, rows, rules)
     else:
-        wrong = bits_of(got) != bits_of(rows["wanted"])
         distance = np.abs(got.astype(np.float64) - rows["wanted"].astype(np.float64))
+        wrong = (bits_of(got) != bits_of(rows["wanted"])) & (np.maximum(distance, 1) > rows["limit"])
         broken, errors = np.where(wrong, VALUE, RIGHT), np.where(wrong, np.maximum(distance, 1), 0)
     excused = np.isinf(rows["limit"])
     if (suspects := np.flatnonzero((broken != RIGHT) & ~excused)).size:
@@ -100,6 +100,12 @@ def measure(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array]:
         ] = UNWRITTEN
     broken[excused], errors[excused] = RIGHT, 0
     return broken, errors
+
+
+def absolute_errors(got: Array, wanted: Array) -> Array:
+    """Zero where either value is not finite, since no distance says how wrong that is."""
+    got, wanted = got.astype(np.complex128), wanted.astype(np.complex128)
+    return np.where(np.isfinite(got) & np.isfinite(wanted), np.fmin(np.abs(got - wanted), LARGEST_ERROR), 0)
 
 
 def _both_nan(first: Array, second: Array) -> Array:

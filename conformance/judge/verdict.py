@@ -1,7 +1,8 @@
 """Judges one call: its values, and everything around them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -9,13 +10,21 @@ from typing import Any
 import numpy as np
 
 from conformance.cases.alternatives import edges_with_alternatives
-from conformance.cases.case import Case, all_traits
+from conformance.cases.case import Case, all_traits, plain_case
 from conformance.cases.job import Job, Outcome, job_for, lengthened_axes
 from conformance.judge.kinds import kinds_at
-from conformance.judge.terms import KINDS
-from conformance.judge.values import RIGHT, RULES, Comparison, compare, measure
+from conformance.judge.severity import remoteness, severities
+from conformance.judge.terms import KINDS, SEVERITIES, Severity
+from conformance.judge.values import ACCURACY, RIGHT, RULES, Comparison, absolute_errors, compare, measure
 from conformance.oracle.expected import NO_EDGE, Expected, Oracle, parts_of
+from conformance.spec.dtypes import KINDS as DTYPE_KINDS
 from conformance.spec.dtypes import Array, bits_of, float_format, is_inexact
+
+FaultKey = tuple[str, str, Severity]
+"""The rule, the kind of input and the severity."""
+_CLEARLY_PAST = 4
+"""Times its bound."""
+_SAMPLED = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,16 @@ class Fault:
     error: float = 0
     copy: int = 0
     """The copy of a stretched case's run, or the one of its repeated calls, in which the element is wrong."""
+    severity: Severity = "wrong"
+    elements: int = 0
+    """How many of the call's elements are wrong in this way. The others' errors are no larger in ULP."""
+    largest_absolute_error: float = 0
+    remoteness: float = math.inf
+    """Of an elementwise op's inputs at this element, from everyday values."""
+    most_ordinary: "Fault | None" = None
+    """Of those elements, the least remote one."""
+    converted: bool = False
+    """The result had the wrong dtype or shape, and was converted to be judged."""
 
     @property
     def is_about_a_sequence(self) -> bool:
@@ -46,11 +65,15 @@ class Fault:
     @property
     def marginal(self) -> bool:
         """Past its bound, but by so little that it may have another cause than a gross error has."""
-        return self.rule == "accuracy" and self.row is not None and self.error < 4 * float(self.row["limit"][0])
+        return (
+            self.rule == "accuracy"
+            and self.row is not None
+            and self.error < _CLEARLY_PAST * float(self.row["limit"][0])
+        )
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.rule, self.kind
+    def key(self) -> FaultKey:
+        return self.rule, self.kind, self.severity
 
 
 @dataclass
@@ -58,6 +81,8 @@ class Verdict:
     faults: list[Fault] = field(default_factory=list)
     judged: int | None = None
     """The number of elements, or None if the call says nothing about the kernel."""
+    left_open: int = 0
+    """The number of elements for which any result is right."""
     worst: float = 0
     """The largest error of a right element, in ULP."""
     closest: float = 0
@@ -94,7 +119,23 @@ class Trial:
 
     @cached_property
     def expected(self) -> list[Expected]:
-        return self.oracle.expect(self.inputs, self.signature) if self.signature else []
+        return self._expect(self.inputs) if self.signature else []
+
+    def _expect(self, inputs: Sequence[Array]) -> list[Expected]:
+        signature = self.signature
+        if self.oracle.rules.float32_params:
+            params = {
+                name: float(np.float32(x)) if isinstance(x, float) else x
+                for name, x in (self.spec.defaults | dict(self.case.params)).items()
+            }
+            signature = replace(self.case, params=params).signature(self.spec)
+        assert signature is not None
+        return self.oracle.expect(inputs, signature)
+
+    @cached_property
+    def sampled_rows(self) -> list[Array]:
+        sizes = [output.wanted.size for output in self.expected]
+        return [y.at(np.arange(0, size, size // _SAMPLED + 1)) for y, size in zip(self.expected, sizes, strict=True)]
 
     @cached_property
     def undefined(self) -> Array:
@@ -117,17 +158,19 @@ class Trial:
         if outcome.failure == "raised" and self.may_raise:
             return Verdict(judged=0 if self.signature is None else None)
         if outcome.failure:
-            return Verdict([Fault(outcome.failure, outcome.detail)], 0)
+            return Verdict([Fault(outcome.failure, outcome.detail, severity=severity_of(outcome.failure))], 0)
         if self.signature is None:
-            return Verdict([Fault("no-error", "it returned a result for arguments that do not fit")], 0)
+            return Verdict(
+                [Fault("no-error", "it returned a result for arguments that do not fit", severity="edge")], 0
+            )
         verdict = Verdict(list(self._memory_faults(outcome)), 0)
         for output, got in enumerate(outcome.outputs):
-            if got.shape != (shape := self.signature.shapes[output]):
-                verdict.faults.append(Fault("shape", f"got {got.shape}, wanted {shape}", output=output))
-            elif got.dtype != (dtype := self.signature.result_dtypes[output]):
-                verdict.faults.append(Fault("dtype", f"got {got.dtype}, wanted {dtype}", output=output))
+            shape, dtype = self.signature.shapes[output], self.signature.result_dtypes[output]
+            if got.shape != shape or got.dtype != dtype:
+                verdict.faults += self._misshapen(output, got)
             else:
                 verdict.judged = (verdict.judged or 0) + self._count_defined(output)
+                verdict.left_open += int(np.count_nonzero(self.expected[output].undefined))
                 self._judge_values(verdict, output, got.ravel(), worst_so_far)
                 for deviation in (deviation for deviation in outcome.deviations if deviation.output == output):
                     self._judge_values(
@@ -136,6 +179,17 @@ class Trial:
         if self.case.earlier and self.case.earlier.differs_in == "size" and not verdict.faults:
             verdict.faults += self._inconsistencies(outcome)
         return verdict
+
+    def _misshapen(self, output: int, got: Array) -> list[Fault]:
+        """The values are judged too where they can be, so that a baseline of the dtype or the shape hides nothing."""
+        assert self.signature is not None
+        shape, dtype, values = self.signature.shapes[output], self.signature.result_dtypes[output], Verdict()
+        rule, given, wanted = ("shape", got.shape, shape) if got.shape != shape else ("dtype", got.dtype, dtype)
+        if got.size == math.prod(shape) and got.dtype in DTYPE_KINDS:
+            real = got if DTYPE_KINDS[dtype] == "complex" else got.real
+            self._judge_values(values, output, real.astype(dtype).ravel(), math.inf)
+        converted = [replace(fault, converted=True) for fault in values.faults]
+        return [Fault(rule, f"got {given}, wanted {wanted}", output=output), *converted]
 
     def wrong_elements(self, output: int, got: Array, worst_so_far: float = 0, each: bool = False) -> Comparison:
         """Backends often give the very same bytes, and those are compared once."""
@@ -188,7 +242,7 @@ class Trial:
                 row["wanted"], row["others"], row["edge"] = first, first, NO_EDGE
                 index = tuple(map(int, np.unravel_index(places[0], got.shape)))
                 detail = "the spec allows either answer, but a call of the least size gave the other"
-                yield Fault("inconsistent", detail, output=output, index=index, got=got.ravel()[places[:1]], row=row)
+                yield Fault("inconsistent", detail, "any", output, index, got.ravel()[places[:1]], row, severity="edge")
 
     def _judge_values(
         self, verdict: Verdict, output: int, got: Array, worst_so_far: float, copies: Array | None = None
@@ -199,24 +253,61 @@ class Trial:
         verdict.worst = max(verdict.worst, wrong.worst)
         if not len(wrong.positions):
             return
-        groups = wrong.rules * len(KINDS) + kinds_at(
-            self.spec, self.inputs, self.signature, output, wrong.positions, wrong.rows
-        )
-        for group in np.unique(groups):
-            members = np.flatnonzero(groups == group)
-            worst = members[np.argmax(wrong.errors[members])]
-            position = wrong.positions[worst]
-            fault = Fault(
-                RULES[group // len(KINDS)],
-                kind=KINDS[group % len(KINDS)],
+        kinds = kinds_at(self.spec, self.inputs, self.signature, output, wrong.positions, wrong.rows)
+        operands = self._operands_at(wrong.positions) if self.spec.elementwise else []
+        again = self._under_ml(output, got, wrong.positions, operands)
+        ranks = severities(wrong, kinds, *again, elementwise=self.spec.elementwise)
+        distances = remoteness(operands) if operands else np.full(len(kinds), np.inf)
+        absolute = absolute_errors(got[wrong.positions], wrong.rows["wanted"])
+
+        def fault_at(member: int) -> Fault:
+            assert self.signature is not None
+            position = wrong.positions[member]
+            return Fault(
+                RULES[wrong.rules[member]],
+                kind=KINDS[kinds[member]],
                 output=output,
                 index=tuple(map(int, np.unravel_index(position, self.signature.shapes[output]))),
                 got=got[[position]],
-                row=wrong.rows[[worst]],
-                error=float(wrong.errors[worst]),
+                row=wrong.rows[[member]],
+                error=float(wrong.errors[member]),
                 copy=0 if copies is None else int(copies[position]),
+                severity=SEVERITIES[ranks[member]],
+                remoteness=float(distances[member]),
+            )
+
+        groups = (wrong.rules * len(KINDS) + kinds) * len(SEVERITIES) + ranks
+        is_marginal = (wrong.rules == ACCURACY) & (wrong.errors < _CLEARLY_PAST * wrong.rows["limit"])
+        for group in np.unique(groups):
+            members = np.flatnonzero(groups == group)
+            clear = members if is_marginal[members].all() else members[~is_marginal[members]]
+            fault = replace(
+                fault_at(members[np.argmax(wrong.errors[members])]),
+                elements=len(members),
+                largest_absolute_error=float(absolute[members].max()),
+                most_ordinary=fault_at(clear[np.argmin(distances[clear])]) if operands else None,
             )
             verdict.faults.append(fault)
+
+    def _operands_at(self, positions: Array) -> list[Array]:
+        assert self.signature is not None
+        return [np.broadcast_to(x, self.signature.shape).flat[positions] for x in self.inputs]
+
+    def _under_ml(self, output: int, got: Array, positions: Array, operands: list[Array]) -> tuple[Array, Array]:
+        """Which of these wrong elements fail the `ml` profile too, and which it leaves open."""
+        if (oracle := self.oracle.under_ml) is self.oracle:
+            return np.ones(len(positions), bool), np.zeros(len(positions), bool)
+        if operands:
+            trial = Trial(plain_case(*operands, **self.case.params), oracle)
+            got, positions = got[positions], np.arange(len(positions))
+        else:
+            trial = self._ml_trial
+        failing = trial.wrong_elements(output, got, math.inf, each=True).positions
+        return np.isin(positions, failing), trial.expected[output].undefined[positions]
+
+    @cached_property
+    def _ml_trial(self) -> "Trial":
+        return Trial(self.case, self.oracle.under_ml)
 
     def _despite_flushing(self, wrong: Comparison, output: int, got: Array) -> Comparison:
         """A device that flushes may read any subnormal operand as zero, of either sign."""
@@ -230,14 +321,26 @@ class Trial:
 
     @cached_property
     def _expected_if_flushed(self) -> list[list[Expected]]:
-        assert self.signature is not None
-        forms = [[x] if x is None or _flushed(x).tobytes() == x.tobytes() else [x, _flushed(x)] for x in self.inputs]
-        return [self.oracle.expect(inputs, self.signature) for inputs in list(product(*forms))[1:]]
+        forms = [[x] if x is None else _as_read_when_flushing(x, self.spec.elementwise) for x in self.inputs]
+        return [self._expect(inputs) for inputs in list(product(*forms))[1:]]
 
 
-def _flushed(values: Array) -> Array:
+def severity_of(failure: str) -> Severity:
+    """Of a call that gave no result."""
+    return "refused" if failure == "raised" else "wrong"
+
+
+def _as_read_when_flushing(values: Array, either_sign: bool) -> list[Array]:
+    if (flushed := _flushed(values)).tobytes() == values.tobytes():
+        return [values]
+    return [values, flushed, *[_flushed(values, -0.0)] * either_sign]
+
+
+def _flushed(values: Array, factor: float = 0.0) -> Array:
+    """With each subnormal multiplied by a zero."""
     if not is_inexact(values.dtype):
         return values
     parts = parts_of(values.flatten())
-    parts[np.abs(parts.astype(np.float64)) < float_format(values.dtype).tiny] *= parts.dtype.type(0)
+    size = np.abs(parts.astype(np.float64))
+    parts[(size > 0) & (size < float_format(values.dtype).tiny)] *= parts.dtype.type(factor)
     return parts.view(values.dtype).reshape(values.shape)

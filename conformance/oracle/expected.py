@@ -141,6 +141,11 @@ class Oracle(ABC):
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
 
+    @lazy
+    def under_ml(self) -> "Oracle":
+        """The oracle by which a wrong element is judged again, for its severity."""
+        return self if self.rules.profile == self.rules.under_ml.profile else type(self)(self.rules.under_ml)
+
     def foresee(self, calls: Iterable[tuple[Sequence[Array], Signature]]) -> None:  # noqa: B027 (most have no use for it)
         """A hint that `expect` will be asked about these."""
 

@@ -25,7 +25,7 @@ class RoundedTable(Table):
         if scale := self._error_scale(output):
             size = np.abs(_real_values(self.formula(in_steps.format(scale)), inputs, seen=seen)[0])
         if spec.out_quantization:
-            quantizer = Quantizer(spec, self._params, dtype)
+            quantizer = Quantizer(self._rules, self._params, dtype)
             exact_here = (error == 0) & is_exact(spec, self._params, quantizer.fits_float32(value))
             return quantizer.rows(value, error + bound * SINGLE_ULP * size, bound, exact_here)
         exact_here = (error == 0) & is_exact(spec, self._params, value.astype(np.float32) == value)

@@ -14,11 +14,14 @@ from conformance.spec.axes import Params
 from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, integer_range
 from conformance.spec.formula import Node
 from conformance.spec.model import Spec
+from conformance.spec.overrides import Rules
 
 SINGLE_ULP = 2.0**-23
 """A bound on such a value counts float32's ULP, relative to its size."""
 _FOLDED_OFFSETS = 2.0**-10
 """In steps: room for a kernel that multiplies the zero points out, and so adds terms that cancel."""
+_SECOND_ROUNDING = 0.25
+"""In steps. A fixed-point multiplier rounds its product to half a step or finer, and then the shift rounds again."""
 _FAR = 1e60
 
 
@@ -66,7 +69,8 @@ def _truths(condition: Node) -> list[bool]:
 class Quantizer:
     """Of one call's result. Values are in steps, which is to say divided by the output's scale."""
 
-    def __init__(self, spec: Spec, params: Params, dtype: DType) -> None:
+    def __init__(self, rules: Rules, params: Params, dtype: DType) -> None:
+        spec, self._in_fixed_point = rules.spec, "fixed_point" in rules.tolerance.arithmetic
         assert spec.out_quantization is not None
         self.scale, self._zero_point = (params[name] for name in spec.out_quantization)
         self._rule, self._dtype = params["rounding"], dtype
@@ -79,7 +83,8 @@ class Quantizer:
     def rows(self, steps: Array, reach: Any, bound: float, exact: Any = False) -> Array:
         """`reach` is the error that comes before the last `bound` ULP."""
         reach = reach + bound * SINGLE_ULP * (np.abs(steps) + abs(self._zero_point)) + _FOLDED_OFFSETS
-        return banded_rows(steps, np.where(exact, 0, reach), self._to_integer, self._dtype)
+        reach = reach + _SECOND_ROUNDING if self._in_fixed_point else np.where(exact, 0, reach)
+        return banded_rows(steps, reach, self._to_integer, self._dtype)
 
     def _to_integer(self, steps: Array) -> Array:
         nearest = np.rint(steps)

@@ -5,15 +5,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from conformance.oracle.evaluate import constant, evaluate
+from conformance.oracle.allowances import allow, loosen
+from conformance.oracle.evaluate import constant, evaluate, is_screenable
 from conformance.oracle.expected import NO_EDGE, parts_of, ulp_of
 from conformance.oracle.memo import joined, memo_for
+from conformance.oracle.textbook import around, textbook_error
 from conformance.oracle.vocabulary import expand
 from conformance.spec import fields
 from conformance.spec.axes import Params
-from conformance.spec.dtypes import BOOL, FLOAT32, Array, DType, bits_of, float_format, is_inexact, real_dtype
+from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, Array, DType, bits_of, float_format, is_inexact, real_dtype
 from conformance.spec.formula import Node, substitute
-from conformance.spec.model import EdgeCase
+from conformance.spec.model import EXACT, EdgeCase
+from conformance.spec.ordinary import is_ordinary
 from conformance.spec.overrides import Rules
 
 Inputs = Mapping[str, Array]
@@ -65,8 +68,21 @@ class Table:
                     picked = {own: array[positions] for own, array in inputs.items()}
                     rows.put(positions, self._apply(edge, output, rows.take(positions), picked))
                     rows["edge"][positions] = index
+            self._loosen(rows, spec.textbook or text, inputs)
             outputs.append(rows)
         return outputs
+
+    def _loosen(self, rows: Array, textbook: str, inputs: Inputs) -> None:
+        rules, dtype = self._rules, rows.dtype["wanted"]
+        is_rounded_float = KINDS[dtype] == KINDS[rules.dtype] == "float" and rules.bound > EXACT
+        if rules.profile.textbook and is_rounded_float and is_screenable(formula := self.formula(textbook)):
+            points = {name: around(values.astype(np.float64)) for name, values in inputs.items()}
+            allow(rows, textbook_error(formula, points, dtype))
+        if rules.profile_error:
+            allow(rows, evaluate(self.formula(rules.profile_error), inputs, FLOAT32)["wanted"].astype(np.float64))
+        loosen(rows, rules, judges_poles=False)
+        for values in inputs.values() if rules.profile.ordinary_inputs else ():
+            rows["limit"][~is_ordinary(values)] = np.inf
 
     def _error_scale(self, output: int) -> str | None:
         texts = fields.pick(self._spec.error_scale, self._rules.dtype)

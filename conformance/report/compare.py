@@ -5,8 +5,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from conformance.judge.terms import SEVERITIES
+from conformance.report.baseline import error_limit, ulp_limit
 from conformance.report.coverage import contract_text
-from conformance.report.results import Result, Results, Timing
+from conformance.report.results import Covered, Result, Results, Timing, is_more_frequent
 from conformance.report.tables import duration_text, ulp_text
 from conformance.spec.contract import SizeRule
 
@@ -47,24 +49,70 @@ def changes(old: Results, new: Results) -> list[Change]:
     return found
 
 
-def _kinds_of_failure(result: Result) -> set[tuple[str, str]]:
-    covered = {(own.rule, own.inputs) for finding in result.findings for own in finding.covers}
-    return covered or {(finding.rule, finding.inputs) for finding in result.findings}
+def _failures(result: Result, ranked: bool) -> dict[tuple[str, str, str], Covered]:
+    """By rule, kind of input and, if `ranked`, severity."""
+    covers = [
+        x
+        for finding in result.findings
+        for x in finding.covers or [Covered(rule=finding.rule, inputs=finding.inputs, severity=finding.severity)]
+    ]
+    return {(x.rule, x.inputs, (ranked and x.severity) or ""): x for x in covers}
+
+
+def _failure_text(key: tuple[str, str, str]) -> str:
+    rule, inputs, severity = key
+    return f"{rule} on {inputs} inputs" + f" ({severity})" * bool(severity)
 
 
 def _result_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
-    before, after = _kinds_of_failure(old), _kinds_of_failure(new)
+    ranked = all(finding.severity for result in (old, new) for finding in result.findings)
+    before, after = _failures(old, ranked), _failures(new, ranked)
+    # A failure that has become milder is neither new nor gone.
+    appeared = [
+        key for key in after.keys() - before.keys() if not any(x[:2] == key[:2] and _is_milder(key, x) for x in before)
+    ]
+    grown = [
+        f"{_failure_text(key)}: {how}"
+        for key in sorted(after.keys() & before.keys())
+        for how in _growth(before[key], after[key], old, new)
+    ]
     if old.status != new.status:
-        newly_fails = new.failed and not old.failed and bool(after - before or not after)
+        newly_fails = new.failed and not old.failed and bool(appeared or not after)
         yield f"{old.status} → {new.status}", newly_fails or new.status == "unsupported"
-    for kinds, verb, worse in ((after - before, "new", True), (before - after, "gone", False)):
-        if kinds:
-            yield f"{verb}: {', '.join(f'{rule} on {inputs} inputs' for rule, inputs in sorted(kinds))}", worse
+    if appeared:
+        yield f"new: {', '.join(map(_failure_text, sorted(appeared)))}", True
+    yield from ((text, True) for text in grown)
+    # What is lost among worse failures has not been mended, and an error in ULP may then be of another element.
+    if appeared or grown:
+        return
+    if gone := sorted(before.keys() - after.keys()):
+        yield f"gone: {', '.join(map(_failure_text, gone))}", False
     if old.max_ulp is not None and new.max_ulp is not None:
         low, high = sorted((old.max_ulp, new.max_ulp))
         if high > max(low, 0.5) * _ERROR_GROWTH:
             worse = new.max_ulp > old.max_ulp and new.status != "pass"
             yield f"max ULP {ulp_text(old.max_ulp)} → {ulp_text(new.max_ulp)}", worse
+
+
+def _is_milder(key: tuple[str, str, str], other: tuple[str, str, str]) -> bool:
+    ranks: tuple[str, ...] = SEVERITIES
+    return bool(key[2]) and ranks.index(key[2]) > ranks.index(other[2])
+
+
+def _growth(before: Covered, after: Covered, old: Result, new: Result) -> Iterator[str]:
+    """How one failure has become worse than a baseline of the old run would excuse."""
+    if after.max_ulp > ulp_limit(before, old.dtype) > 0:
+        yield f"{ulp_text(before.max_ulp)} → {ulp_text(after.max_ulp)} ULP"
+    elif after.max_error > error_limit(before):
+        yield f"absolute error {before.max_error:.2g} → {after.max_error:.2g}"
+    if before.conditions.raises and not set(after.conditions.raises) <= set(before.conditions.raises):
+        yield f"{', '.join(before.conditions.raises)} → {', '.join(after.conditions.raises)}"
+    if (
+        old.cover
+        and old.cover == new.cover
+        and is_more_frequent((before.cases, before.elements), (after.cases, after.elements))
+    ):
+        yield f"{before.elements:,} elements of {before.cases:,} cases → {after.elements:,} of {after.cases:,}"
 
 
 def _coverage_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
@@ -83,7 +131,7 @@ def _coverage_changes(old: Result, new: Result) -> Iterator[tuple[str, bool]]:
 
 
 def _rules_out_more(old: dict[str, Any], new: dict[str, Any]) -> bool:
-    """Whether the old contract admits a call that the new one does not."""
+    """Whether the old contract admits a call that the new one does not, or allows less error."""
     keeps_sizes = all(
         SizeRule.model_validate(rule).includes(SizeRule.model_validate(old.get("shape", {}).get(key, {})))
         for key, rule in new.get("shape", {}).items()
@@ -91,7 +139,12 @@ def _rules_out_more(old: dict[str, Any], new: dict[str, Any]) -> bool:
     keeps_layouts = "layouts" not in new or ("layouts" in old and set(old["layouts"]) <= set(new["layouts"]))
     (old_low, old_high), (low, high) = _values_taken(old), _values_taken(new)
     keeps_values = "values" not in new or ("values" in old and low <= old_low and old_high <= high)
-    return not (keeps_sizes and keeps_layouts and keeps_values)
+    keeps_bounds = all(new.get(key, 0) <= old.get(key, 0) for key in ("atol", "rtol"))
+    keeps_bounds &= set(new.get("arithmetic", ())) <= set(old.get("arithmetic", ()))
+    keeps_bounds &= new.get("profile") in (old.get("profile"), "strict") or (
+        new.get("profile", "default") == "default" and old.get("profile") != "strict"
+    )
+    return not (keeps_sizes and keeps_layouts and keeps_values and keeps_bounds)
 
 
 def _values_taken(contract: dict[str, Any]) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""What a verdict covers: the kernel's contract, and the cases that were refused or left out."""
+"""What a verdict covers: how sharp it was, the kernel's contract, and the cases that were not tried."""
 
 import json
 from collections import Counter, defaultdict
@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from conformance.report.results import Result
+from conformance.spec.overrides import ML
 
 _MANY_REFUSED = 0.25
 """Each refused case has been replaced by another, so a kernel that takes half of the cover refuses a third in all."""
 _MOST_NAMED = 6
+BLUNT = "the error that is allowed is as large as the result in every element"
 
 
 def caveat(result: Result) -> str:
@@ -30,14 +32,39 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
 
-def coverage_notes(results: Sequence[Result]) -> Iterator[str]:
+def sharpness_text(result: Result) -> str:
+    share = result.open_elements / max(result.open_elements + result.elements, 1)
+    allowed = (
+        f"an error of {result.allowed_error:.2g} of the result was typically allowed"
+        if result.allowed_error
+        else "results had to be exact"
+    )
+    return allowed + f", and {share:.0%} of elements were left open" * (share >= 0.005)
+
+
+def _sharpness_notes(results: Sequence[Result], each: bool) -> Iterator[str]:
+    passes = [result for result in results if result.status == "pass" and result.allowed_error is not None]
+    if each or len(passes) <= _MOST_NAMED:
+        yield from (f"{result.op} {result.dtype}: {sharpness_text(result)}" for result in passes)
+        return
+    for dtype in dict.fromkeys(result.dtype for result in passes if result.allowed_error):
+        least = max((result for result in passes if result.dtype == dtype), key=lambda x: x.allowed_error or 0)
+        yield f"the least sharp pass in {dtype} is {least.op}: {sharpness_text(least)}"
+
+
+def coverage_notes(results: Sequence[Result], *, verbose: bool = False) -> Iterator[str]:
     """Of one backend's results. Ops of which the same is to be said share a line."""
+    yield from _sharpness_notes(results, verbose)
     ops: dict[str, list[str]] = defaultdict(list)
     left_out: Counter[str] = Counter()
     for result in results:
         notes = [f"checked only within its contract, {contract_text(result.contract)}"] * bool(result.contract)
         notes += [result.note] * result.large_skipped
+        notes += [f"nothing was judged in {result.dtype}: {BLUNT}"] * result.blunt
         if result.status != "unsupported":
+            notes += ["the ml profile leaves out NaN, infinities and the ends of the range"] * (result.profile == ML)
+            untried = ", ".join(result.params_not_tried)
+            notes += [f"not tried with other values of {untried}, which it does not take"] * bool(untried)
             notes += [f"not tried at --shape {text}, which it does not take" for text in result.shapes_not_tried]
             notes += [f"refused many cases: {result.note}"] * (caveat(result).count("refused") > result.large_skipped)
         for note in notes:

@@ -9,10 +9,11 @@ from conformance.report.results import Result, Results, Timing
 from conformance.report.tables import details_text
 
 _RESULT_COLUMNS = ("backend", "op", "dtype", "status", "max_ulp", "bound", "cases", "elements", "skipped")
+_VERDICT_COLUMNS = ("severity", "allowed_error")
 _SWEEP_COLUMNS = ("incorrectly_rounded", "over_bound", "special_mismatches")
 _COLUMNS = (
     *("kind", *_RESULT_COLUMNS, *_SWEEP_COLUMNS, "worst_input", "findings", *Timing.model_fields),
-    *("device", "seed", "profile", "versions", "command"),
+    *("device", "seed", "profile", "versions", "command", *_VERDICT_COLUMNS),
 )
 
 
@@ -33,7 +34,7 @@ def _rows(stored: Results) -> Iterator[dict[str, Any]]:
 
 
 def _record(result: Result) -> dict[str, Any]:
-    record = {name: getattr(result, name) for name in _RESULT_COLUMNS}
+    record = {name: getattr(result, name) for name in (*_RESULT_COLUMNS, *_VERDICT_COLUMNS)}
     record["findings"] = "; ".join(f"{finding.rule}: {finding.message}" for finding in result.findings)
     if result.sweep:
         record |= {name: getattr(result.sweep, name) for name in _SWEEP_COLUMNS}

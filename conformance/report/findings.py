@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from conformance.cases.job import Runner
 from conformance.cases.layout import Layout, geometry
 from conformance.cases.sharing import WORDS
+from conformance.judge.values import LARGEST_ERROR, absolute_errors
 from conformance.judge.verdict import Fault, Trial
 from conformance.oracle.expected import NO_EDGE
 from conformance.report.numbers import listing, with_bits
@@ -28,6 +31,8 @@ def make_finding(trial: Trial, fault: Fault, runner: Runner | None, **fields: An
     case = trial.case
     finding = Finding(
         rule=fault.rule,
+        severity=fault.severity,
+        output=fault.output,
         message=_message(trial, fault),
         inputs=fault.kind,
         operands=_call_lines(trial),
@@ -39,6 +44,11 @@ def make_finding(trial: Trial, fault: Fault, runner: Runner | None, **fields: An
     )
     if fault.index is not None and fault.row is not None and fault.got is not None:
         finding.index, finding.got = list(trial.called_index(fault)), with_bits(fault.got[0])
+        got, wanted = (x.astype(np.complex128)[0] for x in (fault.got, fault.row["wanted"]))
+        finding.value = repr(float(got.real)), repr(float(got.imag))
+        if absolute := float(absolute_errors(fault.got, fault.row["wanted"])[0]):
+            finding.absolute_error = absolute
+            finding.relative_error = min(absolute / float(abs(wanted)), LARGEST_ERROR) if wanted else None
         choices = [fault.row["wanted"][0], *fault.row["others"][0]]
         finding.wanted = " or ".join(dict.fromkeys(map(with_bits, choices)))
     if runner and finding.case:

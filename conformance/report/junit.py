@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
+from conformance.report.coverage import BLUNT, sharpness_text
 from conformance.report.finding_text import describe_result
-from conformance.report.results import Results
+from conformance.report.results import Result, Results
 from conformance.report.tables import run_facts
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -16,7 +17,7 @@ _TAGS = {"fail": "failure", "crash": "error", "timeout": "error", "pass": ""}
 def as_junit(runs: Sequence[Results]) -> str:
     root = ElementTree.Element("testsuites")
     for stored in runs:
-        if stored.results:
+        if stored.results or not stored.run.complete:
             _add_suite(root, stored)
     ElementTree.indent(root)
     # XML cannot hold control characters, even escaped.
@@ -29,14 +30,30 @@ def _add(parent: ElementTree.Element, tag: str, **attributes: Any) -> ElementTre
 
 
 def _add_suite(root: ElementTree.Element, stored: Results) -> None:
-    tags = [_TAGS.get(result.status, "skipped") for result in stored.results]
-    counts = {"failures": tags.count("failure"), "errors": tags.count("error"), "skipped": tags.count("skipped")}
-    suite = _add(root, "testsuite", name=f"conformance {stored.run.kind}", tests=len(tags), **counts)
+    results = sorted(stored.results, key=lambda result: result.rank)
+    tags = ["error" if result.blunt else _TAGS.get(result.status, "skipped") for result in results]
+    all_tags = tags if stored.run.complete else [*tags, "error"]
+    counts = {
+        "failures": all_tags.count("failure"),
+        "errors": all_tags.count("error"),
+        "skipped": tags.count("skipped"),
+    }
+    suite = _add(root, "testsuite", name=f"conformance {stored.run.kind}", tests=len(all_tags), **counts)
     properties = _add(suite, "properties")
     for name, value in run_facts(stored.run).items():
         _add(properties, "property", name=name, value=value)
-    for result, tag in zip(stored.results, tags, strict=True):
+    if not stored.run.complete:
+        _add(_add(suite, "testcase", classname="conformance", name="run"), "error", message="the run did not finish")
+    for result, tag in zip(results, tags, strict=True):
         case = _add(suite, "testcase", classname=result.backend, name=f"{result.op}[{result.dtype}]")
         if tag:
-            message = "; ".join(finding.known or finding.message for finding in result.findings) or result.status
-            _add(case, tag, message=message).text = describe_result(result)
+            severity = {"type": result.severity} if result.severity else {}
+            _add(case, tag, message=_message(result), **severity).text = describe_result(result)
+        elif result.allowed_error is not None:
+            _add(case, "system-out").text = sharpness_text(result)
+
+
+def _message(result: Result) -> str:
+    findings = sorted(result.findings, key=lambda finding: finding.rank)
+    parts = [x.known or (f"{x.severity}: {x.message}" if x.severity else x.message) for x in findings]
+    return "; ".join(parts) or (BLUNT if result.blunt else result.status)

@@ -1,34 +1,72 @@
-"""Known-failure files. An entry excuses its own kind of failure, never a whole op."""
+"""Known-failure files. An entry excuses only the failure that it describes, never a whole op."""
 
 import math
-from collections.abc import Iterable, Iterator, Set
+import os
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-import numpy as np
-import yaml
-from pydantic import Field
+from pydantic import Field, Json, NonNegativeInt, PrivateAttr
 
+from conformance.cases.case import Case
+from conformance.cases.generate import example_case
 from conformance.cases.layout import Trait
-from conformance.judge.terms import Kind, Rule
-from conformance.report.files import write_text
-from conformance.report.numbers import as_formulas
-from conformance.report.results import Finding, Result
-from conformance.report.stored_case import plain_params
+from conformance.judge.terms import SEVERITIES, Kind, Rule, Severity
+from conformance.judge.verdict import Fault, Trial
+from conformance.report.stored_case import StoredCase
+from conformance.spec.axes import Params
 from conformance.spec.catalogue import SPECS, Catalogue
 from conformance.spec.dtypes import DType
-from conformance.spec.fields import DTypeName, Float, OneOrMore, Record, expand
-from conformance.spec.model import Call
+from conformance.spec.fields import DTypeName, Float, Identifier, OneOrMore, Record, expand
+from conformance.spec.model import Call, Spec
 from conformance.spec.yaml_file import YamlFile
 
+FORMAT = 2
 BUILT_IN = tuple(sorted((SPECS / "known").glob("*.yaml")))
-_HEADROOM = 1.5
-"""Another seed finds a somewhat worse input for the same fault."""
-_HEADROOM_IF_LARGE = 8
-"""A large error comes from cancellation, which depends steeply on how near a sample falls."""
 
 Need = Literal[Trait, "out"]
+Limit = Annotated[Float, Field(ge=0)]
+
+
+class Occurrence(NamedTuple):
+    """A fault in one call, as an entry sees it."""
+
+    rule: str
+    kind: str
+    severity: Severity
+    ulp: float
+    absolute_error: float
+    elements: int
+    exception: str | None
+    traits: frozenset[str]
+    size: int
+    params: Params
+
+    @classmethod
+    def of(cls, trial: Trial, fault: Fault) -> "Occurrence":
+        case = trial.case
+        exception = fault.detail.partition(":")[0] if fault.rule == "raised" else None
+        traits = trial.traits | ({"out"} if case.out is not None else set())
+        errors = fault.error, fault.largest_absolute_error, fault.elements
+        return cls(*fault.key, *errors, exception, traits, case.size, trial.spec.defaults | dict(case.params))
+
+
+class Frequency(Record):
+    """How often the failure showed. It binds only a run of the same cases, which `cover` names."""
+
+    cover: str
+    cases: NonNegativeInt
+    elements: NonNegativeInt
+
+
+class WrongValue(Record):
+    """What the kernel gave for one element of the entry's witness or case."""
+
+    output: NonNegativeInt = 0
+    index: tuple[NonNegativeInt, ...]
+    value: tuple[Float, Float]
+    """The real part and the imaginary one."""
 
 
 class KnownFailure(Record):
@@ -37,29 +75,89 @@ class KnownFailure(Record):
     dtypes: OneOrMore[DTypeName]
     rules: OneOrMore[Rule]
     inputs: OneOrMore[Literal[Kind, "any"]]
-    max_ulp: Annotated[Float, Field(ge=0)] = math.inf
+    severity: Severity = "wrong"
+    """It excuses this one and any that is milder."""
+    max_ulp: Limit = math.inf
+    max_error: Limit = math.inf
+    raises: OneOrMore[str] = ()
+    params: dict[Identifier, tuple[Any, ...]] = Field(default_factory=dict)
     needs: OneOrMore[Need] = ()
+    needs_one_of: OneOrMore[Need] = ()
     min_size: int = 0
+    max_size: int | None = None
     reason: Annotated[str, Field(min_length=1)]
+    seen: Frequency | None = None
     witness: Call | None = None
+    case: Json[StoredCase] | None = None
+    """In place of a witness, for a call with layouts or many elements."""
+    gave: WrongValue | None = None
     some_machines: bool = False
     """It depends on the processor or the library's build, so it is not stale where it does not show."""
+    _folder: Path | None = PrivateAttr(None)
+    """Of a format 2 file, whose paths are relative to it."""
 
     def __hash__(self) -> int:
         return hash((self.op, self.reason))
 
     def is_about(self, backend: str, op: str, dtype: DType) -> bool:
-        named = Path(backend).name == Path(self.backend).name or fnmatchcase(backend, self.backend)
-        return op == self.op and named and dtype in expand(self.dtypes)
+        return op == self.op and dtype in expand(self.dtypes) and self._names(backend)
 
-    def excuses(self, rule: str, kind: str, error: float, traits: Set[str], size: int) -> bool:
-        within = rule != "accuracy" or error <= self.max_ulp
-        on_inputs = kind in self.inputs or "any" in self.inputs
-        return rule in self.rules and on_inputs and within and set(self.needs) <= traits and size >= self.min_size
+    def _names(self, backend: str) -> bool:
+        if self._folder and is_path(self.backend):
+            here = relative_to(self._folder, backend)
+            return here == relative_to(self._folder, self._folder / self.backend) or fnmatchcase(here, self.backend)
+        # Format 1 does not say where its paths start, so they are compared from the end.
+        parts = tuple(part for part in Path(self.backend).parts if part != "..")
+        return fnmatchcase(backend, self.backend) or Path(backend).absolute().parts[-len(parts) :] == parts
+
+    def backend_from(self, folder: Path, backends: Sequence[str]) -> str:
+        """As a format 2 file in that folder writes it. A format 1 entry is taken to be for the run's own backend."""
+        if not is_path(self.backend):
+            return self.backend
+        if self._folder:
+            return relative_to(folder, self._folder / self.backend)
+        named = [backend for backend in backends if self._names(backend) and "*" not in self.backend]
+        return relative_to(folder, named[0] if named else self.backend)
+
+    def excuses(self, fault: Occurrence) -> bool:
+        return (
+            fault.rule in self.rules
+            and (fault.kind in self.inputs or "any" in self.inputs)
+            and SEVERITIES.index(fault.severity) >= SEVERITIES.index(self.severity)
+            and (fault.rule != "accuracy" or fault.ulp <= self.max_ulp)
+            and fault.absolute_error <= self.max_error
+            and (not self.raises or fault.exception in (None, *self.raises))
+            and all(fault.params.get(name) in values for name, values in self.params.items())
+            and fault.traits.issuperset(self.needs)
+            and not (self.needs_one_of and fault.traits.isdisjoint(self.needs_one_of))
+            and self.min_size <= fault.size <= (fault.size if self.max_size is None else self.max_size)
+        )
+
+    def example(self, spec: Spec, dtype: DType) -> Case | None:
+        if self.case:
+            return self.case.restore(spec)
+        return example_case(spec, dtype, self.witness) if self.witness else None
+
+
+def excuse_for(known: Sequence[KnownFailure], trial: Trial, fault: Fault) -> KnownFailure | None:
+    """The entry of the mildest severity that does."""
+    if not known:
+        return None
+    occurrence = Occurrence.of(trial, fault)
+    fitting = (entry for entry in known if entry.excuses(occurrence))
+    return max(fitting, key=lambda entry: SEVERITIES.index(entry.severity), default=None)
+
+
+def is_path(backend: str) -> bool:
+    return backend.endswith(".py") or len(Path(backend).parts) > 1
+
+
+def relative_to(folder: Path, path: str | Path) -> str:
+    return os.path.relpath(Path(path).expanduser().resolve(), folder.resolve())
 
 
 class KnownFile(Record):
-    format: Annotated[int, Field(ge=1, le=1)] = 1
+    format: Annotated[int, Field(ge=1, le=FORMAT)] = 1
     known: tuple[KnownFailure, ...]
 
 
@@ -67,57 +165,21 @@ def load_known(paths: Iterable[Path], catalogue: Catalogue) -> tuple[KnownFailur
     entries = []
     for path in paths:
         file = YamlFile(path, shipped=path in BUILT_IN)
-        for index, entry in enumerate(file.validate(KnownFile).known):
+        listed = file.validate(KnownFile)
+        for index, entry in enumerate(listed.known):
             try:
                 spec = catalogue[entry.op]
-                if entry.witness and path not in BUILT_IN:
-                    _try_witness(entry, spec)
+                params = _read_params(entry, spec)
+                for dtype in expand(entry.dtypes) if path not in BUILT_IN else ():
+                    entry.example(spec, dtype)
             except (ValueError, TypeError, KeyError) as error:
                 raise file.error(["known", index], str(error)) from None
-            entries.append(entry.model_copy(update={"op": spec.name}))
+            entries.append(entry.model_copy(update={"op": spec.name, "params": params}))
+            entries[-1]._folder = path.resolve().parent if listed.format > 1 else None
     return tuple(entries)
 
 
-def _try_witness(entry: KnownFailure, spec: Any) -> None:
-    from conformance.cases.generate import example_case
-
-    assert entry.witness is not None
-    for dtype in expand(entry.dtypes):
-        example_case(spec, dtype, entry.witness)
-
-
-def write_baseline(path: Path, results: Iterable[Result], kept: Iterable[KnownFailure], catalogue: Catalogue) -> int:
-    """Writes the `kept` entries and one for each new finding. Gives their number."""
-    entries = [entry.model_dump(mode="python", exclude_defaults=True) for entry in kept]
-    for result in results:
-        for finding in result.findings:
-            if finding.known is None:
-                entries += _entries(result, finding, catalogue)
-    text = yaml.safe_dump(
-        {"format": 1, "known": entries}, sort_keys=False, default_flow_style=None, width=110, allow_unicode=True
-    )
-    write_text(path, text)
-    return len(entries)
-
-
-def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator[dict[str, Any]]:
-    for rule in dict.fromkeys(covered.rule for covered in finding.covers):
-        covers = [covered for covered in finding.covers if covered.rule == rule]
-        entry: dict[str, Any] = {"backend": result.backend, "op": result.op, "dtypes": result.dtype, "rules": rule}
-        entry["inputs"] = [covered.inputs for covered in covers]
-        # A lost or misplaced element has an error of any size.
-        if rule == "accuracy" and (worst := max(covered.max_ulp for covered in covers)) < 1e5:
-            entry["max_ulp"] = math.ceil(worst * (_HEADROOM if worst < 256 else _HEADROOM_IF_LARGE) * 10) / 10
-        if finding.needs and not finding.intermittent:
-            entry["needs"] = list(finding.needs)
-        if finding.size > 16 and not finding.intermittent and rule != "accuracy":
-            entry["min_size"] = finding.size // 2
-        entry["reason"] = "; ".join([finding.message, *finding.depends_on])
-        if finding.case and rule == finding.rule and finding.size <= 16 and not finding.needs:
-            case = finding.case.restore(catalogue[result.op])
-            if len({np.shape(x.drawn) for x in case.operands}) == 1 and not case.operands[-1].absent:
-                entry["witness"] = {
-                    "inputs": [as_formulas(x.values) for x in case.operands],
-                    "params": plain_params(case),
-                }
-        yield entry
+def _read_params(entry: KnownFailure, spec: Spec) -> dict[str, tuple[Any, ...]]:
+    for name in entry.params.keys() - spec.parameters.keys():
+        raise ValueError(f"{spec.name} has no parameter {name}")
+    return {name: tuple(spec.parameters[name].read(name, x) for x in values) for name, values in entry.params.items()}

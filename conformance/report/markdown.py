@@ -7,7 +7,13 @@ from tabulate import tabulate
 
 from conformance.report import tables
 from conformance.report.coverage import coverage_notes
-from conformance.report.finding_text import describe_finding, grouped_findings
+from conformance.report.finding_text import (
+    Group,
+    describe_finding,
+    grouped_findings,
+    split_by_weight,
+    summarise_finding,
+)
 from conformance.report.results import Results
 
 
@@ -22,16 +28,22 @@ def _parts(stored: Results) -> Iterator[str]:
         yield _table(tables.timing_table(stored.timings))
     if stored.results:
         yield tables.tally(stored.results) + "."
+        yield from _findings(grouped_findings(stored.results, known=True))
+        yield "### Results"
         yield _table(tables.result_table(stored))
     for backend in stored.run.backends:
         if notes := list(coverage_notes([result for result in stored.results if result.backend == backend])):
             yield f"### What was covered on {_plain(backend)}\n\n" + "\n".join(f"- {_plain(note)}" for note in notes)
     if differences := [f"- {_plain(own.backend)}: {_plain(text)}" for own in stored.results for text in own.dialect]:
         yield "### Documented differences\n\n" + "\n".join(dict.fromkeys(differences))
-    if groups := grouped_findings(stored.results, known=True):
-        yield "### Findings"
-    for result, finding, others in groups:
+
+
+def _findings(groups: Sequence[Group]) -> Iterator[str]:
+    leading, rest = split_by_weight(groups)
+    yield from ["### Findings"] * bool(groups)
+    for result, finding, others in leading:
         yield _fenced(describe_finding(result, finding) + (f"\n    also in: {', '.join(others)}" if others else ""))
+    yield from ["\n".join(f"- {_plain(summarise_finding(group))}" for group in rest)] * bool(rest)
 
 
 def _plain(text: str) -> str:

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from pathlib import Path
 
 from conformance.errors import UsageError
-from conformance.report.results import Finding, Result, Results, Sweep
-from conformance.report.tables import SEVERITY
+from conformance.report.results import Finding, Result, Results, Run, Sweep
+from conformance.report.tables import STATUS_ORDER
+from conformance.report.versions import changed_source
 
 
 def merge_shards(paths: Sequence[Path]) -> Results:
@@ -27,6 +29,9 @@ def merge_shards(paths: Sequence[Path]) -> Results:
             raise UsageError(
                 f"{path}: mismatched: it is one of {run.shard[1]} shards, and {paths[0]} one of {first.shard[1]}"
             )
+    for (path, shard), (other_path, other) in combinations(zip(paths, shards, strict=True), 2):
+        if changed := changed_source(shard.run.sources, other.run.sources) or _changed_library(shard.run, other.run):
+            raise UsageError(f"{other_path}: mismatched: it had another version of {changed} than {path}")
     assert first.shard is not None
     seen, count = Counter(shard.run.shard[0] for shard in shards if shard.run.shard), first.shard[1]
     if repeated := [index for index, times in seen.items() if times > 1]:
@@ -37,11 +42,20 @@ def merge_shards(paths: Sequence[Path]) -> Results:
     for shard in shards:
         for result in shard.results:
             parts[result.key].append(result)
-    run = first.model_copy(update={"shard": None})
+    run = first.model_copy(update={"shard": None, "sources": {}})
     for name, details in run.backends.items():
         for key in details:
             details[key] = "; ".join(sorted({shard.run.backends.get(name, {}).get(key, "") for shard in shards}))
     return Results(run=run, results=run.in_order(map(merged, parts.values())))
+
+
+def _changed_library(first: Run, second: Run) -> str | None:
+    """An adapter's kernels are those of its library. Devices and drivers may differ from shard to shard."""
+    for name, details in first.backends.items():
+        library = name.partition(":")[0]
+        if details.get(library) != second.backends.get(name, {}).get(library):
+            return library
+    return None
 
 
 def _rank(finding: Finding) -> tuple[float, list[str]]:
@@ -52,7 +66,7 @@ def merged(parts: Iterable[Result]) -> Result:
     """The results of one backend, op and dtype over different inputs."""
     parts = list(parts)
     sweeps = [(part.max_ulp or 0, part.sweep) for part in parts if part.sweep]
-    status = min((part.status for part in parts), key=SEVERITY.index)
+    status = min((part.status for part in parts), key=STATUS_ORDER.index)
     if not sweeps:
         return next(part for part in parts if part.status == status)
     histogram: Counter[float] = Counter()
@@ -71,7 +85,7 @@ def merged(parts: Iterable[Result]) -> Result:
         binades=[(*key, binades[key]) for key in sorted(binades)],
         **{name: sum(getattr(sweep, name) for _, sweep in sweeps) for name in counts},
     )
-    by_rule = {(finding.rule, finding.known or ""): finding for finding in findings}
+    by_rule = {(finding.rank, finding.rule, finding.known or ""): finding for finding in findings}
     totals = {name: sum(getattr(part, name) for part in parts) for name in ("cases", "elements")}
     fields = {
         "status": status,

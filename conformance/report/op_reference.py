@@ -73,6 +73,8 @@ def _facts(spec: Spec) -> Iterator[str]:
         yield f"- Exact when {_code(spec.exact_when)}"
     if spec.error_scale:
         yield f"- Error is in ULP of at least {_by_dtype(spec.error_scale, _code)}"
+    if spec.textbook:
+        yield f"- Textbook form, for the `ml` profile: {_code(spec.textbook)}"
     if spec.empty == "undefined":
         yield "- There is no result over an empty axis."
     yield from (f"- {note}" for note in spec.notes)

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from conformance.report import plots, tables
-from conformance.report.coverage import caveat, coverage_notes
+from conformance.report.coverage import caveat, coverage_notes, sharpness_text
 from conformance.report.finding_text import describe_finding, grouped_findings
 from conformance.report.results import Result, Results
 from conformance.spec.dtypes import DTYPES
@@ -26,7 +26,8 @@ def as_html(runs: Sequence[Results]) -> str:
     timings = [timing for stored in runs for timing in stored.timings]
     records = [record for stored in runs for record in stored.records]
     checked = [result for result in results if not result.sweep]
-    matrix: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    worst_first = sorted(checked, key=lambda result: result.rank)
+    matrix: dict[str, dict[str, list[Result]]] = {result.op: defaultdict(list) for result in worst_first}
     for result in checked:
         matrix[result.op][result.backend].append(result)
     speeds: dict[tuple[str, str, str], list[Any]] = defaultdict(list)
@@ -44,12 +45,18 @@ def as_html(runs: Sequence[Results]) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        ulp=tables.ulp_text, bound=tables.bound_text, duration=tables.duration_text, short=_short, caveat=caveat
+        ulp=tables.ulp_text,
+        bound=tables.bound_text,
+        duration=tables.duration_text,
+        short=_short,
+        caveat=caveat,
+        sharpness=sharpness_text,
     )
     columns = list(dict.fromkeys(result.backend for result in checked))
     present = {item.dtype for item in records}
     return environment.get_template("page.html").render(
         runs=[(stored.run.kind, tables.run_facts(stored.run)) for stored in runs],
+        complete=all(stored.run.complete for stored in runs),
         counts=Counter(result.status for result in results),
         tally=tables.tally(results) if results else "",
         backends=list(dict.fromkeys(item.backend for item in records)),

@@ -1,13 +1,14 @@
 """The results file that check, sweep and bench write. docs/formats.md describes it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from conformance.errors import UsageError
+from conformance.judge.terms import SEVERITIES, Severity
 from conformance.report.files import write_text
 from conformance.report.stored_case import StoredCase
 from conformance.spec.dtypes import DTYPES
@@ -16,10 +17,22 @@ FORMAT = 1
 Status = Literal["pass", "fail", "crash", "timeout", "unsupported", "known"]
 FATAL: tuple[Status, ...] = ("crash", "timeout")
 FAILED = ("fail", *FATAL)
+_COUNT_GROWTH, _SPARE_COUNTS = 1.1, (2, 16)
 
 
 class Stored(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+
+class Conditions(Stored):
+    """What holds of every call in which a rule was broken. A known failure has fields of the same names."""
+
+    raises: list[str] = Field(default_factory=list)
+    params: dict[str, list[Any]] = Field(default_factory=dict)
+    needs: list[str] = Field(default_factory=list)
+    needs_one_of: list[str] = Field(default_factory=list)
+    min_size: int = 0
+    max_size: int | None = None
 
 
 class Covered(Stored):
@@ -27,20 +40,41 @@ class Covered(Stored):
 
     rule: str
     inputs: str
+    severity: Severity | None = None
     max_ulp: float = 0
+    max_error: float = 0
+    """The largest absolute one."""
+    cases: int = 0
+    """How many of the fixed cases of the result's `cover` show it."""
+    elements: int = 0
+    conditions: Conditions = Field(default_factory=Conditions)
+
+
+def is_more_frequent(before: tuple[int, int], after: tuple[int, int]) -> bool:
+    """Each is the cases and the elements of one cover that show a failure. Another processor changes a few."""
+    return any(new > old * _COUNT_GROWTH + spare for old, new, spare in zip(before, after, _SPARE_COUNTS, strict=True))
 
 
 class Finding(Stored):
     rule: str
+    severity: Severity | None = None
+    """Only a file from an earlier release has none."""
     message: str = ""
+    suggestion: str | None = None
+    """A declaration that would explain it."""
     inputs: str = "any"
     """The kind of input at the wrong element."""
     operands: list[str] = Field(default_factory=list)
     """The call as text: a line for each operand, for `out` and for the parameters."""
+    output: int = 0
     index: list[int] | None = None
     got: str | None = None
+    value: tuple[str, str] | None = None
+    """The real and the imaginary part of `got`, as text that reads back as float64."""
     wanted: str | None = None
     error: float = 0
+    absolute_error: float | None = None
+    relative_error: float | None = None
     size: int = 0
     needs: list[str] = Field(default_factory=list)
     """The layout traits left in the shrunk case, and `out` if it has one."""
@@ -54,6 +88,11 @@ class Finding(Stored):
     replay: str | None = None
     script_file: Path | None = Field(default=None, exclude=True)
     """Where this run saved the script. It is not stored."""
+
+    @property
+    def rank(self) -> int:
+        """The worst come first, and those that are known last."""
+        return len(SEVERITIES) if self.known else SEVERITIES.index(self.severity or "wrong")
 
 
 def status_of(findings: Sequence[Finding], elements: int) -> Status:
@@ -90,6 +129,18 @@ class Result(Stored):
     elements: int = 0
     skipped: int = 0
     """The cases that the kernel refused. They are not among `cases`."""
+    open_elements: int = 0
+    """Those whose result the spec or the profile leaves open. They are not among `elements`."""
+    allowed_error: float | None = None
+    """How sharp the verdict is: the median error that was allowed, as a share of the true result."""
+    blunt: bool = False
+    """Every allowance was as large as its result, so nothing was really judged."""
+    profile: str | None = None
+    """The one in use, which may be the contract's."""
+    params_not_tried: list[str] = Field(default_factory=list)
+    """Those of the op that the kernel does not take."""
+    cover: str = ""
+    """With findings: a digest of the choice of cases. Runs with the same one can compare how often a failure shows."""
     left_out: dict[str, int] = Field(default_factory=dict)
     """How many cases of each section of the cover there was no time or no memory for."""
     shapes_not_tried: list[str] = Field(default_factory=list)
@@ -103,10 +154,14 @@ class Result(Stored):
     dialect: list[str] = Field(default_factory=list)
     stale: list[str] = Field(default_factory=list)
     """The reasons of known failures that did not show."""
+    outgrown: dict[str, str] = Field(default_factory=dict)
+    """The reasons of known failures that have become worse, each with how."""
     note: str = ""
     large_skipped: bool = False
     """The arrays of `--large` were not all judged, and `note` says why."""
     sweep: Sweep | None = None
+    sources: dict[str, str] = Field(default_factory=dict, exclude=True)
+    """On their way to the run's."""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -115,6 +170,22 @@ class Result(Stored):
     @property
     def failed(self) -> bool:
         return self.status in FAILED
+
+    @property
+    def severity(self) -> Severity | None:
+        """Of its worst finding that is not known."""
+        worst = min((x for x in self.findings if not x.known), key=lambda finding: finding.rank, default=None)
+        return worst.severity if worst else None
+
+    @property
+    def rank(self) -> int:
+        return SEVERITIES.index(self.severity or "wrong") if self.failed else len(SEVERITIES)
+
+    def fails_on(self, severities: Collection[str]) -> bool:
+        """A kernel that never gave a result fails whatever the severity, since nothing shows it to be right."""
+        new = [finding for finding in self.findings if not finding.known]
+        chosen = any(x.severity in (None, *severities) for finding in new for x in (finding, *finding.covers))
+        return self.failed and (chosen or not self.elements)
 
     @property
     def refused_share(self) -> float:
@@ -154,6 +225,8 @@ class Run(Stored):
     plan: str = ""
     """A digest of what the whole run covers, which its shards share."""
     shard: tuple[int, int] | None = None
+    sources: dict[str, str] = Field(default_factory=dict)
+    """Of a shard: a digest of each file that the kernels or the user's specs were loaded from."""
     complete: bool = True
 
     def in_order(self, results: Iterable[Result]) -> list[Result]:

@@ -22,6 +22,7 @@ def save_findings(folder: Path, run: Run, results: Iterable[Result]) -> None:
             if finding.known is None and finding.case is not None:
                 # The digest keeps two files of one name in different folders apart.
                 name = f"{Path(result.backend).stem}-{result.op}-{result.dtype}-{finding.rule}-{finding.inputs}"
+                name += "" if finding.rank == 0 else f"-{finding.severity}"
                 digest = zlib.crc32(result.backend.encode(errors="replace")) % 65536
                 name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)}-{digest:04x}"
                 try:

@@ -85,4 +85,8 @@ def packed(values: Any) -> str:
 
 
 def plain_params(case: Case | Earlier) -> dict[str, Any]:
-    return {name: value.name if isinstance(value, np.dtype) else value for name, value in case.params.items()}
+    return {name: plain_value(value) for name, value in case.params.items()}
+
+
+def plain_value(parameter: Any) -> Any:
+    return parameter.name if isinstance(parameter, np.dtype) else parameter

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from conformance.judge.terms import SEVERITIES
 from conformance.report.coverage import caveat
 from conformance.report.results import Result, Results, Run, Timing
 from conformance.spec.model import EXACT
 
 Table = tuple[list[str], list[list[str]]]
-SEVERITY = ("crash", "timeout", "fail", "known", "pass", "unsupported")
+STATUS_ORDER = ("crash", "timeout", "fail", "known", "pass", "unsupported")
 
 
 def details_text(details: Mapping[str, str]) -> str:
@@ -34,7 +35,7 @@ def bound_text(bound: float | None) -> str:
 
 
 def worst_of(results: Iterable[Result]) -> Result:
-    return min(results, key=lambda result: (SEVERITY.index(result.status), -(result.max_ulp or 0)))
+    return min(results, key=lambda result: (result.rank, STATUS_ORDER.index(result.status), -(result.max_ulp or 0)))
 
 
 def result_table(stored: Results) -> Table:
@@ -51,7 +52,7 @@ def _bound_label(results: Iterable[Result]) -> str:
 
 
 def matrix(results: Sequence[Result]) -> Table:
-    """Op × backend. Dtypes share a row where they have the same bound and the same status on every backend."""
+    """Op × backend, with the worst first. Dtypes share a row where their bounds and their verdicts are the same."""
     backends = list(dict.fromkeys(result.backend for result in results))
     cells: dict[tuple[str, str], dict[str, Result]] = defaultdict(dict)
     for result in results:
@@ -60,10 +61,12 @@ def matrix(results: Sequence[Result]) -> Table:
     for (op, dtype), own in cells.items():
         bound = _bound_label(own.values())
         apart = dtype if bound not in ("exact", "rounded", "") else ""
-        verdicts = ((own[name].status, bool(caveat(own[name]))) if name in own else "" for name in backends)
+        verdicts = (
+            (own[name].status, own[name].severity, bool(caveat(own[name]))) if name in own else "" for name in backends
+        )
         groups[op, bound, apart, *verdicts].append(own)
     rows = []
-    for (op, bound, *_), members in groups.items():
+    for (op, bound, *_), members in sorted(groups.items(), key=lambda item: min(x.rank for x in item[1][0].values())):
         dtypes = [next(iter(own.values())).dtype for own in members]
         worst = [worst_of(own[name] for own in members) if name in members[0] else None for name in backends]
         spelt_out = len(dtypes) < 3 or any(result and result.failed for result in worst)
@@ -74,25 +77,29 @@ def matrix(results: Sequence[Result]) -> Table:
 
 def _cell_text(result: Result | None) -> str:
     if result is None or result.status == "unsupported":
-        return "unsupported" if result else ""
-    return f"{result.status.upper() if result.failed else result.status} {ulp_text(result.max_ulp)}{caveat(result)}"
+        return "" if result is None else "not judged" if result.blunt else "unsupported"
+    status = result.status.upper() if result.failed else result.status
+    severity = f" {result.severity}" if result.status == "fail" and result.severity else ""
+    return f"{status}{severity} {ulp_text(result.max_ulp)}{caveat(result)}"
 
 
 def tally(results: Sequence[Result]) -> str:
     counts: Counter[str] = Counter(result.status for result in results)
     statuses = ", ".join(
-        f"{counts[status]} {status}" for status in ("pass", "known", *SEVERITY[:3], "unsupported") if counts[status]
+        f"{counts[status]} {status}" for status in ("pass", "known", *STATUS_ORDER[:3], "unsupported") if counts[status]
     )
     cases, elements = sum(result.cases for result in results), sum(result.elements for result in results)
     skipped = sum(result.skipped for result in results if result.status != "unsupported")
     refused = f"; {skipped:,} more cases refused" * bool(skipped)
-    return f"{statuses or 'no results'}; {cases:,} cases, {elements:,} elements{refused}"
+    severities = Counter(result.severity for result in results)
+    worst = ", ".join(f"{severities[severity]} {severity}" for severity in SEVERITIES if severities[severity])
+    return f"{statuses or 'no results'}{f' ({worst})' * bool(worst)}; {cases:,} cases, {elements:,} elements{refused}"
 
 
 def sweep_table(results: Sequence[Result]) -> Table:
     headers = ["op", "dtype", "backend", "status", "inputs", "max ULP", "bound", "worst input"]
     rows = []
-    for result in results:
+    for result in sorted(results, key=lambda result: result.rank):
         if sweep := result.sweep:
             error = format(result.max_ulp or 0, ".4f" if (result.max_ulp or 0) < 1e4 else ".4g")
             counts = (sweep.incorrectly_rounded, sweep.over_bound, sweep.special_mismatches)

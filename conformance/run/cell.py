@@ -1,5 +1,6 @@
 """Checks one op in one dtype on several backends, which share the cases and their references."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from conformance.cases.case import Case
 from conformance.cases.fitting import fit
-from conformance.cases.generate import CaseSource, Wish, example_case
+from conformance.cases.generate import CaseSource, Wish
 from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
 from conformance.oracle.expected import Oracle
@@ -45,7 +46,7 @@ def check_cell(
         if support is None or dtype not in support.dtypes:
             results[name] = Result(backend=name, op=spec.name, dtype=dtype.name, status="unsupported")
         else:
-            rules = rules_for(spec, dtype, settings.profile, caller.describe().dialect)
+            rules = rules_for(spec, dtype, settings.profile, caller.describe().dialect, support.contract.tolerance)
             # Under a budget, each backend goes at its own pace.
             apart = "" if settings.budget is None else name
             groups.setdefault((rules, replace(support, dtypes=frozenset([dtype])), apart), {})[name] = caller
@@ -73,10 +74,13 @@ class _Group:
             if result.backend in examinations
             for trial in self._trials([finding.case.restore(self._spec) for finding in result.findings if finding.case])
         ]
-        self._run(source, source.wishes(settings.shapes), list(examinations.values()))
+        wishes = source.wishes(settings.shapes)
+        self._run(source, wishes, list(examinations.values()))
         for name, examination in examinations.items():
-            witnesses = [entry.witness for entry in examination.known if entry.witness]
-            examination.run(self._trials([example_case(self._spec, self._rules.dtype, x) for x in witnesses]))
+            for entry in examination.excuses.entries:
+                example = entry.example(self._spec, self._rules.dtype)
+                for trial in self._trials([example] if example else []):
+                    examination.run_example(entry, trial)
             self._replace_refused(examination)
             # A source of its own keeps a backend's cases from depending on which others are in the run.
             if is_searched(source, examination):
@@ -86,10 +90,19 @@ class _Group:
                 one_shape = self._source(replace(self._support, compiles_each_shape=False))
                 check_large(one_shape, self._oracle, examination, allocation, settings.timeout)
         for examination, trial, verdict in relapses:
-            # Only where the generated cases found nothing, so that a seed's results do not depend on the past.
-            if verdict and not examination.faulty:
+            # Only where the generated cases found less, so that a seed's results do not depend on the past.
+            is_wrong = verdict and any(fault.severity == "wrong" for fault in verdict.faults)
+            if verdict and not (examination.is_wrong if is_wrong else examination.faulty):
                 examination.record(trial, verdict)
-        return {name: examination.result() for name, examination in examinations.items()}
+        digest = self._digest(wishes)
+        return {name: examination.result(digest) for name, examination in examinations.items()}
+
+    def _digest(self, wishes: Sequence[Wish]) -> str:
+        """Of all that decides which cases run, and how they are judged."""
+        support, sizes = self._support, [wish.size for wish in wishes if not wish.is_asked_for]
+        taken = sorted(support.params), support.out, support.inputs_left_out, support.written_contract(self._spec)
+        facts = self._settings.seed, self._settings.quick, self._rules.tolerance.profile, taken, sorted(sizes)
+        return f"{zlib.crc32(repr(facts).encode()):08x}"
 
     def _source(self, support: Support) -> CaseSource:
         return CaseSource(self._rules, support, self._settings.seed, self._settings.quick)

@@ -39,4 +39,7 @@ def run_check(unit: CheckUnit) -> list[Result]:
         for caller in callers.values():
             caller.describe()  # Starting a backend is not part of any one cell's share.
         settings = replace(settings, budget=max(unit.deadline - time.time(), 0) / unit.turns_left)
-    return check_cell(callers, spec, dtype, settings, unit.earlier, unit.large)
+    results = check_cell(callers, spec, dtype, settings, unit.earlier, unit.large)
+    for result in results if settings.notes_sources else ():
+        result.sources = callers[result.backend].sources()
+    return results

@@ -53,6 +53,9 @@ def run_diff(unit: CheckUnit) -> Difference:
         return found
     rules = rules_for(spec, dtype, settings.profile)
     oracle = oracle_for(rules)
+    # Each backend is blamed only for what its own contract does not allow.
+    tolerances = [support.contract.tolerance for support in (first, second)]
+    judges = [oracle_for(rules_for(spec, dtype, settings.profile, None, tolerance)) for tolerance in tolerances]
     with np.errstate(all="ignore"):
         for case in generate(rules, _shared(first, second), settings.seed, settings.quick):
             trial = Trial(case, oracle)
@@ -60,8 +63,8 @@ def run_diff(unit: CheckUnit) -> Difference:
             if all(outcome.failure != "unsupported" for outcome in outcomes) and _compare(trial, outcomes, found):
                 faulty = [
                     name
-                    for name, outcome in zip(unit.cell.backends, outcomes, strict=True)
-                    if trial.judge(outcome).faults
+                    for name, outcome, judge in zip(unit.cell.backends, outcomes, judges, strict=True)
+                    if (trial if judge.rules == rules else Trial(case, judge)).judge(outcome).faults
                 ]
                 found.wrong = sorted({*found.wrong, *faulty})
             if any(outcome.failure in FATAL for outcome in outcomes):

@@ -1,31 +1,51 @@
 """The cases on which a kernel was wrong, as they are gathered."""
 
-from collections.abc import Sequence
-
+from conformance.cases import cover
 from conformance.cases.case import Case
 from conformance.judge.verdict import Fault, Trial
-from conformance.report.known import KnownFailure
+from conformance.report.known import Occurrence
 
 Sighting = tuple[Trial, Fault]
 _MOST_KEPT = 96
+_VARYING_SECTIONS = (cover.RANDOM, cover.LONG_AXES, cover.LARGE_ARRAYS, cover.USER_SHAPES)
+"""Which of their cases run depends on the kernel's errors, on its speed or on the options."""
 
 
 class Evidence:
-    """The cases that show one rule broken on one kind of input."""
+    """The cases that show one rule broken on one kind of input, with one severity."""
 
     def __init__(self, trial: Trial, fault: Fault) -> None:
-        self.plainest = self.worst = (trial, fault)
+        self.plainest = self.worst = self.most_ordinary = (trial, fault)
         self.after_another: Sighting | None = None
         """One whose wrong value may be a stale one, from the call before."""
+        self.occurrences: list[Occurrence] = []
+        self.cases_in_cover = self.elements_in_cover = 0
         self._seen: list[tuple[Case, bool]] = []
 
     def add(self, trial: Trial, fault: Fault) -> None:
-        self.plainest = min(self.plainest, (trial, fault), key=_intricacy)
-        self.worst = max(self.worst, (trial, fault), key=lambda seen: seen[1].error)
-        if trial.case.earlier and not fault.is_about_a_sequence:
-            self.after_another = self.after_another or (trial, fault)
+        self._compare((trial, fault))
+        self.occurrences.append(Occurrence.of(trial, fault))
+        if trial.origin and trial.origin.section not in _VARYING_SECTIONS:
+            self.cases_in_cover += 1
+            self.elements_in_cover += fault.elements
         if len(self._seen) < _MOST_KEPT:
             self._seen.append((trial.case, fault.marginal))
+
+    def absorb(self, other: "Evidence") -> None:
+        for sighting in filter(None, (other.plainest, other.worst, other.most_ordinary, other.after_another)):
+            self._compare(sighting)
+        self.occurrences += other.occurrences
+        self.cases_in_cover += other.cases_in_cover
+        self.elements_in_cover += other.elements_in_cover
+        self._seen = [*self._seen, *other._seen][:_MOST_KEPT]
+
+    def _compare(self, sighting: Sighting) -> None:
+        trial, fault = sighting
+        self.plainest = min(self.plainest, sighting, key=_intricacy)
+        self.worst = max(self.worst, sighting, key=lambda seen: seen[1].error)
+        self.most_ordinary = min(self.most_ordinary, (trial, fault.most_ordinary or fault), key=_oddness)
+        if trial.case.earlier and not fault.is_about_a_sequence:
+            self.after_another = self.after_another or sighting
 
     def cases(self, marginal: bool) -> list[Case]:
         """An explanation must hold for all of these. An error that is barely past its bound may have another cause."""
@@ -37,6 +57,5 @@ def _intricacy(sighting: Sighting) -> tuple[bool, bool, bool, int]:
     return fault.marginal, bool(case.earlier or case.calls > 1), bool(trial.traits or case.sharing), case.size
 
 
-def excuse_for(known: Sequence[KnownFailure], trial: Trial, fault: Fault) -> KnownFailure | None:
-    needs = trial.traits | ({"out"} if trial.case.out is not None else set())
-    return next((e for e in known if e.excuses(fault.rule, fault.kind, fault.error, needs, trial.case.size)), None)
+def _oddness(sighting: Sighting) -> tuple[bool, float]:
+    return sighting[1].marginal, sighting[1].remoteness

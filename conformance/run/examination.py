@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,12 +11,16 @@ import numpy as np
 from conformance.cases import cover
 from conformance.cases.generate import Wish
 from conformance.cases.job import Outcome
-from conformance.judge.verdict import Trial, Verdict
+from conformance.judge.sharpness import Sharpness
+from conformance.judge.values import LARGEST_ERROR
+from conformance.judge.verdict import Fault, FaultKey, Trial, Verdict
 from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
-from conformance.report.known import KnownFailure
-from conformance.report.results import FATAL, Result, status_of
-from conformance.run.evidence import Evidence, excuse_for
+from conformance.report.known import KnownFailure, excuse_for
+from conformance.report.results import FATAL, Finding, Result, status_of
+from conformance.run.evidence import Evidence
+from conformance.run.excuses import Excuses
+from conformance.run.extent import Tried
 from conformance.run.host import Caller
 from conformance.run.investigation import Investigation
 from conformance.run.pace import Clock, Pace
@@ -25,6 +29,8 @@ from conformance.run.settings import Settings
 from conformance.spec.dtypes import is_inexact
 
 _MOST_DEATHS = {"crash": 4, "timeout": 2}
+_MOST_EXPECTED_DEATHS = {"crash": 300, "timeout": 60}
+"""Those that a baseline knows or is to record. They must not stop the run, or they would hide every other fault."""
 _SLACK = 4
 """A long call may take so many times as long as was foreseen, on top of the usual limit, before it counts as hung."""
 _MOST_FORMS = 4096
@@ -34,13 +40,15 @@ class Examination:
     def __init__(self, name: str, caller: Caller, oracle: Oracle, support: Support, settings: Settings) -> None:
         self._name, self._caller, self._oracle, self._support = name, caller, oracle, support
         self._spec, self._dtype, self._timeout = oracle.rules.spec, oracle.rules.dtype, settings.timeout
-        self.known = [entry for entry in settings.known if entry.is_about(name, self._spec.name, self._dtype)]
+        self.excuses = Excuses([x for x in settings.known if x.is_about(name, self._spec.name, self._dtype)])
         self.clock, self.pace = Clock(settings.budget), Pace()
-        self._evidence: dict[tuple[str, str], Evidence] = {}
-        self._excused: dict[KnownFailure, Evidence] = {}
-        self._cases = self._elements = self._skipped = 0
+        self._evidence: dict[FaultKey, Evidence] = {}
+        self._tried: list[Tried] = []
+        self._sharpness, self._writes_baseline = Sharpness(), settings.writes_baseline
+        self._cases = self._elements = self._open_elements = self._skipped = 0
         self._worst = self._worst_right = self._slowest = self._closest = 0.0
-        self._deaths: dict[str, int] = dict.fromkeys(FATAL, 0)
+        self._deaths: Counter[str] = Counter()
+        self._expected_deaths: Counter[str] = Counter()
         self._avoid_undefined = False
         self._layouts: set[str] = set()
         self._copied: set[str] = set()
@@ -58,7 +66,22 @@ class Examination:
     def abandoned(self) -> bool:
         """Each death costs a restart or a time-out, and after a few no more is learnt."""
         is_settled = self._first_fault_only and self.faulty
-        return is_settled or any(self._deaths[rule] >= most for rule, most in _MOST_DEATHS.items())
+        is_dying = any(self._deaths[rule] >= most for rule, most in _MOST_DEATHS.items())
+        return is_settled or is_dying or bool(self._too_often_expected)
+
+    @property
+    def _too_often_expected(self) -> list[str]:
+        return [rule for rule, count in self._expected_deaths.items() if count >= _MOST_EXPECTED_DEATHS[rule]]
+
+    @property
+    def _patience(self) -> float:
+        """Waiting out the whole limit for each call that is expected to hang would take minutes."""
+        return min(self._timeout, max(1.0, 3 * self._slowest))
+
+    @property
+    def is_wrong(self) -> bool:
+        """A milder fault must not end the search for a worse one."""
+        return any(severity == "wrong" for _, _, severity in self._evidence)
 
     @property
     def faulty(self) -> bool:
@@ -83,7 +106,7 @@ class Examination:
                 pending = [_defined_only(trial) if trial.signature and trial.may_raise else trial for trial in pending]
             # A kernel that refuses everything needs no expected results.
             meanwhile = partial(_expect, pending) if self.has_judged else None
-            outcomes, again = self._caller.call([x.job for x in pending], timeout or self._timeout, meanwhile), []
+            outcomes, again = self._call(pending, timeout, meanwhile), []
             for trial, outcome in zip(pending, outcomes, strict=False):
                 closest = max(closest, self._note(trial, outcome).closest)
                 if (
@@ -97,6 +120,28 @@ class Examination:
             pending = (again if not self._avoid_undefined else []) + pending[len(outcomes) :]
             self._avoid_undefined |= bool(again)
         return closest
+
+    def _call(
+        self, trials: Sequence[Trial], timeout: float | None, meanwhile: Callable[[], object] | None
+    ) -> list[Outcome]:
+        is_hasty = timeout is None and self._expected_deaths["timeout"] > 0
+        limit = self._patience if is_hasty else timeout or self._timeout
+        outcomes = self._caller.call([trial.job for trial in trials], limit, meanwhile)
+        last = trials[len(outcomes) - 1]
+        if is_hasty and outcomes[-1].failure == "timeout" and not self._is_expected(last, "timeout"):
+            outcomes[-1] = self._caller.call([last.job], self._timeout)[0]
+        if outcomes[-1].failure == "timeout" and len(outcomes) == 1 and not self.accepted:
+            outcomes[-1].detail += " to its first call, which may have been compiling: --timeout allows longer"
+        return outcomes
+
+    def _is_expected(self, trial: Trial, death: str) -> bool:
+        return self._writes_baseline or excuse_for(self.excuses.entries, trial, Fault(death)) is not None
+
+    def run_example(self, entry: KnownFailure, trial: Trial) -> None:
+        """That of a known failure."""
+        if not self.abandoned:
+            self._note(trial, outcome := self._call([trial], None, None)[0])
+            self.excuses.check_value(entry, trial, outcome)
 
     def run_if_quick(self, trial: Trial, patience: float) -> None:
         """A kernel is not to be blamed for being slow, so a call that would take too long is left out."""
@@ -127,10 +172,14 @@ class Examination:
         elif outcome.failure == "memory":
             self.leave_out(cover.LONG_AXES)
         elif outcome.failure in FATAL:
-            self._deaths[outcome.failure] += 1
+            (self._expected_deaths if self._is_expected(trial, outcome.failure) else self._deaths)[outcome.failure] += 1
         elif not outcome.failure:
             self.pace.note(trial, outcome.seconds)
             self.accepted += [Form.of(trial)] if len(self.accepted) < _MOST_FORMS else []
+        if verdict.judged is not None and len(self._tried) < _MOST_FORMS:
+            self._tried.append(Tried(trial.case.size, trial.case.params))
+        if verdict.judged:
+            self._sharpness.add(trial)
         for position in outcome.copied:
             self._copied |= trial.case.traits_of(position)
         if verdict.judged is not None and not outcome.failure:
@@ -143,6 +192,7 @@ class Examination:
     def record(self, trial: Trial, verdict: Verdict) -> None:
         self._cases += verdict.judged is not None
         self._elements += verdict.judged or 0
+        self._open_elements += verdict.left_open
         self._worst_right = max(self._worst_right, verdict.worst)
         self._worst = max(self._worst, verdict.worst, *(fault.error for fault in verdict.faults))
         if verdict.closest > self._closest and self._spec.elementwise:
@@ -150,41 +200,64 @@ class Examination:
             if all(map(math.isfinite, inputs)):
                 self._closest, self.closest_inputs = verdict.closest, inputs
         for fault in verdict.faults:
-            if entry := excuse_for(self.known, trial, fault):
-                self._excused.setdefault(entry, Evidence(trial, fault)).add(trial, fault)
-            else:
+            if not self.excuses.take(trial, fault):
                 self._evidence.setdefault(fault.key, Evidence(trial, fault)).add(trial, fault)
 
     def still_fails(self, trial: Trial) -> Verdict | None:
         """Tries a case without recording it."""
         verdict = trial.judge(self._caller.call([trial.job], self._timeout)[0])
-        return verdict if any(not excuse_for(self.known, trial, fault) for fault in verdict.faults) else None
+        verdict.faults = [fault for fault in verdict.faults if not excuse_for(self.excuses.entries, trial, fault)]
+        return verdict if verdict.faults else None
 
-    def result(self) -> Result:
-        investigation = Investigation(
-            self._caller, self._support, self._oracle, self.known, self._timeout, self._slowest, self.clock
-        )
-        findings = investigation.findings(self._evidence)
-        if any(finding.rule in ("out-of-bounds", "input-changed") for finding in findings):
-            self._caller.restart()  # Its heap may be corrupt, and the next op must not be blamed.
-        findings += [investigation.known_finding(entry, evidence) for entry, evidence in self._excused.items()]
-        status = status_of(findings, self._elements)
-        result = Result(backend=self._name, op=self._spec.name, dtype=self._dtype.name, status=status)
+    def result(self, cover_digest: str) -> Result:
+        findings = self._findings(cover_digest)
+        result = Result(backend=self._name, op=self._spec.name, dtype=self._dtype.name, status="unsupported")
         result.note, result.large_skipped = self.note or self._refusal, bool(self.note)
         result.skipped, result.left_out = self._skipped, dict(self._left_out)
-        result.contract = self._support.written_contract(self._spec)
+        result.contract, result.profile = (
+            self._support.written_contract(self._spec),
+            self._oracle.rules.tolerance.profile,
+        )
         result.shapes_not_tried = [text for text, tried in self._asked_for.items() if not tried]
-        if status == "unsupported":
+        allowed = self._sharpness.allowed_errors()
+        result.blunt = not findings and allowed.size > 0 and bool(allowed.min() >= 1)
+        result.status = status_of(findings, 0 if result.blunt else self._elements)
+        if result.status == "unsupported":
             return result
         result.max_ulp, result.cases, result.elements = round(self._worst, 4), self._cases, self._elements
+        result.allowed_error = float(f"{min(np.median(allowed), LARGEST_ERROR):.2g}") if allowed.size else None
+        result.open_elements = self._open_elements
+        result.params_not_tried = [name for name in self._spec.parameters if name not in self._support.params]
         result.bound = self._oracle.rules.bound if is_inexact(self._dtype) and self._spec.bound else None
         result.any_order, result.near_boundaries = self._oracle.allows_any_order, self._spec.rounds_to_integer
         result.layouts, result.layouts_copied = sorted(self._layouts), sorted(self._copied - self._layouts)
         result.findings, result.dialect = findings, list(self._oracle.rules.differences)
-        # An entry's failure may be among the cases that were left out.
-        unseen = [entry for entry in self.known if entry not in self._excused and not self._left_out]
-        result.stale = [entry.reason for entry in unseen if not entry.some_machines]
+        result.outgrown = self.excuses.outgrown
+        result.cover = cover_digest if findings and not (self.abandoned or self.clock.limited) else ""
+        # A failure may be among the cases that were left out, or may have grown into a new finding.
+        unseen = [] if self._left_out else self.excuses.unseen(cover_digest)
+        if not self.faulty:
+            result.stale = unseen
+        elif self._writes_baseline:
+            result.outgrown |= dict.fromkeys(unseen, "the new findings take its place")
         return result
+
+    def _findings(self, cover_digest: str) -> list[Finding]:
+        self.excuses.check_frequency(cover_digest)
+        for rule in self._too_often_expected:
+            how = f"it stopped {self._expected_deaths[rule]} calls, and the rest were not judged"
+            self.excuses.withdraw_for(rule, f"{how} (a contract can leave such calls out)")
+        for key, evidence in self.excuses.withdrawn():
+            if self._evidence.setdefault(key, evidence) is not evidence:
+                self._evidence[key].absorb(evidence)
+        timeouts = self._timeout, self._patience
+        investigation = Investigation(
+            self._caller, self._support, self._oracle, self.excuses.entries, self._tried, timeouts, self.clock
+        )
+        findings = investigation.findings(self._evidence)
+        if any(finding.rule in ("out-of-bounds", "input-changed") for finding in findings):
+            self._caller.restart()  # Its heap may be corrupt, and the next op must not be blamed.
+        return findings + [investigation.known_finding(excused) for excused in self.excuses.shown().values()]
 
 
 def _expect(trials: Sequence[Trial]) -> list[object]:

@@ -1,6 +1,7 @@
 """A loaded backend, answering the harness's questions in the process that holds it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
@@ -9,7 +10,9 @@ from typing import Any, Protocol
 
 from conformance.cases.job import Job, Outcome, Runner
 from conformance.protocol import Backend, Support, backend_names, load_backend
+from conformance.run import float_mode
 from conformance.run.call import Performer
+from conformance.run.sources import loaded_sources
 from conformance.spec.catalogue import Catalogue
 from conformance.user_kernels import UserKernels
 
@@ -37,6 +40,9 @@ class Caller(Protocol):
 
     def largest_allocation(self) -> int | None: ...
 
+    def sources(self) -> dict[str, str]:
+        """A digest of each file that the kernels have been loaded from so far."""
+
     def call(self, jobs: Sequence[Job], timeout: float, meanwhile: Callable[[], object] | None = None) -> list[Outcome]:
         """Their outcomes in order, ending early with a crash or a time-out. `meanwhile` may be called in the wait."""
 
@@ -59,8 +65,9 @@ def open_backend(name: str, catalogue: Catalogue) -> Backend:
 class Host:
     """A Caller in this process, where no time limit can be enforced."""
 
-    def __init__(self, backend: Backend, catalogue: Catalogue) -> None:
-        self.backend, self.catalogue = backend, catalogue
+    def __init__(self, backend: Backend, catalogue: Catalogue, mode: float_mode.Mode | None = None) -> None:
+        """`mode` is the floating-point mode that kernels are called in, if it is not the current one."""
+        self.backend, self.catalogue, self._mode = backend, catalogue, mode
         self.kernel = cache(lambda op: backend.kernel(catalogue[op]))
         self._performer = cache(lambda op: Performer(backend, catalogue[op]))
 
@@ -82,8 +89,12 @@ class Host:
     def largest_allocation(self) -> int | None:
         return self.backend.largest_allocation()
 
+    def sources(self) -> dict[str, str]:
+        return loaded_sources(self.backend.module_file if isinstance(self.backend, UserKernels) else None)
+
     def call(self, jobs: Sequence[Job], timeout: float, meanwhile: Callable[[], object] | None = None) -> list[Outcome]:
-        return [self._performer(job.op).perform(job) for job in jobs]
+        with float_mode.using(self._mode) if self._mode else nullcontext():
+            return [self._performer(job.op).perform(job) for job in jobs]
 
     def apply(self, function: Callable[..., Any], *arguments: Any, timeout: float = 0) -> Any:
         return function(self, *arguments)

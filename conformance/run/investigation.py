@@ -7,17 +7,20 @@ import numpy as np
 
 from conformance.cases.case import Case
 from conformance.cases.fitting import fit
+from conformance.cases.job import Outcome
 from conformance.judge.terms import KINDS
 from conformance.judge.values import RULES
-from conformance.judge.verdict import Fault, Trial
+from conformance.judge.verdict import Fault, FaultKey, Trial
 from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
 from conformance.report.findings import make_finding
-from conformance.report.known import KnownFailure
-from conformance.report.results import Covered, Finding
-from conformance.run.evidence import Evidence, Sighting, excuse_for
+from conformance.report.known import KnownFailure, Occurrence, excuse_for
+from conformance.report.results import Finding
+from conformance.run.evidence import Evidence, Sighting
+from conformance.run.extent import Tried, covered_by, failing_params
 from conformance.run.host import Caller
 from conformance.run.pace import Clock
+from conformance.run.suggestions import suggestion_for
 from conformance.shrink import edits
 from conformance.shrink.explain import structural_causes
 from conformance.shrink.laboratory import Laboratory
@@ -28,12 +31,27 @@ from conformance.spec.dtypes import Array
 _RETRIES = 3
 _ELEMENTS_IN_A_TIMEOUT = 1 << 26
 """A longer call is given more time, in proportion."""
+_SAME_ORDER = 4
+"""Errors within this factor of each other may have one cause."""
 
 
 def _repeats(finding: Finding, earlier: Finding) -> bool:
     """Shrinking may take away a rare value that had nothing to do with it, or find the same threshold again."""
     has_the_same_causes = bool(finding.depends_on) and finding.depends_on == earlier.depends_on
-    return finding.rule == earlier.rule and (finding.inputs == earlier.inputs or has_the_same_causes)
+    is_alike = finding.rule == earlier.rule and (finding.inputs == earlier.inputs or has_the_same_causes)
+    return is_alike and (finding.severity != "wrong" or earlier.severity == "wrong")
+
+
+def _order(key: FaultKey) -> tuple[bool, int, bool, str]:
+    """What is wrong comes first, and then what shows on the most ordinary inputs. A later fault may join an earlier."""
+    rule, kind, severity = key
+    return severity != "wrong", ("any", *KINDS).index(kind), severity == "edge", rule
+
+
+def _is_no_larger(evidence: Evidence, earlier: Evidence) -> bool:
+    """In ULP or in absolute terms: one absolute error is ever more ULP as the result nears zero."""
+    ours, theirs = (max(x.absolute_error for x in each.occurrences) for each in (evidence, earlier))
+    return evidence.worst[1].error <= _SAME_ORDER * earlier.worst[1].error or 0 < ours <= _SAME_ORDER * theirs
 
 
 class Investigation:
@@ -43,56 +61,90 @@ class Investigation:
         support: Support,
         oracle: Oracle,
         known: Sequence[KnownFailure],
-        timeout: float,
-        slowest_call: float,
+        tried: Sequence[Tried],
+        timeouts: tuple[float, float],
         clock: Clock,
     ) -> None:
+        """`timeouts` has the limit of a call, and the shorter one of a call that is expected to hang."""
         self._caller, self._support, self._oracle, self._known = caller, support, oracle, known
         self._spec, self._elementwise = oracle.rules.spec, oracle.rules.spec.elementwise
-        self._timeout, self._clock = timeout, clock
-        # Waiting out the whole limit at each step of shrinking a hang would take minutes.
-        self._patience = min(timeout, max(1.0, 3 * slowest_call))
+        self._tried, (self._timeout, self._patience), self._clock = tried, timeouts, clock
         self._alone_size = 1
+        self._in_shrunk_cases: list[tuple[Finding, Occurrence]] = []
 
-    def findings(self, gathered: Mapping[tuple[str, str], Evidence]) -> list[Finding]:
-        ordered = [gathered[key] for key in sorted(gathered, key=lambda key: (("any", *KINDS).index(key[1]), key[0]))]
-        stale = self._stale_state(ordered)
+    def findings(self, gathered: Mapping[FaultKey, Evidence]) -> list[Finding]:
+        keys = sorted(gathered, key=_order)
+        stale = self._stale_state([gathered[key] for key in keys])
         findings: list[Finding] = [stale] if stale else []
-        general: list[Finding] = []
-        for evidence in ordered:
-            trial, fault = evidence.worst
-            covered, alone = Covered(rule=fault.rule, inputs=fault.kind, max_ulp=fault.error), None
+        general: list[tuple[Finding, Evidence]] = []
+        explained: dict[FaultKey, Finding] = {}
+        for key in keys:
+            evidence = gathered[key]
+            fault, alone = evidence.worst[1], None
             if stale and not fault.is_about_a_sequence and self._is_right_at_first(evidence.plainest[0].case):
-                stale.covers.append(covered)
-            elif same := self._same_cause(general, evidence, (alone := self._alone(trial, fault)) is not None):
-                same.covers.append(covered)
+                explained[key] = stale
+            elif misshapen := evidence.plainest[1].converted and next(
+                (x for x in findings if x.rule in ("shape", "dtype")), None
+            ):
+                explained[key] = misshapen
+            elif same := self._same_cause(general, evidence, (alone := self._alone(evidence)) is not None):
+                explained[key] = same
             else:
                 finding, needs_certain_values = self._shrunk(
                     *self._in_one_call(*(alone or evidence.plainest)), evidence
                 )
-                same = next((earlier for earlier in findings if _repeats(finding, earlier)), None)
-                (same or finding).covers.append(covered)
-                findings += [] if same else [finding]
-                general += [finding] if fault.index is not None and not (needs_certain_values or same) else []
-        return findings
+                explained[key] = next((earlier for earlier in findings if _repeats(finding, earlier)), finding)
+                if explained[key] is finding:
+                    findings.append(finding)
+                    general += [(finding, evidence)] * (fault.index is not None and not needs_certain_values)
+        self._account(findings, explained, gathered)
+        return sorted(findings, key=lambda finding: finding.rank)
 
-    def known_finding(self, entry: KnownFailure, evidence: Evidence) -> Finding:
+    def _account(
+        self, findings: list[Finding], explained: dict[FaultKey, Finding], gathered: Mapping[FaultKey, Evidence]
+    ) -> None:
+        """Gives each finding what it covers. Later runs try its shrunk case too, so the faults there count."""
+        occurrences = {key: list(gathered[key].occurrences) for key in explained}
+        for finding, occurrence in self._in_shrunk_cases:
+            if any(finding is kept for kept in findings):
+                key = occurrence.rule, occurrence.kind, occurrence.severity
+                occurrences.setdefault(key, []).append(occurrence)
+                explained.setdefault(key, finding)
+        for key, finding in explained.items():
+            finding.covers.append(covered_by(finding, occurrences[key], gathered.get(key), self._tried))
+        for finding in (finding for finding in findings if not finding.intermittent):
+            # A rare kind of input has too few occurrences of its own to show which parameters the cause needs.
+            pooled = [x for key, explaining in explained.items() if explaining is finding for x in occurrences[key]]
+            shared = failing_params(pooled, self._tried) if pooled else {}
+            for covered in finding.covers:
+                covered.conditions.params = shared | covered.conditions.params
+
+    def known_finding(self, excused: Sequence[tuple[KnownFailure, Evidence]]) -> Finding:
+        """Of the entries that share a reason."""
+        entry, evidence = min(excused, key=lambda pair: _order(pair[1].worst[1].key))
         trial, fault = evidence.worst
-        if not self._elementwise or fault.index is None or entry.needs or entry.min_size or fault.is_about_a_sequence:
-            return self._finding(*evidence.plainest, known=entry.reason)
-        alone = edits.one_element(trial.case, fault.index, self._support.contract)
-        index = (0,) * len(alone.shapes[0]) or (0,)
-        return self._finding(Trial(alone, self._oracle), replace(fault, index=index, copy=0), known=entry.reason)
+        needs_its_call = entry.needs or entry.needs_one_of or entry.min_size or fault.is_about_a_sequence
+        if not self._elementwise or fault.index is None or needs_its_call:
+            trial, fault = evidence.plainest
+        else:
+            trial = Trial(edits.one_element(trial.case, fault.index, self._support.contract), self._oracle)
+            fault = replace(fault, index=(0,) * len(trial.case.shapes[0]) or (0,), copy=0)
+        finding = self._finding(trial, fault, known=entry.reason)
+        finding.covers = [covered_by(finding, x.occurrences, x, self._tried) for _, x in excused]
+        return finding
+
+    def _call(self, trial: Trial, timeout: float | None = None) -> Outcome:
+        scale = max(trial.case.size / _ELEMENTS_IN_A_TIMEOUT, 1)
+        return self._caller.call([trial.job], (timeout or self._timeout) * scale)[0]
 
     def _faults(self, case: Case, timeout: float | None = None) -> list[Fault] | None:
         """None if the kernel refused the case or ran out of memory, which shows neither that it is right nor wrong."""
         trial = Trial(case, self._oracle)
-        timeout = (timeout or self._timeout) * max(case.size / _ELEMENTS_IN_A_TIMEOUT, 1)
-        if (outcome := self._caller.call([trial.job], timeout)[0]).failure in ("unsupported", "memory"):
+        if (outcome := self._call(trial, timeout)).failure in ("unsupported", "memory"):
             return None
         return [fault for fault in trial.judge(outcome).faults if not excuse_for(self._known, trial, fault)]
 
-    def _probe(self, key: tuple[str, str], case: Case) -> Fault | None:
+    def _probe(self, key: FaultKey, case: Case) -> Fault | None:
         return next((fault for fault in self._faults(case) or () if fault.key == key), None)
 
     def _wrong_elements(self, case: Case, fault: Fault) -> Array | None:
@@ -128,24 +180,28 @@ class Investigation:
         again = self._probe(fault.key, case)
         return (Trial(case, self._oracle), again) if again else (trial, fault)
 
-    def _alone(self, trial: Trial, fault: Fault) -> Sighting | None:
-        """The fault on its one element, if it needs no more."""
-        if not self._elementwise or fault.index is None or fault.is_about_a_sequence:
-            return None
-        case = edits.one_element(trial.case, fault.index, self._support.contract)
-        self._alone_size, again = case.size, self._probe(fault.key, case)
-        return (Trial(case, self._oracle), again) if again else None
+    def _alone(self, evidence: Evidence) -> Sighting | None:
+        """The fault on one element, if it needs no more."""
+        for trial, fault in (evidence.most_ordinary, evidence.worst):
+            if self._elementwise and fault.index is not None and not fault.is_about_a_sequence:
+                case = edits.one_element(trial.case, fault.index, self._support.contract)
+                self._alone_size = case.size
+                if again := self._probe(fault.key, case):
+                    return Trial(case, self._oracle), again
+        return None
 
-    def _same_cause(self, general: list[Finding], evidence: Evidence, alone: bool) -> Finding | None:
+    def _same_cause(self, general: list[tuple[Finding, Evidence]], evidence: Evidence, alone: bool) -> Finding | None:
         """An earlier finding that any values show, and that explains this fault too."""
         trial, fault = evidence.plainest
         if fault.index is None or not general or fault.is_about_a_sequence:
             return None
         if alone:
-            alike = [x for x in general if x.size == self._alone_size and x.rule == fault.rule]
-            return next((x for x in alike if evidence.worst[1].error <= 4 * x.error or x.rule == "value"), None)
-        candidates = [x for x in general if x.size > self._alone_size or x.depends_on or not self._elementwise]
+            alike = [(x, its) for x, its in general if x.size == self._alone_size and x.rule == fault.rule]
+            return next((x for x, its in alike if x.rule == "value" or _is_no_larger(evidence, its)), None)
+        candidates = [x for x, _ in general if x.size > self._alone_size or x.depends_on or not self._elementwise]
         candidates = [x for x in candidates if set(x.needs) - {"out"} <= trial.traits]
+        # A small error on ordinary values explains no lost NaN.
+        candidates = [x for x in candidates if x.severity != "inexact" or fault.rule == x.rule]
         ordinary = fit(edits.with_ordinary_values(trial.case, self._spec), self._spec, self._support)
         return candidates[0] if candidates and ordinary and self._faults(ordinary) else None
 
@@ -175,7 +231,13 @@ class Investigation:
             of_values = value_cause(laboratory, case, small)
         detail = fault.detail if fault.rule == "timeout" else small.detail
         depends_on = [f"only {cause}" for cause in (*causes, of_values) if cause] if self._clock.may_shrink() else []
-        finding = self._finding(Trial(case, self._oracle), replace(small, detail=detail), depends_on=depends_on)
+        shrunk = Trial(case, self._oracle)
+        finding = self._finding(shrunk, replace(small, detail=detail), depends_on=depends_on)
+        faults = [] if small.is_costly or case.stretch or not self._clock.may_shrink() else self._faults(case) or []
+        self._in_shrunk_cases += [(finding, Occurrence.of(shrunk, x)) for x in faults or [small]]
+        if evidence and self._clock.may_shrink():
+            showing = [case, evidence.worst[0].case, *evidence.cases(marginal=True)]
+            finding.suggestion = suggestion_for(finding, showing, self._oracle.rules, self._call)
         return finding, of_values is not None and small.kind != "ordinary"
 
     def _finding(self, trial: Trial, fault: Fault, **fields: object) -> Finding:

@@ -5,6 +5,7 @@ from math import prod
 
 import psutil
 
+from conformance.cases import cover
 from conformance.cases.case import Case
 from conformance.cases.cover.long_axes import large_arrays
 from conformance.cases.generate import CaseSource, Wish
@@ -50,7 +51,7 @@ def check_large(
     spec, reached, obstacle = oracle.rules.spec, set[int](), "no axis of the op can be stretched"
     for sketches in zip(*(large_arrays(source.dealer, elements) for elements in SIZES), strict=True):
         for elements, sketch in zip(SIZES, sketches, strict=True):
-            wish = Wish("large arrays", sketch)
+            wish = Wish(cover.LARGE_ARRAYS, sketch)
             if not (case := next((case for case in source.cases(wish) if case.stretch), None)):
                 break
             found = _obstacle(case, spec, elements, largest_allocation)
@@ -58,9 +59,9 @@ def check_large(
                 reached |= set() if case.independent else {elements}
                 break
             obstacle = found
-        if examination.faulty:
+        if examination.is_wrong:
             break
-    if not reached and not examination.faulty:
+    if not reached and not examination.is_wrong:
         examination.note = f"--large added no array of over 2^31 elements: {obstacle}"
-    elif SIZES[0] not in reached and not examination.faulty:
+    elif SIZES[0] not in reached and not examination.is_wrong:
         examination.note = f"--large went past 2^31 elements, but not past 2^32: {obstacle}"

@@ -23,6 +23,8 @@ class Survey:
     description: Description
     dtypes: dict[str, frozenset[DType]]
     """For each op that the backend has."""
+    sources: dict[str, str]
+    """A digest of each file that loading the backend took."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,13 @@ class Plan:
         return any(DTYPES[cell.dtype] in self.surveys[name].dtypes.get(cell.op, ()) for name in cell.backends)
 
 
-def survey(backend: str, spec_folders: tuple[Path, ...], ops: Sequence[str]) -> Survey:
+def survey(backend: str, spec_folders: tuple[Path, ...], ops: Sequence[str], notes_sources: bool) -> Survey:
     worker = worker_for(backend, spec_folders)
     description = worker.describe()
     if description.dialect:
         load_dialect(description.dialect)
-    return Survey(description, {op: support.dtypes for op in ops if (support := worker.support(op))})
+    dtypes = {op: support.dtypes for op in ops if (support := worker.support(op))}
+    return Survey(description, dtypes, worker.sources() if notes_sources else {})
 
 
 def chosen_dtypes(spec: Spec, names: Sequence[str], offered: frozenset[DType], common_only: bool) -> list[DType]:
@@ -73,12 +76,15 @@ def make_plan(
     dtypes: Sequence[str],
     spec_folders: tuple[Path, ...],
     common_only: bool,
+    *,
+    notes_sources: bool = False,
 ) -> Plan:
     """An op that a backend lacks is left out, unless it was asked for."""
     specs, _ = catalogue(*spec_folders).select(ops), expand(tuple(dtypes))
     names = [spec.name for spec in specs]
     futures = {
-        backend: pool.submit(survey, backend, spec_folders, names) for backend in dict.fromkeys(backends or OWN_SETS)
+        backend: pool.submit(survey, backend, spec_folders, names, notes_sources)
+        for backend in dict.fromkeys(backends or OWN_SETS)
     }
     surveys, unavailable = {}, []
     for backend, future in futures.items():

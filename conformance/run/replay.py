@@ -27,12 +27,13 @@ def replay_finding(name: str, caller: Caller, stored: Result, finding: Finding, 
     if support is None or dtype not in support.dtypes or not (fitted := fit(case, spec, support)):
         return result
     with np.errstate(all="ignore"):
-        trial = Trial(fitted, oracle_for(rules_for(spec, dtype, settings.profile, caller.describe().dialect)))
+        rules = rules_for(spec, dtype, settings.profile, caller.describe().dialect, support.contract.tolerance)
+        trial = Trial(fitted, oracle_for(rules))
         for _ in range(_INTERMITTENT_TRIES if finding.intermittent else 1):
             outcome = caller.call([trial.job], settings.timeout)[0]
             if faults := trial.judge(outcome).faults:
                 result.findings = [make_finding(trial, fault, None) for fault in faults]
-                result.status = status_of(result.findings, 1)
+                result.status, result.elements = status_of(result.findings, 1), 1
                 break
             result.status = "unsupported" if outcome.failure == "unsupported" else "pass"
     return result

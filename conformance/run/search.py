@@ -31,7 +31,7 @@ def is_searched(source: CaseSource, examination: Examination) -> bool:
 
 
 def search(source: CaseSource, rules: Rules, examination: Examination, seed: int) -> None:
-    """For a fixed number of examples or, under a budget, until that is spent or there is a fault."""
+    """For a fixed number of examples or, under a budget, until that is spent or the kernel is wrong."""
     # Here, since importing Hypothesis takes as long as a quick cell does.
     from conformance.cases.searching import climb
 
@@ -39,7 +39,11 @@ def search(source: CaseSource, rules: Rules, examination: Examination, seed: int
     examples = _ROUND if examination.clock.limited else source.dealer.by_effort(*_EXAMPLES)
 
     def score(sketch: Sketch) -> float:
-        if examination.abandoned or (examination.faulty and examination.clock.limited) or examination.seconds_left <= 0:
+        if (
+            examination.abandoned
+            or (examination.is_wrong and examination.clock.limited)
+            or examination.seconds_left <= 0
+        ):
             raise _StopSearch
         if sketch.focus and sketch.focus.at_worst and examination.closest_inputs:
             sketch = replace(sketch, focus=sketch.focus._replace(centres=examination.closest_inputs))

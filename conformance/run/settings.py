@@ -13,7 +13,8 @@ DEFAULT_TIMEOUT = 20.0
 class Settings:
     seed: int = 0
     quick: bool = False
-    profile: str = "default"
+    profile: str | None = None
+    """In place of the one in a kernel's contract."""
     timeout: float = DEFAULT_TIMEOUT
     spec_folders: tuple[Path, ...] = ()
     known: tuple[KnownFailure, ...] = ()
@@ -22,6 +23,10 @@ class Settings:
     shapes: tuple[UserShape, ...] = ()
     first_fault_only: bool = False
     """No more cases are tried once there is a fault, which is all that the selftest asks."""
+    writes_baseline: bool = False
+    """Crashes and hangs then stop no cell, since a baseline must say in which calls they happen."""
+    notes_sources: bool = False
+    """Results then name the files that their kernels came from, for a run that is joined from parts."""
 
     def for_op(self, op: str) -> "Settings":
         """Without the other ops' known failures, which would be sent with every unit of work."""

@@ -75,6 +75,9 @@ class Worker:
     def largest_allocation(self) -> int | None:
         return self._inquire("largest_allocation")
 
+    def sources(self) -> dict[str, str]:
+        return self._inquire("sources")
+
     def call(self, jobs: Sequence[Job], timeout: float, meanwhile: Callable[[], object] | None = None) -> list[Outcome]:
         self._start()
         os.ftruncate(self._outcomes.fileno(), 0)

@@ -30,7 +30,7 @@ class Measured:
     allclose_fails: bool
 
 
-def measure(unit: tuple[str, int, bool], whole: bool = False) -> Measured:
+def measure(unit: tuple[str, int, bool], whole: bool = False, profile: str | None = None) -> Measured:
     """The unit is a specimen's name, a seed, and whether to be quick. Unless `whole`, it stops at the first fault."""
     name, seed, quick = unit
     specimen, ops = specimens()[name], catalogue()
@@ -40,7 +40,7 @@ def measure(unit: tuple[str, int, bool], whole: bool = False) -> Measured:
         else Host(open_specimen(name, ops), ops)
     )
     try:
-        settings = Settings(seed, quick, timeout=_TIMEOUT, first_fault_only=not whole)
+        settings = Settings(seed, quick, profile, timeout=_TIMEOUT, first_fault_only=not whole)
         large = [name] * specimen.needs_large
         (result,) = check_cell({name: caller}, ops[specimen.op], DTYPES[specimen.dtype], settings, large=large)
         with np.errstate(all="ignore"):

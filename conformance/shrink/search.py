@@ -70,7 +70,8 @@ class Shrinker:
         as_plain = other.kind == fault.kind or (
             not self._spec.elementwise and kinds.index(other.kind) < kinds.index(fault.kind)
         )
-        return other.rule == fault.rule and as_plain and (self._may_be_marginal or not other.marginal)
+        as_severe = other.severity in (fault.severity, "wrong")
+        return other.rule == fault.rule and as_plain and as_severe and (self._may_be_marginal or not other.marginal)
 
     def _attempt(self, candidates: Iterable[Case | None]) -> bool:
         for candidate in candidates:
@@ -87,7 +88,7 @@ class Shrinker:
             pass
 
     def _simplify_values(self) -> None:
-        """Once for each size. A lone element stays as found, since it has the worst error that was seen."""
+        """Once for each size. A lone element stays as found, since it is the most ordinary one that failed."""
         # A cache may still hold the values that are about to be replaced, and then any others would seem to fail.
         is_lone = prod(self._span.shape) == 1 and self.fault.index is not None and self._spec.elementwise
         if is_lone or self.case.earlier or self._simplified_at == self._span.shape:

@@ -67,6 +67,7 @@ def _used_names(spec: Spec) -> set[str]:
     choices = [choice for operand in (*spec.inputs, *spec.declared_outputs) for choice in alternatives(operand.axes)]
     texts = [text for table in (spec.reference, spec.error_scale) for entry in table.values() for text in entry]
     texts += [*spec.let.values(), *spec.sizes.values(), *spec.requires, *spec.rounded, spec.exact_when or "0"]
+    texts += [spec.textbook or "0"]
     texts += [output.reference or "0" for output in spec.declared_outputs] + [condition for _, condition in choices]
     named = {node.name for text in texts for node in walk(parse(text)) if isinstance(node, Name)}
     return named | {name for pattern, _ in choices for name in (*pattern.names, pattern.placed_by) if name}
@@ -85,6 +86,8 @@ def _outputs(spec: Spec) -> Mistakes:
     rules = [rule for entry in spec.result.values() for rule in entry] + [y.dtype for y in spec.declared_outputs]
     if "param" in rules and "dtype" not in spec.params:
         yield ["result"], "`param` needs a parameter named dtype"
+    if spec.textbook and (len(spec.outputs) > 1 or spec.rounds_to_integer):
+        yield ["textbook"], "this has an effect only on an op with one output, which is a float"
     for field in ("result", "error_scale"):
         if any(len(entries) not in (1, len(spec.outputs)) for entries in getattr(spec, field).values()):
             yield [field], f"give one, or one for each of {listed}"
@@ -121,7 +124,7 @@ def _edge_cases(spec: Spec) -> Mistakes:
 
 
 def _axes(spec: Spec) -> Mistakes:
-    for location in _given(spec, ("error_scale", "edge_cases"), ()):
+    for location in _given(spec, ("error_scale", "textbook", "edge_cases"), ()):
         yield location, "this has an effect only on an elementwise op with a stated bound; remove it"
     if spec.borrows:
         return

@@ -1,9 +1,9 @@
-"""What a kernel says about the sizes and values that it takes. docs/checking.md describes each key."""
+"""The calls that a kernel says it takes, and the errors that it intends. docs/checking.md describes each key."""
 
 import math
 import operator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -127,6 +127,27 @@ class ValueRule(Record):
         return {key: value for key, value in (("finite", self.finite), ("range", ends)) if value}
 
 
+Arrangement = Literal["tf32", "winograd", "fixed_point", "half_accumulator"]
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The errors that a kernel's author intends."""
+
+    profile: str | None = None
+    arithmetic: frozenset[str] = frozenset()
+    atol: float = 0
+    rtol: float = 0
+
+    @property
+    def written(self) -> dict[str, Any]:
+        fields = vars(self) | {"arithmetic": sorted(self.arithmetic)}
+        return {key: value for key, value in fields.items() if value}
+
+
+NO_TOLERANCE = Tolerance()
+
+
 @dataclass(frozen=True)
 class Contract:
     shape: tuple[tuple[str, SizeRule], ...] = ()
@@ -136,6 +157,7 @@ class Contract:
     """The position of the input that the kernel overwrites with its first result."""
     rename: tuple[tuple[str, str], ...] = ()
     """The kernel's name for an argument, with the op's. The harness passes the op's names, and only reports these."""
+    tolerance: Tolerance = NO_TOLERANCE
 
     def rule(self, key: str) -> SizeRule:
         return next((rule for name, rule in self.shape if name == key), ANY_SIZE)

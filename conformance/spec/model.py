@@ -181,6 +181,8 @@ class Spec(Record):
     bound_source: str = ""
     error_scale: PerDType[OneOrMore[Formula]] = Field(default_factory=dict)
     """Error is in ULP of this, where it exceeds the result: for formulas whose terms cancel."""
+    textbook: Formula | None = None
+    """The reference as it is usually written, where that form rounds more. The `ml` profile allows its errors."""
     points: OneOrMore[Formula] = ()
     edge_cases: tuple[EdgeCase, ...] = ()
     examples: tuple[Example, ...] = ()

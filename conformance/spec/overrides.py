@@ -1,6 +1,6 @@
 """Profiles and dialects: data that changes what a spec demands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,12 +8,17 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from conformance.errors import UsageError, unknown
-from conformance.spec.catalogue import SPECS
+from conformance.spec.catalogue import SPECS, catalogue
 from conformance.spec.consistency import checked_spec
-from conformance.spec.dtypes import KINDS, DType
-from conformance.spec.fields import DTypeName, Identifier, OneOrMore, PerDType, Record, expand, pick
+from conformance.spec.contract import NO_TOLERANCE, Tolerance
+from conformance.spec.dtypes import FLOAT32, KINDS, DType
+from conformance.spec.fields import DTypeName, Formula, Identifier, OneOrMore, PerDType, Record, expand, pick
 from conformance.spec.model import EXACT, Bound, Spec
 from conformance.spec.yaml_file import YamlFile
+
+DEFAULT, ML = "default", "ml"
+_WITHOUT_A_SPEC = 2.0
+"""The bound of cbrt, the one rounding function that formulas have and the catalogue lacks. It is OpenCL's."""
 
 
 class Profile(Record):
@@ -25,6 +30,12 @@ class Profile(Record):
     """Raises every bound that is not `exact`."""
     flush_to_zero: bool = False
     signed_zeros: bool = True
+    textbook: bool = False
+    """Allows the errors of the op's textbook formula, with every step rounded to the dtype."""
+    ordinary_inputs: bool = False
+    """Other inputs are not tried, and results at the ends of the range are not judged."""
+    float32_errors: dict[Identifier, Formula] = Field(default_factory=dict)
+    """For some elementwise ops, an absolute error that is allowed. An infinite one leaves the result open."""
 
 
 class Difference(Record):
@@ -36,6 +47,8 @@ class Difference(Record):
     says: str
     source: str
     flush_to_zero: bool = False
+    float32_params: bool = False
+    """Float parameters are rounded to float32, whatever the dtype."""
     spec: dict[str, Any] = Field(default_factory=dict)
     """Fields that replace the spec's. Edge cases are put before the spec's own, unless `reference` is given."""
 
@@ -54,6 +67,9 @@ class Rules:
     profile: Profile
     flush_to_zero: bool = False
     differences: tuple[str, ...] = ()
+    tolerance: Tolerance = NO_TOLERANCE
+    """Its `profile` is the name of the one in use."""
+    float32_params: bool = False
 
     def __hash__(self) -> int:
         return hash((self.spec, self.dtype))
@@ -66,6 +82,26 @@ class Rules:
     def states_bound(self) -> bool:
         return pick(self.spec.bound, self.dtype) is not None
 
+    @property
+    def profile_error(self) -> str | None:
+        """The formula of the absolute error that the profile allows this op."""
+        return self.profile.float32_errors.get(self.spec.name) if self.dtype == FLOAT32 else None
+
+    @cached_property
+    def in_ulp_alone(self) -> "Rules":
+        """Without any allowance that is not a number of ULP. They are the very same rules if there is none."""
+        profile, tolerance = self.profile, self.tolerance
+        if not (profile.textbook or profile.ordinary_inputs or self.profile_error or tolerance.atol or tolerance.rtol):
+            return self
+        plain = profile.model_copy(update={"textbook": False, "ordinary_inputs": False, "float32_errors": {}})
+        return replace(self, profile=plain, tolerance=NO_TOLERANCE)
+
+    @cached_property
+    def under_ml(self) -> "Rules":
+        return replace(
+            self, profile=load_profile(ML), flush_to_zero=True, tolerance=replace(self.tolerance, profile=ML)
+        )
+
     def adjust(self, bound: float) -> float:
         """A bound of the spec, under the profile."""
         if bound == EXACT:
@@ -76,19 +112,34 @@ class Rules:
 
 
 @cache
-def rules_for(spec: Spec, dtype: DType, profile: str = "default", dialect: str | None = None) -> Rules:
+def rules_for(
+    spec: Spec,
+    dtype: DType,
+    profile: str | None = None,
+    dialect: str | None = None,
+    tolerance: Tolerance = NO_TOLERANCE,
+) -> Rules:
+    """A `profile` takes the place of the one in the kernel's contract."""
+    profile = profile or tolerance.profile or DEFAULT
     chosen, said = load_profile(profile), []
-    flush = chosen.flush_to_zero
+    flush, float32_params = chosen.flush_to_zero, False
     if dialect is not None:
         file = _file("dialect", dialect)
         for index, difference in enumerate(load_dialect(dialect).differences):
             if spec.name in (difference.ops or [spec.name]) and dtype in expand(difference.dtypes):
                 said.append(difference.says)
                 flush |= difference.flush_to_zero
+                float32_params |= difference.float32_params
                 if difference.spec:
                     fields = _overridden(spec, dtype, difference.spec)
                     spec = checked_spec(file, fields, ["differences", index, "spec"])
-    return Rules(spec, dtype, chosen, flush, tuple(said))
+    return Rules(spec, dtype, chosen, flush, tuple(said), replace(tolerance, profile=profile), float32_params)
+
+
+def bound_of(op: str, dtype: DType, profile: Profile) -> float:
+    """That of a built-in op, in ULP."""
+    spec = catalogue().find(op)
+    return Rules(spec, dtype, profile).bound if spec else _WITHOUT_A_SPEC
 
 
 @cache
@@ -106,6 +157,7 @@ def _overridden(spec: Spec, dtype: DType, changes: dict[str, Any]) -> dict[str, 
     # The spec's edge cases and examples were written for its own reference and result dtype.
     inherited = () if "reference" in changes else fields.get("edge_cases", ())
     merged: dict[str, Any] = {"edge_cases": [*changes.get("edge_cases", ()), *inherited]}
+    merged |= {"textbook": changes.get("textbook")} if "reference" in changes else {}
     if not spec.elementwise:
         # The formulas of an op with axes need the names and the axes that a dialect does not mention.
         named = [key for key in ("let", "params") if isinstance(changes.get(key), dict)]

@@ -79,6 +79,20 @@ class Program:
         shared = [axis for axis in self.axes if all(axis in output.names for output in self.outputs)]
         return tuple(axis for axis in shared if axis not in used and axis not in self.derived)
 
+    @cached_property
+    def maskable(self) -> frozenset[int]:
+        """The positions of the inputs that are masks, or whose elements can be hidden from a softmax."""
+        pending = [
+            step for step in self.steps if step.function in ("softmax", "log_softmax", "logsumexp", "logcumsumexp")
+        ]
+        pending, found = [step.arguments[0] for step in pending], set()
+        while pending:
+            if (step := pending.pop()).function == "input":
+                found.add(step.constant[0])
+            elif step.function in ("add", "product", "where"):
+                pending += [argument for argument in step.arguments if argument.axes == step.axes]
+        return frozenset(found | {position for position, operand in enumerate(self.operands) if operand.mask})
+
     def cost(self, sizes: Mapping[str, int]) -> int:
         """The work of evaluating it, in elementwise steps."""
         size = sizes.__getitem__

@@ -9,6 +9,8 @@ from pydantic import Field
 from conformance.errors import UsageError
 from conformance.report.files import write_text
 from conformance.report.results import Result, Stored, read_stored
+from conformance.report.versions import changed_source
+from conformance.run.sources import digests
 
 _SAVE_EVERY = 1.0
 """Seconds."""
@@ -17,11 +19,13 @@ _SAVE_EVERY = 1.0
 class Saved(Stored):
     format: int = 1
     plan: str
+    sources: dict[str, str] = Field(default_factory=dict)
+    """A digest of each file that the kernels were loaded from."""
     done: dict[str, Result] = Field(default_factory=dict)
 
 
 class Checkpoint:
-    def __init__(self, path: Path, plan: str, *, chosen: bool) -> None:
+    def __init__(self, path: Path, plan: str, sources: dict[str, str], *, chosen: bool) -> None:
         """Unless the user has `chosen` the path, trouble with it costs only time."""
         self._path, self._chosen, self._saved_at = path, chosen, 0.0
         self._state = Saved(plan=plan)
@@ -32,9 +36,19 @@ class Checkpoint:
             raise UsageError(
                 f"{path}: the checkpoint is of another sweep, or of kernels that have changed; remove it to start again"
             )
-        self.done = self._state.done
+        # A library that is opened by the first call is not among `sources` yet.
+        now = digests(map(Path, self._state.sources)) | sources
+        if changed := changed_source(self._state.sources, now):
+            if chosen:
+                raise UsageError(f"{path}: {changed} has changed since this checkpoint; remove it to start again")
+            self._state = Saved(plan=plan)
+        self._state.sources |= sources
+        self.done, self.sources = self._state.done, self._state.sources
 
     def add(self, key: str, result: Result) -> None:
+        if changed := changed_source(self.sources, result.sources):
+            raise UsageError(f"{changed} changed during the sweep; run it again")
+        self.sources |= result.sources
         self.done[key] = result
         if time.monotonic() - self._saved_at > _SAVE_EVERY:
             self.save()

@@ -7,11 +7,11 @@ import numpy as np
 from conformance.cases.case import plain_case
 from conformance.cases.job import Outcome, Runner
 from conformance.judge.values import ACCURACY, RIGHT, VALUE, measure
-from conformance.judge.verdict import Fault, Trial
+from conformance.judge.verdict import Fault, Trial, severity_of
 from conformance.oracle import oracle_for
 from conformance.oracle.expected import UNIT_IN_DOUBT, parts_of
 from conformance.report.findings import make_finding
-from conformance.report.known import KnownFailure
+from conformance.report.known import KnownFailure, excuse_for
 from conformance.report.numbers import with_bits
 from conformance.report.results import Covered, Finding, Result, Sweep, status_of
 from conformance.spec.axes import Params
@@ -33,7 +33,7 @@ class Ledger:
         self.elements = self.misrounded = self.over_bound = self.special = 0
         self._worst: tuple[float, list[str]] = (0, [])
         self._binades: dict[tuple[int, int], float] = {}
-        self._findings: dict[tuple[str, str | None], Finding] = {}
+        self._findings: dict[tuple[str, str, str | None], Finding] = {}
 
     def trial(self, inputs: list[Array]) -> Trial:
         return Trial(plain_case(*inputs, **self._params), self.oracle)
@@ -70,7 +70,8 @@ class Ledger:
         return broken, errors
 
     def note_failure(self, trial: Trial, outcome: Outcome) -> None:
-        self._note_faults(trial, [Fault(outcome.failure or "result", outcome.detail)])
+        rule = outcome.failure or "result"
+        self._note_faults(trial, [Fault(rule, outcome.detail, severity=severity_of(rule))])
 
     def _note_worst(self, inputs: list[Array], errors: Array) -> None:
         if len(errors):
@@ -81,17 +82,14 @@ class Ledger:
 
     def _note_faults(self, trial: Trial, faults: list[Fault]) -> None:
         for fault in faults:
-            excusing = (
-                entry for entry in self._known if entry.excuses(fault.rule, fault.kind, fault.error, set(), 1 << 16)
-            )
-            reason = next((entry.reason for entry in excusing), None)
-            if (kept := self._findings.get((fault.rule, reason))) is None or fault.error > kept.error:
+            entry = excuse_for(self._known, trial, fault)
+            reason = entry.reason if entry else None
+            key = (fault.rule, fault.severity, reason)
+            if (kept := self._findings.get(key)) is None or fault.error > kept.error:
                 shown = trial if fault.index is None else self.trial([x[list(fault.index)] for x in trial.inputs])
-                covers = [Covered(rule=fault.rule, inputs=fault.kind, max_ulp=fault.error)]
+                covers = [Covered(rule=fault.rule, inputs=fault.kind, severity=fault.severity, max_ulp=fault.error)]
                 alone = replace(fault, index=fault.index and (0,))
-                self._findings[fault.rule, reason] = make_finding(
-                    shown, alone, self._runner, known=reason, covers=covers
-                )
+                self._findings[key] = make_finding(shown, alone, self._runner, known=reason, covers=covers)
 
     def result(self, exhaustive: bool) -> Result:
         spec, status = self._rules.spec, status_of(list(self._findings.values()), self.elements)
@@ -105,6 +103,7 @@ class Ledger:
             max_ulp=self._worst[0],
             bound=self._rules.bound if spec.bound else None,
             cases=1,
+            profile=self._rules.tolerance.profile,
             elements=self.elements,
             findings=list(self._findings.values()),
             dialect=list(self._rules.differences),

@@ -50,18 +50,28 @@ class _Stopped(Exception):
 
 
 def run_sweep(unit: SweepUnit) -> Result:
+    caller = worker_for(unit.backend, unit.settings.spec_folders)
     with np.errstate(all="ignore"):
-        return _Sweeper(unit, worker_for(unit.backend, unit.settings.spec_folders)).run()
+        result = _Sweeper(unit, caller).run()
+    result.sources = caller.sources()
+    return result
 
 
 class _Sweeper:
     def __init__(self, unit: SweepUnit, caller: Caller) -> None:
         spec, dtype = catalogue(*unit.settings.spec_folders)[unit.op], DTYPES[unit.dtype]
         self._unit, self._caller, self._space = unit, caller, Space.of(spec, dtype)
-        self._rules = rules_for(spec, dtype, unit.settings.profile, caller.describe().dialect)
+        support = caller.support(spec.name)
+        assert support is not None
+        dialect, tolerance = caller.describe().dialect, support.contract.tolerance
+        self._rules = rules_for(spec, dtype, unit.settings.profile, dialect, tolerance)
         self._params = spec.required_params
         known = [entry for entry in unit.settings.known if entry.is_about(unit.backend, spec.name, dtype)]
         self._ledger = Ledger(unit.backend, self._rules, self._params, known, caller.script(spec.name))
+        self._auditor = self._ledger
+        """It judges as the screen does, which knows of no allowance but a number of ULP."""
+        if self._rules.in_ulp_alone is not self._rules:
+            self._auditor = Ledger(unit.backend, self._rules.in_ulp_alone, self._params, [], None)
         self._result = self._rules.spec.result_dtypes(dtype, spec.defaults | self._params)[0]
 
     def run(self) -> Result:
@@ -113,6 +123,10 @@ class _Sweeper:
             return
         starts = np.arange(unit.start, unit.stop, BLOCK)
         trusted = self._audit(found, starts) & (found.counters[:, screening.SUSPECTS] <= MOST_SUSPECTS)
+        if self._auditor is not self._ledger:
+            trusted &= ~found.counters[:, [screening.OVER_BOUND, screening.SPECIAL]].any(axis=1)
+            worst_places = starts + found.counters[:, screening.WORST_AT]
+            self._judge(self._ledger, worst_places[trusted], found.results[trusted, -2], count=False)
         totals = found.counters[trusted].sum(axis=0, dtype=np.int64)
         self._ledger.histogram += totals[:BINS]
         self._ledger.elements += int(totals[:BINS].sum() + totals[screening.SPECIAL])
@@ -121,29 +135,29 @@ class _Sweeper:
         self._ledger.special += int(totals[screening.SPECIAL])
         suspect = trusted[:, None] & (np.arange(MOST_SUSPECTS) < found.counters[:, [screening.SUSPECTS]])
         places, results = (starts[:, None] + found.suspects)[suspect], found.results[:, :-2][suspect]
-        self._judge(places[np.argsort(places)], results[np.argsort(places)], count=True)
+        self._judge(self._ledger, places[np.argsort(places)], results[np.argsort(places)], count=True)
         for start in starts[~trusted].tolist():
             self._by_oracle(start, min(start + BLOCK, unit.stop))
         self._edge_cases()
 
-    def _judge(self, places: Array, results: Array, *, count: bool) -> tuple[Array, Array]:
+    def _judge(self, ledger: Ledger, places: Array, results: Array, *, count: bool) -> tuple[Array, Array]:
         if not len(places):
             return np.zeros(0, int), np.zeros(0)
-        return self._ledger.judge(
-            self._space.operands(places.astype(np.uint32)), [results.astype(self._result)], count=count
-        )
+        return ledger.judge(self._space.operands(places.astype(np.uint32)), [results.astype(self._result)], count=count)
 
     def _audit(self, found: Screened, starts: Array) -> Array:
         """The blocks in which the oracle agrees with the screen: on the worst error, and on a special mismatch."""
         counters = found.counters
-        broken, errors = self._judge(starts + counters[:, screening.WORST_AT], found.results[:, -2], count=False)
+        broken, errors = self._judge(
+            self._auditor, starts + counters[:, screening.WORST_AT], found.results[:, -2], count=False
+        )
         agreed = np.isclose(errors, found.worst, rtol=1e-6, atol=_AUDIT_TOLERANCE) & (
             (broken != 0) == (counters[:, screening.OVER_BOUND] > 0)
         )
         agreed |= found.worst < 0
         special = np.flatnonzero(counters[:, screening.SPECIAL])
         places = starts[special] + counters[special, screening.SPECIAL_AT]
-        agreed[special] &= self._judge(places, found.results[special, -1], count=False)[0] != 0
+        agreed[special] &= self._judge(self._auditor, places, found.results[special, -1], count=False)[0] != 0
         return agreed
 
     def _edge_cases(self) -> None:

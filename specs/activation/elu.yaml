@@ -5,6 +5,7 @@ params:
   alpha: {default: 1, tries: [0.1, 1.6733, 2]}
 dtypes: [float]
 reference: alpha * expm1(x) if x < 0 else x
+textbook: alpha * (exp(x) - 1) if x < 0 else x
 bound: {half: 4, float: 8}
 bound_source: OpenCL's 3 for expm1, doubled for a result high in its binade, and the roundings of alpha and the product.
 points: [EPS, log(EPS), log(MAX)]

@@ -5,6 +5,7 @@ inputs:
   - {name: x, domain: [-11, 8]}
 dtypes: [float]
 reference: x * sigmoid(sqrt(8 / pi) * (x + 0.044715 * x * x * x))
+textbook: 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
 bound: {half: 6, float: 16}
 bound_source: That of sigmoid, doubled for a result high in its binade. The scale allows for rounding the argument, but not for the cancellation in 1 + tanh.
 error_scale: maximum(abs(gelu_tanh(x)), TINY) * (1 - x - x * x * x / 16) if -25 < x < 0 else 0

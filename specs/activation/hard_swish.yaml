@@ -4,6 +4,7 @@ summary: x * clip(x + 3, 0, 6) / 6.
 aliases: [hardswish]
 dtypes: [float]
 reference: x if x >= 3 else 0 if x <= -3 else x * (x + 3) / 6
+textbook: x * clip(x / 6 + 0.5, 0, 1)
 bound: {half: 3, float: 5}
 bound_source: OpenCL's 2.5 for divide, a sum and a product. Near -3 there is room for x * (x / 6 + 0.5).
 error_scale: x / 2 if -3 < x < 0 else 0

@@ -6,6 +6,7 @@ inputs:
   - {name: x, domain: [-30, 30]}
 dtypes: [float]
 reference: maximum(x, 0) + log1p(exp(-abs(x)))
+textbook: maximum(x, 0) + log(1 + exp(-abs(x)))
 bound: {half: 4, float: 8}
 bound_source: OpenCL's 3 for exp, doubled for a result high in its binade, and its 2 for log1p.
 points: [log(MAX), log(TINY), log(LEAST), log(EPS), 12, 20]

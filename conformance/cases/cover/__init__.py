@@ -10,6 +10,7 @@ from conformance.cases.sketch import Sketch
 SIZES, LAYOUTS, VALUES, FORMS = "sizes", "layouts", "values", "forms of call"
 SEQUENCES, LONG_AXES, RANDOM, USER_SHAPES = "sequences of calls", "long axes", "random draws", "your shapes"
 """The sections, as a run names them when it leaves some cases out."""
+LARGE_ARRAYS = "large arrays"
 
 Part = Callable[[Dealer], Iterator[Sketch]]
 

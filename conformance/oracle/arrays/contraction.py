@@ -8,7 +8,12 @@ from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
 from conformance.oracle.arrays.map_rules import may_vanish
 from conformance.oracle.integers import EXACT_IN_FLOAT64
 from conformance.oracle.shortcuts import anywhere, broadcast
-from conformance.spec.dtypes import Array
+from conformance.spec.dtypes import FLOAT32, Array
+
+_TF32_STEP = 2.0**-10
+"""TF32 keeps 10 bits after the point, and a kernel may truncate to them."""
+_WINOGRAD_ROUNDINGS, _WINOGRAD_STORES = 256, 16
+"""In the kernel's roundoff for tiles of up to 4 x 4 results, and in the dtype's for the 2 x 2 tiles of half types."""
 
 
 def contract(
@@ -41,7 +46,12 @@ def contract(
 
     mass = dot(a.weight, b.size) if b.mass is None else np.maximum(dot(a.weight, b.size), dot(a.size, b.mass))
     count = summed(a.weight + a.radius > 0, b.weight + b.radius > 0, np.float32)
-    growth = arithmetic.growth(count + (np.minimum(2 * count, length / 4 + 3) if arithmetic.truncates else 0))
+    narrows = "tf32" in arithmetic.declared and arithmetic.dtype == FLOAT32 and not arithmetic.truncates
+    growth = arithmetic.growth(
+        count + (np.minimum(2 * count, length / 4 + 3) if arithmetic.truncates or narrows else 0)
+    )
+    growth = growth + (2 * _TF32_STEP + _TF32_STEP**2) * (1 + growth) if narrows else growth
+    whole = a.whole and b.whole and not (narrows and max(a.largest, b.largest) * _TF32_STEP > 2)
     inherited = summed(a.radius, b.size + b.radius) if a.uncertain else 0
     inherited = inherited + (summed(a.size, b.radius) if b.uncertain else 0)
     radius = growth * mass + (1 + growth) * inherited + count * max(arithmetic.least, arithmetic.flushed)
@@ -51,5 +61,22 @@ def contract(
     if a.finite is not np.True_:
         undefined = undefined | (summed(~a.finite, may_vanish(b) | (may_skip[1] & (b.near == 0))) > 0)
     value = dot(arithmetic.wide(a), arithmetic.wide(b)) if length else arithmetic.wide(np.zeros(mass.shape))
-    result = Enclosure(value, radius, undefined, whole=a.whole and b.whole, mass=mass, terms=count)
+    result = Enclosure(value, radius, undefined, whole=whole, mass=mass, terms=count)
     return arithmetic.exact_if_whole(result)
+
+
+def in_tiles(result: Enclosure, a: Enclosure, b: Enclosure, a_has_windows: bool, arithmetic: Arithmetic) -> Enclosure:
+    """Rule for Winograd's form: every element of a tile meets every weight, in terms that cancel.
+
+    So the error follows the largest element of the image times Σ|weight|, and a NaN or an infinity may spread.
+    """
+    if result.integer:
+        return result
+    image, weights, axis = (a, b, -2) if a_has_windows else (b, a, -1)
+    mass = image.largest * weights.size.sum(axis=axis, keepdims=True)
+    share = _WINOGRAD_ROUNDINGS * arithmetic.roundoff + _WINOGRAD_STORES * arithmetic.storage_roundoff
+    spoilt = anywhere(image.undefined) or not (np.all(image.finite) and np.all(weights.finite))
+    undefined = result.undefined | spoilt | (_WINOGRAD_ROUNDINGS * mass > arithmetic.format.max)
+    radius = result.radius + share * mass + _WINOGRAD_ROUNDINGS * arithmetic.least * (1 + image.largest)
+    shape = result.value.shape
+    return result.changed(radius=broadcast(radius, shape), undefined=broadcast(undefined, shape), whole=False)

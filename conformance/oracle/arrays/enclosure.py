@@ -13,12 +13,9 @@ from conformance.oracle.arrays import double_double
 from conformance.oracle.arrays.double_double import DoubleDouble
 from conformance.oracle.multiprecision import to_mpfr
 from conformance.oracle.shortcuts import anywhere, broadcast, lazy
-from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import Array, DType, FloatFormat, float_format
-from conformance.spec.overrides import Profile, Rules
+from conformance.spec.overrides import Profile, bound_of
 
-_WITHOUT_A_SPEC = 2.0
-"""The bound of cbrt, the one rounding function that formulas have and the catalogue lacks. It is OpenCL's."""
 _RANDOM_WALK = 12
 """Times the root of their number, for roundings that are independent. A serial sum of up to 2^20 terms reaches 1.1.
 Past that the smallest terms are rounded away, which is a bias. On 2^24 skewed terms, eight serial lanes reach 2.4 of
@@ -142,6 +139,29 @@ class Arithmetic:
     numbers: Numbers
     independent: bool = False
     """The terms are independent random draws."""
+    textbook: DType | None = None
+    """The dtype to which every step may round, if the op's textbook formula sets the bound."""
+    ordinary_inputs: bool = False
+    """Nothing that depends on any other input is defined."""
+    declared: frozenset[str] = frozenset()
+    """The `arithmetic` of the kernel's contract."""
+
+    @lazy
+    def storage_roundoff(self) -> float:
+        """Of a step that is stored in a narrower dtype than it was computed in, or zero if none is."""
+        return 0 if self.textbook in (None, self.dtype) else float_format(self.textbook).roundoff
+
+    def stored(self, x: Enclosure, roundings: int, size: Array) -> Enclosure:
+        """Rule for the steps of a textbook formula: each rounds a number of this size, or flushes it.
+
+        It overflows only where the kernel's arithmetic does.
+        """
+        if x.integer or roundings < 1 or (x.whole and x.weight.max(initial=0) * self.storage_roundoff <= 1):
+            return x
+        reach = size + x.radius
+        radius = x.radius + roundings * self.storage_roundoff * reach
+        radius = radius + np.minimum(reach, self.flushed) * (x.size - radius < self.flushed)
+        return x.changed(radius=x.where_finite(radius), whole=False)
 
     @lazy
     def format(self) -> FloatFormat:
@@ -219,5 +239,4 @@ class Arithmetic:
 
 @lru_cache(maxsize=1024)
 def _bound(op: str, arithmetic: Arithmetic) -> float:
-    spec = catalogue().find(op)
-    return Rules(spec, arithmetic.dtype, arithmetic.profile).bound if spec else _WITHOUT_A_SPEC
+    return bound_of(op, arithmetic.dtype, arithmetic.profile)

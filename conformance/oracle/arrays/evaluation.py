@@ -11,17 +11,28 @@ import numpy as np
 
 from conformance.oracle import integers
 from conformance.oracle.arrays import fold_rules, function_rule, map_rules
-from conformance.oracle.arrays.contraction import contract
+from conformance.oracle.arrays.contraction import contract, in_tiles
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
 from conformance.oracle.shortcuts import anywhere, broadcast
 from conformance.spec.axes import Names, Shape
 from conformance.spec.dtypes import BOOL, INT64, Array, integer_range, is_inexact
+from conformance.spec.ordinary import is_ordinary
 from conformance.spec.signature import Signature
-from conformance.spec.steps import COMPARISONS, FOLDS, REDUCTIONS, SCANS, Step
+from conformance.spec.steps import COMPARISONS, FOLDS, REDUCTIONS, SCANS, Step, reachable
 
 Window = Mapping[str, Array]
 """The positions that are wanted along some axes."""
 _ABSORBS_MINUS_INFINITY = ("softmax",)
+MOVES = frozenset(("input", "number", "size", "position", "undefined", "at", "where", "min", "max", "cummin", "cummax"))
+
+
+def _roundings(step: Step) -> int:
+    """How often the step's textbook form stores a value."""
+    if step.function == "product":
+        return len(step.arguments) - 1
+    if step.function in ("mean", "var"):
+        return 2
+    return 0 if step.function in MOVES - {"number"} | {"negative", "additive"} else 1
 
 
 @lru_cache(maxsize=4096)
@@ -39,6 +50,7 @@ class Evaluation:
         # Along an axis that is not folded, the short call is evaluated as it stands.
         is_folded = signature.stretch and signature.stretch.label[0] in signature.program.folded
         self._stretch, self._independent = signature.stretch if is_folded else None, signature.independent
+        self._maskable, self._taps = signature.program.maskable, frozenset(signature.program.taps)
         self._known: dict[tuple[Step, Names, Any], Enclosure] = {}
 
     def result(self, step: Step, names: Names) -> Enclosure:
@@ -83,6 +95,9 @@ class Evaluation:
         key = (step, cropped and tuple(axis for axis in cropped if axis in step.axes), "as computed")
         if key not in self._known:
             x = self._compute(step, key[1])
+            if self._arithmetic.storage_roundoff:
+                # A folded batch norm multiplies its sum out, so these roundings are of the terms.
+                x = self._arithmetic.stored(x, _roundings(step) - 1, x.weight if step.function == "product" else x.size)
             # Most steps are defined everywhere, and later steps need not carry an array that says so.
             needless = isinstance(x.undefined, np.ndarray) and not x.undefined.any()
             self._known[key] = x.changed(undefined=np.False_) if needless else x
@@ -91,7 +106,9 @@ class Evaluation:
     def _argument(self, step: Step, cropped: Names, harmless: float | None = None) -> Enclosure:
         key = (step, cropped and tuple(axis for axis in cropped if axis in step.axes), harmless)
         if key not in self._known:
-            self._known[key] = self._arithmetic.settled(self._visit(step, cropped), harmless)
+            x = self._arithmetic.settled(self._visit(step, cropped), harmless)
+            is_stored = self._arithmetic.storage_roundoff and _roundings(step)
+            self._known[key] = self._arithmetic.stored(x, 1, x.size) if is_stored else x
         return self._known[key]
 
     def _compute(self, step: Step, cropped: Names) -> Enclosure:
@@ -140,10 +157,11 @@ class Evaluation:
         position, part = step.constant
         named = self._binding.by_name(getattr(self._inputs[position], part), self._binding.inputs[position], step.axes)
         array = self._crop(self._ungrouped(named, (), step.axes), cropped)
+        is_rare = self._arithmetic.ordinary_inputs and ~is_ordinary(array, masked=position in self._maskable)
         if not is_inexact(array.dtype):
-            return Enclosure(integers.widened(array), integer=True)
+            return Enclosure(integers.widened(array), undefined=is_rare, integer=True)
         values = array.astype(np.float64, order="C")
-        return Enclosure(values, whole=bool((values == np.rint(values)).all()))
+        return Enclosure(values, undefined=is_rare, whole=bool((values == np.rint(values)).all()))
 
     def _fold(self, step: Step, cropped: Names) -> Enclosure:
         options, scan = dict(step.constant or ()), step.function in SCANS
@@ -199,6 +217,8 @@ class Evaluation:
         b = self._grouped(self._argument(second, cropped), cropped, shared, step.over, columns)
         may_skip = (first.function != "input", second.function != "input")
         result = contract(a, b, may_skip, self._arithmetic, self._copies(step.over))
+        if "winograd" in self._arithmetic.declared and self._taps.intersection(step.over):
+            result = in_tiles(result, a, b, "at" in (x.function for x in reachable([first])), self._arithmetic)
         return result.moved(lambda part: self._ungrouped(part, cropped, (*shared, *rows, *columns)))
 
     def _gather(self, step: Step, cropped: Names) -> Enclosure:

@@ -23,6 +23,8 @@ _SCALE = 2.0**-64
 _VANISHING = 800
 """The exponential of minus this is zero in every dtype."""
 _MOST_EXPONENT_ERROR = 50
+_STORES_IN_A_SOFTMAX = 4
+"""In the textbook form: an exponential, the sum, and two for a reciprocal or a logarithm's argument."""
 _COMPLEX_ROUNDINGS = 3
 """A complex product is within sqrt(5) u."""
 
@@ -212,6 +214,12 @@ def _var(lines: Lines) -> Enclosure:
     radius = (
         (rounding + 2 * inherited) * np.sqrt(spread.size) + (rounding + inherited) ** 2 + 2 * count * arithmetic.least
     )
+    if arithmetic.storage_roundoff:
+        # The mean is stored, and then each difference and each square.
+        of_mean = (2 * arithmetic.storage_roundoff * norm) ** 2
+        radius = (
+            radius + of_mean + 3 * arithmetic.storage_roundoff * (spread.size + of_mean) + count * arithmetic.flushed
+        )
     # The squares of float64 values can overflow here too, and leave a NaN.
     escapes = ~(np.maximum(4 * (np.abs(spread.near) + radius), 2 * lines.total(x.size)) <= arithmetic.format.max)
     undefined = (freedom <= 0) | (escapes & ~lines.any(~x.finite))
@@ -252,6 +260,8 @@ def _logsumexp(lines: Lines) -> Enclosure:
     if arithmetic.independent:
         of_tree = arithmetic.growth(2 * np.log2(1 + count)) * of_merge
         radius = np.minimum(radius, arithmetic.growth(4 * (count - 1)) + of_tree)
+    if arithmetic.storage_roundoff:
+        radius = radius + _STORES_IN_A_SOFTMAX * arithmetic.storage_roundoff * (1 + np.log1p(count)) * (count > 0)
     if x.uncertain:
         radius = radius + lines.fold(np.maximum, x.radius * (x.near + x.radius >= result.near - _VANISHING), 0)
     return lines.result(result.value, radius, ulps=arithmetic.bound("logsumexp"))
@@ -276,6 +286,10 @@ def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:
     error = x.where_finite(x.radius + distance + of_terms)
     rough = (error > 1) & (exponent.near + error > math.log(arithmetic.format.least))
     undefined = np.isinf(peak) | (lines.any(rough) & ~np.isnan(peak))
+    if arithmetic.storage_roundoff:
+        # This grows with the distance from the peak, so it leaves no exponent that counts in doubt.
+        stores = distance / arithmetic.roundoff + _STORES_IN_A_SOFTMAX / 2 + logarithm * np.log(nearest(total))
+        error = error + x.where_finite(arithmetic.storage_roundoff * stores)
     shared = lines.total(shares.size * np.expm1(np.minimum(error, _MOST_EXPONENT_ERROR)))
     error = error + shared + arithmetic.growth(4 * (lines.total(x.near > -np.inf) - 1))
     if logarithm:

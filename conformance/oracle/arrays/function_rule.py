@@ -12,7 +12,9 @@ import numpy as np
 from conformance.oracle import integers
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, nearest
 from conformance.oracle.arrays.map_rules import all_of, any_of, exact, number
+from conformance.oracle.evaluate import is_screenable
 from conformance.oracle.shortcuts import broadcast
+from conformance.oracle.textbook import around, textbook_error
 from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS, expand
 from conformance.spec import fields
 from conformance.spec.catalogue import catalogue
@@ -31,6 +33,7 @@ class _Function(NamedTuple):
     """An elementwise op over the primitives, as formulas of x0, x1 and so on."""
 
     value: Node
+    textbook: Node
     open_where: tuple[Node, ...]
     error_scale: Node | None
     rounds: bool
@@ -42,7 +45,7 @@ def _function(name: str, arity: int, params: tuple[tuple[str, Any], ...], dtype:
     names, spec = tuple(f"x{position}" for position in range(arity)), catalogue().find(name)
     if spec is None:
         value = expand(Apply(name, tuple(map(Name, names))), dtype, names)
-        return _Function(value, (), None, name in _ROUNDING, False)
+        return _Function(value, value, (), None, name in _ROUNDING, False)
     if arity != len(spec.inputs):
         raise ValueError(f"{name} takes {len(spec.inputs)} argument{'s' * (len(spec.inputs) > 1)}, not {arity}")
     inputs = {operand.name: Name(alias) for operand, alias in zip(spec.inputs, names, strict=True)}
@@ -61,7 +64,8 @@ def _function(name: str, arity: int, params: tuple[tuple[str, Any], ...], dtype:
     rounds = any(isinstance(node, Apply) and node.function in _ROUNDING for node in walk(value))
     gives_bools = spec.result_dtypes(dtype, {})[0] == BOOL
     open_where = tuple(lowered(condition(edge)) for edge in open_edges)
-    return _Function(value, open_where, lowered(scale[0]) if scale else None, rounds, gives_bools)
+    textbook = lowered(spec.textbook) if spec.textbook else value
+    return _Function(value, textbook, open_where, lowered(scale[0]) if scale else None, rounds, gives_bools)
 
 
 def _at_points(formula: Node, points: Sequence[Any], arithmetic: Arithmetic) -> Enclosure:
@@ -123,6 +127,10 @@ def apply(name: str, params: Mapping[str, Any], arguments: Sequence[Enclosure], 
     if name == "pow":
         exponent = np.abs(np.log(np.where(result.size > 0, result.size, 1)))
         radius = radius + _POWER_BY_LOGARITHM * arithmetic.roundoff * exponent * result.size
+    if arithmetic.textbook is not None and function.rounds and is_screenable(function.textbook):
+        intervals = {f"x{position}": around(x.near, x.radius) for position, x in enumerate(arguments)}
+        radius = np.fmax(radius, textbook_error(function.textbook, intervals, arithmetic.textbook))
+        undefined = undefined | np.isinf(radius)
     if ulps:
         radius = radius + arithmetic.least * ((result.size == 0) & (arguments[0].size > 0) & finite)
     return result.changed(radius=result.where_finite(radius), undefined=undefined, ulps=ulps)

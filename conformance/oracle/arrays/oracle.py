@@ -9,14 +9,16 @@ import gmpy2
 import numpy as np
 
 from conformance.oracle import multiprecision
+from conformance.oracle.allowances import loosen
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, Numbers
-from conformance.oracle.arrays.evaluation import Evaluation, Window
+from conformance.oracle.arrays.evaluation import MOVES, Evaluation, Window
 from conformance.oracle.arrays.rows import nearest_float64, rows_for
 from conformance.oracle.expected import Expected, Oracle, exact_rows
 from conformance.oracle.memo import joined
 from conformance.spec.axes import KEPT, Names
 from conformance.spec.dtypes import FLOAT32, FLOAT64, GROUPS, Array, DType, float_format, is_inexact, real_dtype
-from conformance.spec.overrides import Rules, load_profile
+from conformance.spec.ordinary import computed_in
+from conformance.spec.overrides import DEFAULT, Rules, load_profile
 from conformance.spec.program import usual_program
 from conformance.spec.signature import Signature
 from conformance.spec.steps import FOLDS, SCANS
@@ -24,10 +26,7 @@ from conformance.spec.steps import FOLDS, SCANS
 _WORKING_BITS = 128
 _EXACT_BITS, _FUNCTION_BITS = 4400, 512
 """For `reference`. The first holds any sum of products of float64 values."""
-_MOVES = frozenset(
-    ("input", "number", "size", "position", "undefined", "at", "where", "min", "max", "cummin", "cummax")
-)
-_ALGEBRAIC = _MOVES | {"add", "negative", "product", "contract", "sum", "cumsum", "mean", "var"}
+_ALGEBRAIC = MOVES | {"add", "negative", "product", "contract", "sum", "cumsum", "mean", "var"}
 _CONTINUOUS = (_ALGEBRAIC - {"where"}) | {*FOLDS, "inverse", "sqrt", "rsqrt", "exp", "pow", "minimum", "maximum"}
 _MOST_AT_ONCE = 1 << 23
 """In elementwise steps. A larger call is evaluated in pieces, which bounds the memory."""
@@ -38,10 +37,8 @@ _OWN_ERROR, _OWN_SHARE = 2.0**-40, 2.0**-16
 """Of a true value in float64, relative to itself and to the radius, which bounds the same steps in float32."""
 
 
-def accumulator(dtypes: Sequence[DType]) -> DType:
-    """The narrowest dtype that a kernel may compute in: that of the first float, but at least float32."""
-    first = next((real_dtype(dtype) for dtype in dtypes if is_inexact(dtype)), FLOAT32)
-    return FLOAT64 if first == FLOAT64 else FLOAT32
+def _first_float(dtypes: Sequence[DType]) -> DType:
+    return next((real_dtype(dtype) for dtype in dtypes if is_inexact(dtype)), FLOAT32)
 
 
 class ArrayOracle(Oracle):
@@ -49,7 +46,7 @@ class ArrayOracle(Oracle):
         super().__init__(rules)
         program = usual_program(rules.spec, rules.dtype)
         self.allows_any_order = (
-            is_inexact(rules.spec.result_dtypes(rules.dtype, {})[0]) and not program.functions <= _MOVES
+            is_inexact(rules.spec.result_dtypes(rules.dtype, {})[0]) and not program.functions <= MOVES
         )
         self._calls = count()
 
@@ -57,13 +54,17 @@ class ArrayOracle(Oracle):
         assert signature.program and signature.binding
         dtypes, rules, outputs = (signature.dtype, *signature.result_dtypes), self.rules, []
         has_float64 = any(real_dtype(dtype) == FLOAT64 for dtype in (*dtypes, *signature.input_dtypes))
+        stored, declared = _first_float(dtypes), rules.tolerance.arithmetic
         arithmetic = Arithmetic(
-            accumulator(dtypes),
+            stored if "half_accumulator" in declared else computed_in(stored),
             # A profile changes a stated bound, or else those of the steps, but not both.
-            load_profile("default") if rules.spec.bound else rules.profile,
+            load_profile(DEFAULT) if rules.spec.bound else rules.profile,
             truncates=signature.dtype in GROUPS["half"],
             flushed=float_format(signature.dtype).tiny if rules.flush_to_zero and is_inexact(signature.dtype) else 0,
             numbers=Numbers.FLOAT64 if not has_float64 else Numbers.MPFR if exact else Numbers.DOUBLE_DOUBLE,
+            textbook=stored if rules.profile.textbook else None,
+            ordinary_inputs=rules.profile.ordinary_inputs,
+            declared=declared,
         )
         call = _Call(rules, inputs, signature, arithmetic)
         for output, shape in enumerate(signature.shapes):
@@ -101,6 +102,7 @@ class _Call:
                         self._round_exactly(output, window, parts, rows)
                     elif audit and not window:
                         self._audit(output, parts[0])
+                loosen(rows, self._rules, judges_poles=True)
             pieces.append(rows)
         return Expected(joined(pieces), self._places(output, windows))
 

@@ -116,7 +116,7 @@ def _integer_rows(x: Enclosure, dtype: DType, signature: Signature, rules: Rules
     spec, settled = rules.spec, arithmetic.settled(x)
     radius, undefined = x.radius if rules.states_bound and spec.out_quantization else settled.radius, settled.undefined
     if spec.out_quantization:
-        quantizer = Quantizer(spec, signature.params, dtype)
+        quantizer = Quantizer(rules, signature.params, dtype)
         steps = _rounded_to_odd(Enclosure(arithmetic.wide(x) / quantizer.scale))
         exact = is_exact(spec, signature.params, quantizer.fits_float32(steps))
         bound = rules.bound if rules.states_bound else arithmetic.bound("divide")

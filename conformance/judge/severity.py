@@ -1,0 +1,28 @@
+"""Ranks wrong elements, by how the `ml` profile judges them. docs/checking.md defines each severity."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from conformance.judge.terms import KINDS, SEVERITIES
+from conformance.judge.values import UNWRITTEN, ZERO_SIGN, Comparison
+from conformance.spec.dtypes import Array
+
+_WRONG, _EDGE, _INEXACT = map(SEVERITIES.index, ("wrong", "edge", "inexact"))
+_MASKED, _SUBNORMAL, _UNDERFLOW = map(KINDS.index, ("infinite", "subnormal", "underflow"))
+_PAST_ANY_BINADE = 2048
+"""For NaN and the infinities."""
+
+
+def severities(wrong: Comparison, kinds: Array, fails_ml: Array, open_in_ml: Array, *, elementwise: bool) -> Array:
+    """As places in SEVERITIES. The flags say what `ml` makes of each wrong element."""
+    # A long line of float16 holds a subnormal by chance, so there it says nothing about the fault.
+    is_rare = (kinds == _MASKED) | (elementwise & (kinds == _SUBNORMAL))
+    is_edge = is_rare | (~fails_ml & (open_in_ml | (kinds == _UNDERFLOW) | (wrong.rules == ZERO_SIGN)))
+    return np.select([wrong.rules == UNWRITTEN, is_edge, fails_ml], [_WRONG, _EDGE, _WRONG], _INEXACT)
+
+
+def remoteness(operands: Sequence[Array]) -> Array:
+    """How many binades the elements of an elementwise call lie from 1. A zero counts as one."""
+    sizes = np.abs([values.astype(np.complex128) for values in operands])
+    return np.fmin(np.abs(np.log2(np.where(sizes == 0, 2, sizes))), _PAST_ANY_BINADE).sum(axis=0)

@@ -1,0 +1,33 @@
+"""Measures how much error a verdict let pass, on a sample of the elements that it judged."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from conformance.judge.verdict import Trial
+from conformance.oracle.memo import joined
+from conformance.spec.dtypes import Array, DType, is_inexact
+
+_MOST_SAMPLED = 2048
+"""Calls."""
+
+
+class Sharpness:
+    def __init__(self) -> None:
+        self._rows: dict[DType, list[Array]] = defaultdict(list)
+        self._calls = 0
+
+    def add(self, trial: Trial) -> None:
+        self._calls += 1
+        for rows in trial.sampled_rows if self._calls <= _MOST_SAMPLED else ():
+            self._rows[rows.dtype].append(rows)
+
+    def allowed_errors(self) -> Array:
+        """As shares of the true results. Those that are zero, infinite or left open have none."""
+        shares = [np.zeros(0)]
+        for rows in map(joined, self._rows.values()):
+            size, limit = np.abs(rows["wanted"].astype(np.complex128)), rows["limit"].astype(np.float64)
+            allowed = limit * rows["unit"] if is_inexact(rows.dtype["wanted"]) else np.floor(limit)
+            counts = (size > 0) & np.isfinite(size) & np.isfinite(limit)
+            shares.append(allowed[counts] / size[counts])
+        return np.concatenate(shares)

@@ -1,0 +1,92 @@
+"""The known failures of one cell, and what became of each in a run."""
+
+import cmath
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from conformance.cases.job import Outcome
+from conformance.judge.verdict import Fault, FaultKey, Trial
+from conformance.report.known import KnownFailure, excuse_for
+from conformance.report.results import is_more_frequent
+from conformance.run.evidence import Evidence
+
+_ERROR_GROWTH = 1.5
+
+
+class Excuses:
+    """The entries that share a reason describe one failure, so they stand or fall together."""
+
+    def __init__(self, entries: Sequence[KnownFailure]) -> None:
+        self.entries = list(entries)
+        self.outgrown: dict[str, str] = {}
+        """By reason: how the failure has become worse than its entries say."""
+        self._excused: dict[KnownFailure, dict[FaultKey, Evidence]] = defaultdict(dict)
+
+    def take(self, trial: Trial, fault: Fault) -> bool:
+        """Whether an entry excuses the fault."""
+        if entry := excuse_for(self.entries, trial, fault):
+            self._excused[entry].setdefault(fault.key, Evidence(trial, fault)).add(trial, fault)
+        return entry is not None
+
+    def check_value(self, entry: KnownFailure, trial: Trial, outcome: Outcome) -> None:
+        """Of the entry's own example. An element that is now right, or nearer to right, has not become worse."""
+        gave, signature = entry.gave, trial.signature
+        if not (gave and signature and gave.output < len(outcome.outputs)):
+            return
+        got, shape = outcome.outputs[gave.output], signature.shapes[gave.output]
+        if got.shape != shape or got.dtype != signature.result_dtypes[gave.output] or len(gave.index) != len(shape):
+            return
+        position = np.ravel_multi_index(gave.index, shape, mode="clip") if shape else 0
+        if position not in trial.wrong_elements(gave.output, got.ravel(), np.inf, each=True).positions:
+            return
+        then, now = complex(*gave.value), complex(got.flat[position])
+        wanted = complex(trial.expected[gave.output].wanted[position])
+        error = abs(np.complex128(then - wanted))
+        is_nearby = (
+            np.isfinite(error)
+            and abs(np.complex128(now - then)) <= error
+            and abs(np.complex128(now - wanted)) <= _ERROR_GROWTH * error
+        )
+        if not (is_nearby or now == then or (cmath.isnan(now) and cmath.isnan(then))):
+            self.outgrown[entry.reason] = f"its example now gives {got.flat[position]}, which is another wrong value"
+
+    def check_frequency(self, cover: str) -> None:
+        for entry, excused in self._excused.items():
+            cases, elements = (
+                sum(counts)
+                for counts in zip(*((x.cases_in_cover, x.elements_in_cover) for x in excused.values()), strict=True)
+            )
+            if (
+                (seen := entry.seen)
+                and seen.cover == cover
+                and is_more_frequent((seen.cases, seen.elements), (cases, elements))
+            ):
+                counts = f"{elements:,} elements of {cases:,} cases, where it was {seen.elements:,} of {seen.cases:,}"
+                self.outgrown[entry.reason] = f"it now shows in {counts}"
+
+    def withdraw_for(self, rule: str, how: str) -> None:
+        self.outgrown |= {entry.reason: how for entry in self._excused if rule in entry.rules}
+
+    def withdrawn(self) -> Iterator[tuple[FaultKey, Evidence]]:
+        """Takes back the entries that were outgrown, and gives what they had excused."""
+        self.entries = [entry for entry in self.entries if entry.reason not in self.outgrown]
+        for entry in [entry for entry in self._excused if entry.reason in self.outgrown]:
+            yield from self._excused.pop(entry).items()
+
+    def shown(self) -> dict[str, list[tuple[KnownFailure, Evidence]]]:
+        """By reason."""
+        found: dict[str, list[tuple[KnownFailure, Evidence]]] = defaultdict(list)
+        for entry, excused in self._excused.items():
+            found[entry.reason] += [(entry, evidence) for evidence in excused.values()]
+        return found
+
+    def unseen(self, cover: str) -> list[str]:
+        """The reasons of the failures that are gone. One that only another choice of cases is known to show is not."""
+        reasons = []
+        for reason in dict.fromkeys(entry.reason for entry in self.entries if entry.reason not in self.shown()):
+            entries = [entry for entry in self.entries if entry.reason == reason]
+            was_tried = any(x.witness or x.case or not x.seen or x.seen.cover == cover for x in entries)
+            reasons += [reason] * (was_tried and not any(x.some_machines for x in entries))
+        return reasons

@@ -1,0 +1,79 @@
+"""Sums up where a failure showed, so that a baseline can excuse it there and nowhere else.
+
+Every condition holds for each occurrence. One is stated only if it can hardly hold by luck, since a run with another
+seed must meet it too.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from conformance.report.known import Occurrence
+from conformance.report.results import Conditions, Covered, Finding
+from conformance.report.stored_case import plain_value
+from conformance.run.evidence import Evidence
+from conformance.spec.axes import Params
+
+_LUCK = 1e-4
+_LEAST_REPEATS = 3
+"""Where each failing value of a parameter was met so often, another is unlikely to be left."""
+_SIZE_HEADROOM, _SMALL = 2, 16
+
+
+class Tried(NamedTuple):
+    """A call that the kernel did not refuse."""
+
+    size: int
+    params: Params
+
+
+def covered_by(
+    finding: Finding, occurrences: Sequence[Occurrence], evidence: Evidence | None, tried: Sequence[Tried]
+) -> Covered:
+    """`occurrences` has those of the evidence, and any in the finding's own shrunk case."""
+    first = occurrences[0]
+    conditions = Conditions(raises=sorted({x.exception for x in occurrences if x.exception}))
+    if not finding.intermittent:
+        conditions.params = failing_params(occurrences, tried)
+        _limit_layouts(conditions, finding, occurrences)
+        _limit_sizes(conditions, finding, [x.size for x in occurrences], tried)
+    return Covered(
+        rule=first.rule,
+        inputs=first.kind,
+        severity=first.severity,
+        max_ulp=max(x.ulp for x in occurrences),
+        max_error=max(x.absolute_error for x in occurrences),
+        cases=evidence.cases_in_cover if evidence else 0,
+        elements=evidence.elements_in_cover if evidence else 0,
+        conditions=conditions,
+    )
+
+
+def _is_no_luck(holds: Sequence[bool], occurrences: int) -> bool:
+    """Of a condition that so many occurrences all meet, and that these calls meet or do not."""
+    return bool(holds) and (sum(holds) / len(holds)) ** occurrences < _LUCK
+
+
+def failing_params(occurrences: Sequence[Occurrence], tried: Sequence[Tried]) -> dict[str, list[Any]]:
+    found = {}
+    for name in dict.fromkeys(name for call in tried for name in call.params):
+        failing = Counter(x.params.get(name) for x in occurrences)
+        holds = [call.params.get(name) in failing for call in tried if name in call.params]
+        if min(failing.values()) >= _LEAST_REPEATS and _is_no_luck(holds, len(occurrences)):
+            found[name] = list(map(plain_value, failing))
+    return found
+
+
+def _limit_layouts(conditions: Conditions, finding: Finding, occurrences: Sequence[Occurrence]) -> None:
+    """Shrinking has shown that the finding needs a layout, though other layouts may show the same fault."""
+    conditions.needs = [trait for trait in finding.needs if all(trait in x.traits for x in occurrences)]
+    if finding.needs and not conditions.needs and all(x.traits for x in occurrences):
+        conditions.needs_one_of = sorted({trait for x in occurrences for trait in x.traits})
+
+
+def _limit_sizes(conditions: Conditions, finding: Finding, sizes: list[int], tried: Sequence[Tried]) -> None:
+    least, most = min(*sizes, finding.size), max(*sizes, finding.size)
+    if least > _SMALL:
+        conditions.min_size = least // _SIZE_HEADROOM
+    if _is_no_luck([call.size <= most * _SIZE_HEADROOM for call in tried], len(sizes)):
+        conditions.max_size = most * _SIZE_HEADROOM

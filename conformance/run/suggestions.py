@@ -1,0 +1,53 @@
+"""Says which line of a contract would explain a finding. A declaration is suggested only once it has been tried."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from conformance.cases.case import Case
+from conformance.cases.job import Outcome
+from conformance.judge.verdict import Trial
+from conformance.oracle import oracle_for
+from conformance.report.results import Finding
+from conformance.spec.dtypes import FLOAT32, GROUPS, is_inexact
+from conformance.spec.overrides import Rules
+from conformance.spec.program import usual_program
+
+_MOST_TRIED = 12
+_ERRORS = {
+    "tf32": "TF32's error",
+    "winograd": "the error of Winograd's form",
+    "half_accumulator": "the error of sums in the half type",
+    "fixed_point": "the error of fixed-point requantisation",
+}
+
+
+def suggestion_for(
+    finding: Finding, cases: Sequence[Case], rules: Rules, call: Callable[[Trial], Outcome]
+) -> str | None:
+    """`cases` all show the finding, and the first is its own."""
+    if finding.rule == "raised" and finding.depends_on:
+        return "if such calls are not meant to work, leave them out with `shape`, `layouts` or `values`"
+    if finding.severity == "inexact":
+        return 'this is within the ml profile; declare "profile": "ml" if intended'
+    if finding.rule not in ("accuracy", "value") or finding.intermittent:
+        return None
+    sample = [*cases[:2], *cases[2 :: len(cases) // _MOST_TRIED + 1]]
+    for name in _applicable(rules):
+        declared = replace(rules.tolerance, arithmetic=rules.tolerance.arithmetic | {name})
+        oracle = oracle_for(replace(rules, tolerance=declared))
+        verdicts = (trial.judge(call(trial)) for trial in (Trial(case, oracle) for case in sample))
+        if (first := next(verdicts)).judged and not first.faults and not any(verdict.faults for verdict in verdicts):
+            return f'this is within {_ERRORS[name]}; declare "arithmetic": ["{name}"] if intended'
+    return None
+
+
+def _applicable(rules: Rules) -> Iterator[str]:
+    program = None if rules.spec.elementwise else usual_program(rules.spec, rules.dtype)
+    multiplies = bool(program and "contract" in program.functions and is_inexact(rules.dtype))
+    applies = {
+        "fixed_point": rules.spec.out_quantization,
+        "winograd": multiplies and program and program.taps,
+        "tf32": multiplies and rules.dtype == FLOAT32,
+        "half_accumulator": program and program.folded and rules.dtype in GROUPS["half"],
+    }
+    return (name for name, holds in applies.items() if holds and name not in rules.tolerance.arithmetic)

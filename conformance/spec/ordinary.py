@@ -1,0 +1,55 @@
+"""Which inputs are ordinary. The `ml` profile judges only those, and a fault on any other is an `edge` finding."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from conformance.spec.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    KINDS,
+    Array,
+    DType,
+    float_format,
+    integer_range,
+    is_inexact,
+    real_dtype,
+)
+
+_LEAST_WIDE_INTEGER = 4
+"""In bytes. Images and quantised tensors reach the ends of a narrower type every day."""
+_RESULT_MARGIN = 4
+"""A kernel may overflow or underflow this much too soon, as sinh does when it halves exp(x)."""
+
+
+def computed_in(dtype: DType) -> DType:
+    """The narrowest dtype in which a kernel is taken to compute."""
+    return FLOAT64 if real_dtype(dtype) == FLOAT64 else FLOAT32
+
+
+@cache
+def ordinary_range(dtype: DType) -> tuple[float, float]:
+    """The magnitudes whose square is a normal number in the kernel's arithmetic, short of the dtype's last binade."""
+    arithmetic = float_format(computed_in(dtype))
+    return math.sqrt(arithmetic.tiny), min(math.sqrt(arithmetic.max), float_format(dtype).max / 2)
+
+
+@cache
+def result_range(dtype: DType) -> tuple[float, float]:
+    """A smaller result may be anything as small, and a larger one is at the end of the range."""
+    least, most = float_format(computed_in(dtype)).tiny * _RESULT_MARGIN, float_format(dtype).max / _RESULT_MARGIN
+    return least, max(most, ordinary_range(dtype)[1])
+
+
+def is_ordinary(values: Array, *, masked: bool = False) -> Array:
+    """With `masked`, any negative number is, however large, since that is how an element is hidden from a softmax."""
+    if KINDS[values.dtype] == "complex":
+        return is_ordinary(values.real) & is_ordinary(values.imag)
+    if is_inexact(values.dtype):
+        (least, most), wide = ordinary_range(values.dtype), values.astype(np.float64)
+        return (wide <= most) & (masked | (wide >= -most)) & ((np.abs(wide) >= least) | (wide == 0))
+    if values.itemsize < _LEAST_WIDE_INTEGER:
+        return np.ones(values.shape, bool)
+    low, high = integer_range(values.dtype)
+    return ((values != low) & (values != high)) | (values == 0)
