@@ -87,3 +87,24 @@ def test_pytorchs_fused_attention_passes_on_finite_inputs(project, root, kernel)
     # cuDNN flushes subnormal terms to zero, and now and then raises over the strides of its own output.
     for finding in (finding for result in results for finding in result["findings"]):
         assert "output_names::O" in finding["message"] or abs(float(finding["wanted"].split()[0])) < 2**-120
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("name", ["mlx:tpu", "onnxruntime:CUDAExecutionProvider"])
+def test_an_option_that_cannot_be_honoured_is_refused(project, name):
+    assert name.partition(":")[2] in project.run("check", "--backend", name, "--op", "abs", status=2)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(
+    ("name", "op", "dtype"),
+    [
+        ("torch", "soft_relu", "float64"),
+        ("jax", "atan2", "float64"),
+        ("mlx", "softmax", "float16"),
+        ("onnxruntime", "elu", "float32"),
+        ("onnxruntime", "layer_norm", "float64"),
+    ],
+)
+def test_documented_behaviour_is_no_finding(project, name, op, dtype):
+    assert project.results("check", "--backend", name, "--op", op, "--dtype", dtype, "--quick")[0]["status"] == "pass"

@@ -71,6 +71,8 @@ def test_a_fault_is_caught_and_shrunk_and_a_correct_kernel_passes(name):
     quick = (fault is not None or is_costly) and name not in SMALLEST.keys() | MISSED_WHEN_QUICK
     result = measure((name, 0, quick)).result
     assert result.status == {None: "pass", "crash": "crash", "hang": "timeout"}.get(fault, "fail"), result.findings
+    if fault in ("mistyped", "trained values"):
+        assert result.severity == "wrong"
     if name in SMALLEST:
         size, cause = SMALLEST[name]
         smallest = min(result.findings, key=lambda finding: finding.size)

@@ -54,6 +54,8 @@ class Adapter(Backend):
         self._glue: dict[str, Any] = {}
         try:
             exec(compile(self._source, f"<{self.name} glue>", "exec"), self._glue)
+            if option and "OPTION" not in text:
+                raise ValueError(f"it takes no option, and would run on its default device, not on {option}")
             self._details = self._glue["describe"]()
         except ImportError as error:
             hint = f"pip install 'kernel-conformance[{self.name}]'" if self.name != "array_api" else "install it"

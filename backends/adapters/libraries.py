@@ -36,7 +36,7 @@ class Jax(Adapter):
 
 
 class Mlx(Adapter):
-    name, namespace, dialect = "mlx", "mx", "mlx"
+    name, namespace = "mlx", "mx"
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.astype(mlx_dtype(np.dtype(dtype)))",
         **{
@@ -46,10 +46,14 @@ class Mlx(Adapter):
         },
         **reductions("mx", "logsumexp"),
         "var": f"{REDUCING}, correction=0: mx.var(x, axis, keepdims, whole(correction))",
-        "softmax": "lambda x, axis=-1: mx.softmax(x, axis)",
+        "softmax": "lambda x, axis=-1: mx.softmax(x, axis, precise=True)",
         "matmul": "mx.matmul",
         "attention": ATTENTION,
     }
+
+    def __init__(self, option: str | None = None) -> None:
+        super().__init__(option)
+        self.dialect = "mlx-metal" if self.describe()["device"] == "metal" else "mlx"
 
 
 class CuPy(Adapter):

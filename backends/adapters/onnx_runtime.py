@@ -82,9 +82,10 @@ _QUANTIZED = {
         f"quantized_{op}": _quantized_call(_TWO, f"node('com.microsoft.QLinear{operator}', {{flat}}, *{{out}})")
         for op, operator in {"add": "Add", "multiply": "Mul"}.items()
     },
+    # There is no pow: float32 loses the parity of a large exponent, which would be our graph's fault.
     **{
         f"quantized_{op}": _through_floats(_TWO, f"node('{_ELEMENTWISE[op]}', x1, x2)")
-        for op in ("subtract", "divide", "maximum", "minimum", "pow", "prelu")
+        for op in ("subtract", "divide", "maximum", "minimum", "prelu")
     },
     **{
         f"quantized_{op}": _through_floats(_ONE, f"node('{_ELEMENTWISE[op]}', x)")

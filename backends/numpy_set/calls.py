@@ -36,7 +36,9 @@ CALLS = {
     "(x.real if x.dtype.kind == 'c' and np.dtype(dtype).kind not in 'bc' else x).astype(dtype)",
     "round": "lambda x: x if x.dtype.kind in 'iu' else np.rint(x)",
     "rsqrt": "lambda x: np.reciprocal(np.sqrt(x))",
-    "sign": "lambda x: x if x.dtype == bool else np.sign(x)",
+    # NumPy gives 1 for an infinity beside a NaN.
+    "sign": "lambda x: x if x.dtype == bool else "
+    "np.where(np.isnan(x), complex(np.nan, np.nan), np.sign(x)) if x.dtype.kind == 'c' else np.sign(x)",
     "square": "lambda x: x if x.dtype == bool else np.square(x)",
     "squared_difference": "lambda x1, x2: np.square(np.subtract(x1, x2))",
     "sigmoid": "scipy.special.expit",

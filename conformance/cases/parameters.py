@@ -35,6 +35,7 @@ _REGIMES = (
     _Regime((1.7, 0.02, 23), "ends", 1),
     _Regime((2e7, 3e-8, 0.6), "central"),
     _Regime((0.8, 0.9, 1e-11), "any"),
+    _Regime((0.9, 1.2, 11.3), "central"),
 )
 _QUICK_REGIMES = 7
 

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,16 @@ from conformance.selftest.registry import specimens
 @click.option("--kernel", "pattern", default="*", metavar="GLOB", help="Only the kernels with these names.")
 @click.option("--quick", is_flag=True, help="Measure `check --quick`.")
 @click.option("--large", is_flag=True, help="Also the faults that need arrays of gigabytes, on the first seed alone.")
-@options.together(options.json, options.jobs)
-def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, large: bool, json_file: Path | None, jobs: int) -> None:
+@options.together(options.profile, options.json, options.jobs)
+def selftest(
+    seeds: tuple[int, ...],
+    pattern: str,
+    quick: bool,
+    large: bool,
+    profile: str | None,
+    json_file: Path | None,
+    jobs: int,
+) -> None:
     """Measure the harness on faulty kernels and on correct ones, beside `allclose` on random normals.
 
     The exit status is 1 if a fault is missed or a correct kernel is blamed.
@@ -45,7 +54,7 @@ def selftest(seeds: tuple[int, ...], pattern: str, quick: bool, large: bool, jso
     ]
     measured: dict[str, list[Measured]] = defaultdict(list)
     with executor(1 if large else jobs) as pool, terminal.progress("measuring", len(units)) as advance:
-        for (name, _, _), outcome in each_done(pool, measure, units):
+        for (name, _, _), outcome in each_done(pool, partial(measure, profile=profile), units):
             measured[name].append(outcome)
             advance()
     if sum(map(len, measured.values())) < len(units):

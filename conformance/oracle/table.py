@@ -82,7 +82,9 @@ class Table:
             allow(rows, evaluate(self.formula(rules.profile_error), inputs, FLOAT32)["wanted"].astype(np.float64))
         loosen(rows, rules, judges_poles=False)
         for values in inputs.values() if rules.profile.ordinary_inputs else ():
-            rows["limit"][~is_ordinary(values)] = np.inf
+            # A kernel that does not tell zeros apart may read -0 as 0, which matters to copysign and atan2.
+            parts = parts_of(values).astype(np.float64)
+            rows["limit"][~is_ordinary(values) | ((parts == 0) & np.signbit(parts)).any(axis=1)] = np.inf
 
     def _error_scale(self, output: int) -> str | None:
         texts = fields.pick(self._spec.error_scale, self._rules.dtype)

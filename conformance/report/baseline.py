@@ -23,6 +23,8 @@ _HEADROOM_IF_LARGE, _LARGE_ULP = 8, 256
 """A large error comes from cancellation, which depends steeply on how near a sample falls."""
 _SMALL_ERROR, _FEW_STEPS = 0.01, 2
 """A larger absolute error is that of a lost or misplaced element, and is as large as the inputs happen to be."""
+_NEGLIGIBLE = 1e-12
+"""Far smaller errors are those of tiny results, and differ by many binades from seed to seed."""
 _LONGEST_WITNESS = 16
 """In elements."""
 _LONGEST_CASE = 4096
@@ -42,7 +44,7 @@ def error_limit(covered: Covered) -> float:
     if covered.rule == "value" and 0 < covered.max_error <= _FEW_STEPS:
         return covered.max_error
     is_small = covered.rule == "accuracy" and covered.max_ulp >= _LARGE_ULP and 0 < covered.max_error < _SMALL_ERROR
-    return float(f"{covered.max_error * _HEADROOM_IF_LARGE:.1e}") if is_small else math.inf
+    return float(f"{max(covered.max_error * _HEADROOM_IF_LARGE, _NEGLIGIBLE):.1e}") if is_small else math.inf
 
 
 def write_baseline(
@@ -95,7 +97,7 @@ def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator
         entry: dict[str, Any] = {"rules": covered.rule, "inputs": covered.inputs, "severity": covered.severity}
         limits = {"max_ulp": ulp_limit(covered, result.dtype), "max_error": error_limit(covered)}
         entry |= {name: limit for name, limit in limits.items() if limit < math.inf}
-        entry |= covered.conditions.model_dump(exclude_defaults=True)
+        entry |= finding.conditions.model_dump(exclude_defaults=True)
         entry["reason"] = "; ".join([finding.message, *finding.depends_on])
         if result.cover and not finding.intermittent:
             entry["seen"] = {"cover": result.cover, "cases": covered.cases, "elements": covered.elements}

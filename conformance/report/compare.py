@@ -105,8 +105,9 @@ def _growth(before: Covered, after: Covered, old: Result, new: Result) -> Iterat
         yield f"{ulp_text(before.max_ulp)} → {ulp_text(after.max_ulp)} ULP"
     elif after.max_error > error_limit(before):
         yield f"absolute error {before.max_error:.2g} → {after.max_error:.2g}"
-    if before.conditions.raises and not set(after.conditions.raises) <= set(before.conditions.raises):
-        yield f"{', '.join(before.conditions.raises)} → {', '.join(after.conditions.raises)}"
+    earlier, later = ({name for x in result.findings for name in x.conditions.raises} for result in (old, new))
+    if after.rule == "raised" and earlier and not later <= earlier:
+        yield f"{', '.join(sorted(earlier))} → {', '.join(sorted(later))}"
     if (
         old.cover
         and old.cover == new.cover

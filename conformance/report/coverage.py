@@ -33,13 +33,12 @@ def _some(names: Sequence[str]) -> str:
 
 
 def sharpness_text(result: Result) -> str:
+    if result.allowed_error:
+        allowed = f"a relative error of {result.allowed_error:.2g} was typically allowed"
+    else:
+        allowed = "results had to be exact" + ", except near a rounding boundary" * result.near_boundaries
     share = result.open_elements / max(result.open_elements + result.elements, 1)
-    allowed = (
-        f"an error of {result.allowed_error:.2g} of the result was typically allowed"
-        if result.allowed_error
-        else "results had to be exact"
-    )
-    return allowed + f", and {share:.0%} of elements were left open" * (share >= 0.005)
+    return allowed + f"; {share:.0%} of elements were left open" * (round(share, 2) > 0)
 
 
 def _sharpness_notes(results: Sequence[Result], each: bool) -> Iterator[str]:

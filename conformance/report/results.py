@@ -25,7 +25,7 @@ class Stored(BaseModel):
 
 
 class Conditions(Stored):
-    """What holds of every call in which a rule was broken. A known failure has fields of the same names."""
+    """What holds of every call that showed a finding. A known failure has fields of the same names."""
 
     raises: list[str] = Field(default_factory=list)
     params: dict[str, list[Any]] = Field(default_factory=dict)
@@ -47,7 +47,6 @@ class Covered(Stored):
     cases: int = 0
     """How many of the fixed cases of the result's `cover` show it."""
     elements: int = 0
-    conditions: Conditions = Field(default_factory=Conditions)
 
 
 def is_more_frequent(before: tuple[int, int], after: tuple[int, int]) -> bool:
@@ -80,6 +79,7 @@ class Finding(Stored):
     """The layout traits left in the shrunk case, and `out` if it has one."""
     depends_on: list[str] = Field(default_factory=list)
     covers: list[Covered] = Field(default_factory=list)
+    conditions: Conditions = Field(default_factory=Conditions)
     intermittent: bool = False
     known: str | None = None
     """The reason given in a known-failures file."""

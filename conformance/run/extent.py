@@ -13,6 +13,7 @@ from conformance.report.results import Conditions, Covered, Finding
 from conformance.report.stored_case import plain_value
 from conformance.run.evidence import Evidence
 from conformance.spec.axes import Params
+from conformance.spec.model import Spec
 
 _LUCK = 1e-4
 _LEAST_REPEATS = 3
@@ -27,16 +28,9 @@ class Tried(NamedTuple):
     params: Params
 
 
-def covered_by(
-    finding: Finding, occurrences: Sequence[Occurrence], evidence: Evidence | None, tried: Sequence[Tried]
-) -> Covered:
-    """`occurrences` has those of the evidence, and any in the finding's own shrunk case."""
+def covered_by(occurrences: Sequence[Occurrence], evidence: Evidence | None) -> Covered:
+    """`occurrences` has those of the evidence, and any in the finding's shrunk case."""
     first = occurrences[0]
-    conditions = Conditions(raises=sorted({x.exception for x in occurrences if x.exception}))
-    if not finding.intermittent:
-        conditions.params = failing_params(occurrences, tried)
-        _limit_layouts(conditions, finding, occurrences)
-        _limit_sizes(conditions, finding, [x.size for x in occurrences], tried)
     return Covered(
         rule=first.rule,
         inputs=first.kind,
@@ -45,8 +39,18 @@ def covered_by(
         max_error=max(x.absolute_error for x in occurrences),
         cases=evidence.cases_in_cover if evidence else 0,
         elements=evidence.elements_in_cover if evidence else 0,
-        conditions=conditions,
     )
+
+
+def conditions_of(
+    finding: Finding, occurrences: Sequence[Occurrence], tried: Sequence[Tried], spec: Spec
+) -> Conditions:
+    conditions = Conditions(raises=sorted({x.exception for x in occurrences if x.exception}))
+    if occurrences and not finding.intermittent:
+        conditions.params = _failing_params(occurrences, tried, spec)
+        _limit_layouts(conditions, finding, occurrences)
+        _limit_sizes(conditions, finding, [x.size for x in occurrences], tried)
+    return conditions
 
 
 def _is_no_luck(holds: Sequence[bool], occurrences: int) -> bool:
@@ -54,9 +58,10 @@ def _is_no_luck(holds: Sequence[bool], occurrences: int) -> bool:
     return bool(holds) and (sum(holds) / len(holds)) ** occurrences < _LUCK
 
 
-def failing_params(occurrences: Sequence[Occurrence], tried: Sequence[Tried]) -> dict[str, list[Any]]:
-    found = {}
-    for name in dict.fromkeys(name for call in tried for name in call.params):
+def _failing_params(occurrences: Sequence[Occurrence], tried: Sequence[Tried], spec: Spec) -> dict[str, list[Any]]:
+    """Each seed draws scales and zero points of its own, so those are never conditions."""
+    found, drawn = {}, {name for names in spec.quantization.values() for name in names}
+    for name in dict.fromkeys(name for call in tried for name in call.params if name not in drawn):
         failing = Counter(x.params.get(name) for x in occurrences)
         holds = [call.params.get(name) in failing for call in tried if name in call.params]
         if min(failing.values()) >= _LEAST_REPEATS and _is_no_luck(holds, len(occurrences)):

@@ -17,7 +17,7 @@ from conformance.report.findings import make_finding
 from conformance.report.known import KnownFailure, Occurrence, excuse_for
 from conformance.report.results import Finding
 from conformance.run.evidence import Evidence, Sighting
-from conformance.run.extent import Tried, covered_by, failing_params
+from conformance.run.extent import Tried, conditions_of, covered_by
 from conformance.run.host import Caller
 from conformance.run.pace import Clock
 from conformance.run.suggestions import suggestion_for
@@ -111,13 +111,10 @@ class Investigation:
                 occurrences.setdefault(key, []).append(occurrence)
                 explained.setdefault(key, finding)
         for key, finding in explained.items():
-            finding.covers.append(covered_by(finding, occurrences[key], gathered.get(key), self._tried))
-        for finding in (finding for finding in findings if not finding.intermittent):
-            # A rare kind of input has too few occurrences of its own to show which parameters the cause needs.
+            finding.covers.append(covered_by(occurrences[key], gathered.get(key)))
+        for finding in findings:
             pooled = [x for key, explaining in explained.items() if explaining is finding for x in occurrences[key]]
-            shared = failing_params(pooled, self._tried) if pooled else {}
-            for covered in finding.covers:
-                covered.conditions.params = shared | covered.conditions.params
+            finding.conditions = conditions_of(finding, pooled, self._tried, self._spec)
 
     def known_finding(self, excused: Sequence[tuple[KnownFailure, Evidence]]) -> Finding:
         """Of the entries that share a reason."""
@@ -130,7 +127,9 @@ class Investigation:
             trial = Trial(edits.one_element(trial.case, fault.index, self._support.contract), self._oracle)
             fault = replace(fault, index=(0,) * len(trial.case.shapes[0]) or (0,), copy=0)
         finding = self._finding(trial, fault, known=entry.reason)
-        finding.covers = [covered_by(finding, x.occurrences, x, self._tried) for _, x in excused]
+        finding.covers = [covered_by(evidence.occurrences, evidence) for _, evidence in excused]
+        pooled = [occurrence for _, evidence in excused for occurrence in evidence.occurrences]
+        finding.conditions = conditions_of(finding, pooled, self._tried, self._spec)
         return finding
 
     def _call(self, trial: Trial, timeout: float | None = None) -> Outcome:
@@ -198,6 +197,9 @@ class Investigation:
         if alone:
             alike = [(x, its) for x, its in general if x.size == self._alone_size and x.rule == fault.rule]
             return next((x for x, its in alike if x.rule == "value" or _is_no_larger(evidence, its)), None)
+        roundings = [x for x, its in general if x.severity == "inexact" and _is_no_larger(evidence, its)]
+        if roundings and fault.rule == "accuracy" and not roundings[0].needs:
+            return roundings[0]
         candidates = [x for x, _ in general if x.size > self._alone_size or x.depends_on or not self._elementwise]
         candidates = [x for x in candidates if set(x.needs) - {"out"} <= trial.traits]
         # A small error on ordinary values explains no lost NaN.

@@ -29,7 +29,7 @@ def suggestion_for(
         return "if such calls are not meant to work, leave them out with `shape`, `layouts` or `values`"
     if finding.severity == "inexact":
         return 'this is within the ml profile; declare "profile": "ml" if intended'
-    if finding.rule not in ("accuracy", "value") or finding.intermittent:
+    if finding.severity != "wrong" or finding.rule not in ("accuracy", "value") or finding.intermittent:
         return None
     sample = [*cases[:2], *cases[2 :: len(cases) // _MOST_TRIED + 1]]
     for name in _applicable(rules):

@@ -19,7 +19,7 @@ from conformance.spec.dtypes import (
 
 _LEAST_WIDE_INTEGER = 4
 """In bytes. Images and quantised tensors reach the ends of a narrower type every day."""
-_RESULT_MARGIN = 4
+_MARGIN = 4
 """A kernel may overflow or underflow this much too soon, as sinh does when it halves exp(x)."""
 
 
@@ -30,15 +30,15 @@ def computed_in(dtype: DType) -> DType:
 
 @cache
 def ordinary_range(dtype: DType) -> tuple[float, float]:
-    """The magnitudes whose square is a normal number in the kernel's arithmetic, short of the dtype's last binade."""
+    """The magnitudes whose squares, and sums of a few, are normal numbers. Float16 has all but its last binade."""
     arithmetic = float_format(computed_in(dtype))
-    return math.sqrt(arithmetic.tiny), min(math.sqrt(arithmetic.max), float_format(dtype).max / 2)
+    return math.sqrt(arithmetic.tiny) * _MARGIN, min(math.sqrt(arithmetic.max) / _MARGIN, float_format(dtype).max / 2)
 
 
 @cache
 def result_range(dtype: DType) -> tuple[float, float]:
     """A smaller result may be anything as small, and a larger one is at the end of the range."""
-    least, most = float_format(computed_in(dtype)).tiny * _RESULT_MARGIN, float_format(dtype).max / _RESULT_MARGIN
+    least, most = float_format(computed_in(dtype)).tiny * _MARGIN, float_format(dtype).max / _MARGIN
     return least, max(most, ordinary_range(dtype)[1])
 
 

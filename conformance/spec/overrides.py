@@ -55,6 +55,8 @@ class Difference(Record):
 
 class Dialect(Record):
     format: Annotated[int, Field(ge=1, le=1)] = 1
+    extends: str | None = None
+    """Another dialect, whose own differences hold too."""
     differences: tuple[Difference, ...]
 
 
@@ -123,9 +125,9 @@ def rules_for(
     profile = profile or tolerance.profile or DEFAULT
     chosen, said = load_profile(profile), []
     flush, float32_params = chosen.flush_to_zero, False
-    if dialect is not None:
-        file = _file("dialect", dialect)
-        for index, difference in enumerate(load_dialect(dialect).differences):
+    for name in filter(None, (dialect and load_dialect(dialect).extends, dialect)):
+        file = _file("dialect", name)
+        for index, difference in enumerate(load_dialect(name).differences):
             if spec.name in (difference.ops or [spec.name]) and dtype in expand(difference.dtypes):
                 said.append(difference.says)
                 flush |= difference.flush_to_zero

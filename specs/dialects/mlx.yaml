@@ -8,6 +8,15 @@ differences:
       edge_cases:
         - when: abs(x1 / x2) < 2**(PRECISION - 2) and abs(x1 / x2 - round(x1 / x2)) <= maximum(EPS * abs(x1 / x2), LEAST)
           one_of: [floor(x1 / x2), round(x1 / x2)]
+  - ops: [divmod]
+    dtypes: float
+    says: the quotient of divmod is that of floor_divide
+    source: the docstring of mlx.core.divmod
+    spec:
+      edge_cases:
+        - when: abs(x1 / x2) < 2**(PRECISION - 2) and abs(x1 / x2 - round(x1 / x2)) <= maximum(EPS * abs(x1 / x2), LEAST)
+          outputs: q
+          one_of: [floor(x1 / x2), round(x1 / x2)]
   - ops: [sum, prod]
     dtypes: [bool, int8, int16, int32]
     says: &narrow integer sums and products are kept in 32 bits, or in the input's dtype for a scan

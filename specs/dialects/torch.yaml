@@ -10,3 +10,9 @@ differences:
     says: unsigned integers are summed and multiplied as int64
     source: the promotion of integers to kLong in ATen's get_dtype_from_self
     spec: {result: int64}
+  - ops: [soft_relu]
+    says: softplus is x itself above its threshold of 20
+    source: the docstring of torch.nn.functional.softplus
+    spec:
+      edge_cases:
+        - {when: x > 20, gives: x}

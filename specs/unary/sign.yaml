@@ -13,5 +13,6 @@ edge_cases:
   - {at: LEAST, gives: 1, dtypes: float}
   - {at: -inf, gives: -1, dtypes: float}
   - {at: -0, one_of: [0, -0], dtypes: float, note: NumPy gives 0 and OpenCL -0}
+  - {when: isnan(x), gives: "complex(nan, nan)", dtypes: complex, note: the Array API requires this}
   - {when: "not isfinite(x)", undefined: true, dtypes: complex, note: the Array API leaves this to the implementation}
   - {when: true, any_sign: both, dtypes: complex, note: the sign of a zero part depends on the formula}

@@ -15,4 +15,4 @@ edge_cases:
   - {at: inf, gives: nan, dtypes: float}
   - {at: -inf, gives: nan, dtypes: float}
   - {when: "not isfinite(real(x)) and imag(x) == 0", one_of: ["complex(nan, nan)", "complex(nan, imag(x))"], dtypes: complex, note: C99 and C23 differ}
-  - {when: "isinf(imag(x)) and not isfinite(real(x))", any_sign: real, dtypes: complex, note: C99 Annex G leaves this sign open}
+  - {when: isinf(imag(x)), any_sign: real, dtypes: complex, note: C99 and the Array API differ on this sign}

@@ -15,4 +15,4 @@ edge_cases:
   - {at: inf, gives: 1, dtypes: float}
   - {at: -inf, gives: -1, dtypes: float}
   - {when: "not isfinite(imag(x)) and real(x) == 0", one_of: ["complex(nan, nan)", "complex(real(x), nan)"], dtypes: complex, note: C99 and C23 differ}
-  - {when: "isinf(real(x)) and not isfinite(imag(x))", any_sign: imag, dtypes: complex, note: C99 Annex G leaves this sign open}
+  - {when: isinf(real(x)), any_sign: imag, dtypes: complex, note: C99 and the Array API differ on this sign}

@@ -1,13 +1,24 @@
-"""MLX arrays, on its default device."""
+"""MLX arrays, on its default device unless the option is cpu or gpu."""
 
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
 
+OPTION = None
+
+
+def use_device() -> None:
+    device = {"cpu": mx.cpu, "gpu": mx.gpu, None: mx.default_device()}.get(OPTION)
+    if device is None or not mx.is_available(device):
+        raise ValueError(f"it has no device {OPTION} here; the options are cpu and gpu")
+    mx.set_default_device(device)
+
 
 def describe() -> dict[str, str]:
-    return {"device": "cpu" if mx.default_device() == mx.cpu else "gpu", "mlx": mx.__version__}
+    use_device()
+    gpu = "metal" if mx.metal.is_available() else "gpu"
+    return {"device": "cpu" if mx.default_device() == mx.cpu else gpu, "mlx": mx.__version__}
 
 
 def mlx_dtype(dtype: Any) -> Any:
@@ -17,6 +28,7 @@ def mlx_dtype(dtype: Any) -> Any:
 
 
 def from_numpy(array: Any) -> Any:
+    use_device()
     if array.dtype.name == "bfloat16":
         return mx.array(array.view(np.uint16)).view(mx.bfloat16)
     return mx.array(array, dtype=mlx_dtype(array.dtype))

@@ -8,12 +8,16 @@ import numpy as np
 import onnxruntime
 from onnx import helper
 
+OPTION = "cpu"
 OPSET = 21
 MICROSOFT = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
 
 
 def describe() -> dict[str, str]:
+    # Another provider hands the nodes that it lacks to the CPU's, so its results would be of neither.
+    if OPTION not in ("cpu", "CPUExecutionProvider"):
+        raise ValueError(f"only its CPU provider can be checked, and not {OPTION}")
     return {"device": "cpu", "onnxruntime": onnxruntime.__version__, "opset": str(OPSET)}
 
 

@@ -54,6 +54,10 @@ def contract(
     whole = a.whole and b.whole and not (narrows and max(a.largest, b.largest) * _TF32_STEP > 2)
     inherited = summed(a.radius, b.size + b.radius) if a.uncertain else 0
     inherited = inherited + (summed(a.size, b.radius) if b.uncertain else 0)
+    if narrows:
+        # A subnormal operand has fewer bits to keep, and may be flushed.
+        tiny = arithmetic.format.tiny
+        inherited = inherited + summed(np.minimum(a.size, tiny), b.size) + summed(a.size, np.minimum(b.size, tiny))
     radius = growth * mass + (1 + growth) * inherited + count * max(arithmetic.least, arithmetic.flushed)
     undefined = undefined | ((mass + radius) * a.headroom * b.headroom > arithmetic.format.max)
     if b.finite is not np.True_:

@@ -1,0 +1,142 @@
+"""Findings are ranked, and a run that proves nothing never exits with 0."""
+
+import json
+import platform
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from conformance.report.junit import as_junit
+from conformance.report.markdown import as_markdown
+from conformance.report.page import as_html
+from conformance.report.results import Results
+from conformance.selftest.measure import measure
+
+CHECK = ("check", "--quick", "--backend", "kernels.py")
+ONE_OF_EACH = """
+    def abs(x): return np.where(x < 0, -x, x)
+    def ceil(x):
+        if x.size > 65536: raise ValueError("too long")
+        return np.ceil(x)
+    def silu(x): return x / (1 + np.exp(-x))
+    def trunc(x): return np.floor(x)
+"""
+
+
+def test_every_report_leads_with_what_is_wrong(project):
+    project.kernels(ONE_OF_EACH)
+    results = project.results(*CHECK, "--fail-on", "wrong", status=1)
+    severities = {result["op"]: result["findings"][0]["severity"] for result in results}
+    assert severities == {"abs": "edge", "ceil": "refused", "silu": "inexact", "trunc": "wrong"}
+    stored = Results.read(project.folder / "results.json")
+    for text in (project.output, as_markdown([stored]), as_html([stored]).partition("<main>")[2]):
+        assert text.index("trunc") < text.index("ceil") < text.index("silu")
+    assert ElementTree.fromstring(as_junit([stored])).find(".//testcase").get("name") == "trunc[float32]"
+    assert project.output.count("    x = ") == 1
+    assert "absolute error 1, relative" in project.output
+    assert 'declare "profile": "ml"' in project.output
+    assert [result.fails_on(["wrong", "edge"]) for result in stored.results] == [
+        result.op in ("abs", "trunc") for result in stored.results
+    ]
+    assert "    x = [-0.0]" in project.run(*CHECK, "--op", "abs,silu", "--fail-on", "wrong,refused", "--verbose")
+    assert "did you mean wrong" in project.run(*CHECK, "--fail-on", "wrnog", status=2)
+
+
+def test_a_kernel_that_always_raises_fails_whatever_the_severities(project):
+    project.kernels("def abs(x): return y")
+    project.run(*CHECK, "--fail-on", "wrong", status=1)
+
+
+def test_the_starter_file_is_judged_by_ml_unless_the_command_says_otherwise(project):
+    project.run("init", "kernels.py")
+    (result,) = project.results(*CHECK, "--op", "expm1")
+    assert (result["profile"], result["contract"]) == ("ml", {"profile": "ml"})
+    assert 1e-7 < result["allowed_error"] < 1e-5
+    assert "was typically allowed" in project.output
+    assert "leaves out NaN" in project.output
+    assert project.results(*CHECK, "--op", "expm1", "--profile", "strict")[0]["profile"] == "strict"
+
+
+@pytest.mark.parametrize(
+    ("name", "declaration"),
+    [
+        ("matmul_in_tf32_at_4096", "tf32"),
+        ("cumsum_in_bfloat16", "half_accumulator"),
+        ("quantize_with_ties_away", "fixed_point"),
+    ],
+)
+def test_a_declaration_that_would_explain_a_finding_is_suggested(name, declaration):
+    assert f'["{declaration}"]' in measure((name, 0, True)).result.findings[0].suggestion
+
+
+def test_no_declaration_is_suggested_for_a_lost_term():
+    assert measure(("matmul_dropping_a_term_at_4096", 0, True)).result.findings[0].suggestion is None
+
+
+def test_a_timeout_on_the_first_call_mentions_compiling(project):
+    project.kernels("import time\ndef abs(x): time.sleep(600)")
+    assert "may have been compiling: --timeout" in project.run(*CHECK, "--timeout", "0.1", "--budget", "1s", status=1)
+
+
+def test_an_unfinished_run_is_not_compared_and_its_report_says_so(project, root):
+    stored = json.loads((root / "tests/samples/format-1/sweep.json").read_text())
+    stored["run"]["complete"] = False
+    project.write("partial.json", json.dumps(stored))
+    assert "did not finish" in project.run("compare", "partial.json", "partial.json", status=2)
+    assert "did not finish" in project.run("report", "partial.json", "--junit", "junit.xml", status=2)
+    assert ElementTree.parse(project.folder / "junit.xml").find(".//error").get("message") == "the run did not finish"
+
+
+def test_shards_of_two_versions_of_a_kernel_are_not_merged(project):
+    project.kernels("import helper\ndef abs(x): return helper.size(x)\ndef negative(x): return -x")
+    project.write("helper.py", "from numpy import abs as size")
+    project.run(*CHECK, "--shard", "1/2", "--json", "1.json")
+    project.write("helper.py", "from numpy import negative as size")
+    project.run(*CHECK, "--shard", "2/2", "--json", "2.json")
+    assert "another version of helper.py" in project.run("merge", "1.json", "2.json", status=2)
+
+
+def test_a_sweep_is_not_resumed_once_its_shared_library_is_rebuilt(project):
+    def build(body):
+        project.write("source/negate.c", f"void negate(float *x, long n) {{ while (n--) x[n] = {body}; }}")
+        subprocess.run(["cc", "-shared", "-o", "negate.so", "source/negate.c"], cwd=project.folder, check=True)
+
+    project.kernels("""
+        import ctypes
+        def negative(x):
+            y = np.array(x, order="C")
+            ctypes.CDLL("./negate.so").negate(ctypes.c_void_p(y.ctypes.data), ctypes.c_long(y.size))
+            return y
+    """)
+    sweep = ("sweep", "--backend", "kernels.py", "--range", "1", "1.001", "--jobs", "1", "--checkpoint", "done.json")
+    build("-x[n]")
+    project.run(*sweep)
+    assert "resuming" in project.run(*sweep)
+    build("x[n]")
+    assert "negate.so has changed" in project.run(*sweep, status=2)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it sets x86-64's control register")
+def test_the_oracle_is_right_in_a_process_that_flushes_to_zero(project):
+    script = """
+        import ctypes
+        import numpy as np
+
+        tiny = np.array([3], np.uint32).view(np.float32)
+        library, environment = ctypes.CDLL(None), (ctypes.c_uint32 * 8)()
+        library.fegetenv(environment)
+        environment[7] |= 0x8040
+        library.fesetenv(environment)
+
+        from conformance import assert_conforms, reference
+
+        assert reference("add", tiny, tiny).view(np.uint32) == 6
+        assert reference("sum", np.repeat(tiny, 3)).view(np.uint32) == 9
+        assert (tiny + tiny).view(np.uint32) == 0
+        assert_conforms(np.negative, "negative", "float32", quick=True)
+        assert_conforms(np.sqrt, "sqrt", "float32", quick=True)
+    """
+    error = project.python(project.write("flushing.py", script)).stderr
+    assert "AssertionError: edge: sqrt float32" in error
+    assert "This process has flush-to-zero on" in error
