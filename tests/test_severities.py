@@ -134,7 +134,7 @@ def test_the_oracle_is_right_in_a_process_that_flushes_to_zero(project):
         assert reference("add", tiny, tiny).view(np.uint32) == 6
         assert reference("sum", np.repeat(tiny, 3)).view(np.uint32) == 9
         assert (tiny + tiny).view(np.uint32) == 0
-        assert_conforms(np.negative, "negative", "float32", quick=True)
+        assert_conforms(lambda x: -x, "negative", "float32", quick=True)
         assert_conforms(np.sqrt, "sqrt", "float32", quick=True)
     """
     error = project.python(project.write("flushing.py", script)).stderr

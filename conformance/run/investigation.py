@@ -51,7 +51,8 @@ def _order(key: FaultKey) -> tuple[bool, int, bool, str]:
 def _is_no_larger(evidence: Evidence, earlier: Evidence) -> bool:
     """In ULP or in absolute terms: one absolute error is ever more ULP as the result nears zero."""
     ours, theirs = (max(x.absolute_error for x in each.occurrences) for each in (evidence, earlier))
-    return evidence.worst[1].error <= _SAME_ORDER * earlier.worst[1].error or 0 < ours <= _SAME_ORDER * theirs
+    fault, known = evidence.worst[1], earlier.worst[1]
+    return (fault.rule == known.rule and fault.error <= _SAME_ORDER * known.error) or 0 < ours <= _SAME_ORDER * theirs
 
 
 class Investigation:
@@ -195,7 +196,13 @@ class Investigation:
         if fault.index is None or not general or fault.is_about_a_sequence:
             return None
         if alone:
-            alike = [(x, its) for x, its in general if x.size == self._alone_size and x.rule == fault.rule]
+            # A finite value in place of an exact zero is an error like any other.
+            rules = (
+                (fault.rule, "accuracy")
+                if fault.rule == "special-value" and fault.largest_absolute_error
+                else (fault.rule,)
+            )
+            alike = [(x, its) for x, its in general if x.size == self._alone_size and x.rule in rules]
             return next((x for x, its in alike if x.rule == "value" or _is_no_larger(evidence, its)), None)
         roundings = [x for x, its in general if x.severity == "inexact" and _is_no_larger(evidence, its)]
         if roundings and fault.rule == "accuracy" and not roundings[0].needs:
