@@ -23,6 +23,6 @@ def severities(wrong: Comparison, kinds: Array, fails_ml: Array, open_in_ml: Arr
 
 
 def remoteness(operands: Sequence[Array]) -> Array:
-    """How many binades the elements of an elementwise call lie from 1. A zero counts as one."""
+    """How far the elements of an elementwise call lie from 1, in whole factors of four. A zero is as near as 1."""
     sizes = np.abs([values.astype(np.complex128) for values in operands])
-    return np.fmin(np.abs(np.log2(np.where(sizes == 0, 2, sizes))), _PAST_ANY_BINADE).sum(axis=0)
+    return (np.fmin(np.abs(np.log2(np.where(sizes == 0, 1, sizes))), _PAST_ANY_BINADE) // 2).sum(axis=0)

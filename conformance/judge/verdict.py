@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -12,82 +12,18 @@ import numpy as np
 from conformance.cases.alternatives import edges_with_alternatives
 from conformance.cases.case import Case, all_traits, plain_case
 from conformance.cases.job import Job, Outcome, job_for, lengthened_axes
+from conformance.judge.fault import CLEARLY_PAST, Fault, Verdict, severity_of
+from conformance.judge.flushing import as_read_when_flushing, with_subnormals_flushed
 from conformance.judge.kinds import kinds_at
 from conformance.judge.severity import remoteness, severities
-from conformance.judge.terms import KINDS, SEVERITIES, Severity
+from conformance.judge.terms import KINDS, SEVERITIES
 from conformance.judge.values import ACCURACY, RIGHT, RULES, Comparison, absolute_errors, compare, measure
 from conformance.oracle.expected import NO_EDGE, Expected, Oracle, parts_of
 from conformance.spec.dtypes import KINDS as DTYPE_KINDS
-from conformance.spec.dtypes import Array, bits_of, float_format, is_inexact
+from conformance.spec.dtypes import Array, bits_of
 
-FaultKey = tuple[str, str, Severity]
-"""The rule, the kind of input and the severity."""
-_CLEARLY_PAST = 4
-"""Times its bound."""
 _SAMPLED = 8
-
-
-@dataclass(frozen=True)
-class Fault:
-    rule: str
-    detail: str = ""
-    kind: str = "any"
-    """Of the inputs at the wrong element."""
-    output: int = 0
-    index: tuple[int, ...] | None = None
-    got: Array | None = None
-    """The wrong element, as an array of one."""
-    row: Array | None = None
-    error: float = 0
-    copy: int = 0
-    """The copy of a stretched case's run, or the one of its repeated calls, in which the element is wrong."""
-    severity: Severity = "wrong"
-    elements: int = 0
-    """How many of the call's elements are wrong in this way. The others' errors are no larger in ULP."""
-    largest_absolute_error: float = 0
-    remoteness: float = math.inf
-    """Of an elementwise op's inputs at this element, from everyday values."""
-    most_ordinary: "Fault | None" = None
-    """Of those elements, the least remote one."""
-    converted: bool = False
-    """The result had the wrong dtype or shape, and was converted to be judged."""
-
-    @property
-    def is_about_a_sequence(self) -> bool:
-        """The rule is one that only two calls together can break."""
-        return self.rule in ("overwritten", "inconsistent")
-
-    @property
-    def is_costly(self) -> bool:
-        """Each case that shows it costs a new process."""
-        return self.rule in ("crash", "timeout", "float-mode")
-
-    @property
-    def marginal(self) -> bool:
-        """Past its bound, but by so little that it may have another cause than a gross error has."""
-        return (
-            self.rule == "accuracy"
-            and self.row is not None
-            and self.error < _CLEARLY_PAST * float(self.row["limit"][0])
-        )
-
-    @property
-    def key(self) -> FaultKey:
-        return self.rule, self.kind, self.severity
-
-
-@dataclass
-class Verdict:
-    faults: list[Fault] = field(default_factory=list)
-    judged: int | None = None
-    """The number of elements, or None if the call says nothing about the kernel."""
-    left_open: int = 0
-    """The number of elements for which any result is right."""
-    worst: float = 0
-    """The largest error of a right element, in ULP."""
-    closest: float = 0
-    """The largest error of a right element as a share of its bound."""
-    closest_at: int = 0
+"""Elements of each output, for measuring how sharp a verdict is."""
 
 
 class Trial:
@@ -277,15 +213,16 @@ class Trial:
             )
 
         groups = (wrong.rules * len(KINDS) + kinds) * len(SEVERITIES) + ranks
-        is_marginal = (wrong.rules == ACCURACY) & (wrong.errors < _CLEARLY_PAST * wrong.rows["limit"])
+        is_marginal = (wrong.rules == ACCURACY) & (wrong.errors < CLEARLY_PAST * wrong.rows["limit"])
         for group in np.unique(groups):
             members = np.flatnonzero(groups == group)
             clear = members if is_marginal[members].all() else members[~is_marginal[members]]
+            nearest = clear[distances[clear] == distances[clear].min()]
             fault = replace(
                 fault_at(members[np.argmax(wrong.errors[members])]),
                 elements=len(members),
                 largest_absolute_error=float(absolute[members].max()),
-                most_ordinary=fault_at(clear[np.argmin(distances[clear])]) if operands else None,
+                most_ordinary=fault_at(nearest[np.argmax(wrong.errors[nearest])]) if operands else None,
             )
             verdict.faults.append(fault)
 
@@ -314,33 +251,14 @@ class Trial:
         for expected in self._expected_if_flushed:
             rows, values = expected[output].at(wrong.positions), got[wrong.positions]
             rows["signed"] &= parts_of(rows["wanted"]) != 0
-            still = [measure(form, rows, self.oracle.rules)[0] != RIGHT for form in (values, _flushed(values))]
+            still = [
+                measure(form, rows, self.oracle.rules)[0] != RIGHT for form in (values, with_subnormals_flushed(values))
+            ]
             touched = rows["wanted"].view(f"V{got.itemsize}") != wrong.rows["wanted"].view(f"V{got.itemsize}")
-            wrong = wrong.keep((still[0] & still[1]) | ~(touched | (_flushed(values) != values)))
+            wrong = wrong.keep((still[0] & still[1]) | ~(touched | (with_subnormals_flushed(values) != values)))
         return wrong
 
     @cached_property
     def _expected_if_flushed(self) -> list[list[Expected]]:
-        forms = [[x] if x is None else _as_read_when_flushing(x, self.spec.elementwise) for x in self.inputs]
+        forms = [[x] if x is None else as_read_when_flushing(x, self.spec.elementwise) for x in self.inputs]
         return [self._expect(inputs) for inputs in list(product(*forms))[1:]]
-
-
-def severity_of(failure: str) -> Severity:
-    """Of a call that gave no result."""
-    return "refused" if failure == "raised" else "wrong"
-
-
-def _as_read_when_flushing(values: Array, either_sign: bool) -> list[Array]:
-    if (flushed := _flushed(values)).tobytes() == values.tobytes():
-        return [values]
-    return [values, flushed, *[_flushed(values, -0.0)] * either_sign]
-
-
-def _flushed(values: Array, factor: float = 0.0) -> Array:
-    """With each subnormal multiplied by a zero."""
-    if not is_inexact(values.dtype):
-        return values
-    parts = parts_of(values.flatten())
-    size = np.abs(parts.astype(np.float64))
-    parts[(size > 0) & (size < float_format(values.dtype).tiny)] *= parts.dtype.type(factor)
-    return parts.view(values.dtype).reshape(values.shape)

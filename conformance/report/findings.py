@@ -7,8 +7,9 @@ import numpy as np
 from conformance.cases.job import Runner
 from conformance.cases.layout import Layout, geometry
 from conformance.cases.sharing import WORDS
+from conformance.judge.fault import Fault
 from conformance.judge.values import LARGEST_ERROR, absolute_errors
-from conformance.judge.verdict import Fault, Trial
+from conformance.judge.verdict import Trial
 from conformance.oracle.expected import NO_EDGE
 from conformance.report.numbers import listing, with_bits
 from conformance.report.results import Finding

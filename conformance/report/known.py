@@ -12,8 +12,9 @@ from pydantic import Field, Json, NonNegativeInt, PrivateAttr
 from conformance.cases.case import Case
 from conformance.cases.generate import example_case
 from conformance.cases.layout import Trait
+from conformance.judge.fault import Fault
 from conformance.judge.terms import SEVERITIES, Kind, Rule, Severity
-from conformance.judge.verdict import Fault, Trial
+from conformance.judge.verdict import Trial
 from conformance.report.stored_case import StoredCase
 from conformance.spec.axes import Params
 from conformance.spec.catalogue import SPECS, Catalogue

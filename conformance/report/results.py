@@ -183,9 +183,7 @@ class Result(Stored):
 
     def fails_on(self, severities: Collection[str]) -> bool:
         """A kernel that never gave a result fails whatever the severity, since nothing shows it to be right."""
-        new = [finding for finding in self.findings if not finding.known]
-        found = [finding.severity for finding in new] + [x.severity for finding in new for x in finding.covers]
-        chosen = any(severity in (None, *severities) for severity in found)
+        chosen = any(finding.severity in (None, *severities) for finding in self.findings if not finding.known)
         return self.failed and (chosen or not self.elements)
 
     @property

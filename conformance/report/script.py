@@ -10,7 +10,8 @@ import numpy as np
 from conformance.cases.case import Case, Operand
 from conformance.cases.job import Runner
 from conformance.cases.layout import PLAIN, Placed, geometry
-from conformance.judge.verdict import Fault, Trial
+from conformance.judge.fault import Fault
+from conformance.judge.verdict import Trial
 from conformance.oracle.expected import parts_of
 from conformance.report.stored_case import packed
 from conformance.spec.dtypes import BFLOAT16, BOOL, KINDS, Array, DType, bits_of, is_inexact

@@ -2,7 +2,8 @@
 
 from conformance.cases import cover
 from conformance.cases.case import Case
-from conformance.judge.verdict import Fault, Trial
+from conformance.judge.fault import Fault
+from conformance.judge.verdict import Trial
 from conformance.report.known import Occurrence
 
 Sighting = tuple[Trial, Fault]
@@ -57,5 +58,6 @@ def _intricacy(sighting: Sighting) -> tuple[bool, bool, bool, int]:
     return fault.marginal, bool(case.earlier or case.calls > 1), bool(trial.traits or case.sharing), case.size
 
 
-def _oddness(sighting: Sighting) -> tuple[bool, float]:
-    return sighting[1].marginal, sighting[1].remoteness
+def _oddness(sighting: Sighting) -> tuple[bool, float, float]:
+    fault = sighting[1]
+    return fault.marginal, fault.remoteness, -fault.error

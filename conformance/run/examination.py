@@ -11,9 +11,10 @@ import numpy as np
 from conformance.cases import cover
 from conformance.cases.generate import Wish
 from conformance.cases.job import Outcome
+from conformance.judge.fault import Fault, FaultKey, Verdict
 from conformance.judge.sharpness import Sharpness
 from conformance.judge.values import LARGEST_ERROR
-from conformance.judge.verdict import Fault, FaultKey, Trial, Verdict
+from conformance.judge.verdict import Trial
 from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
 from conformance.report.known import KnownFailure, excuse_for
@@ -214,10 +215,8 @@ class Examination:
         result = Result(backend=self._name, op=self._spec.name, dtype=self._dtype.name, status="unsupported")
         result.note, result.large_skipped = self.note or self._refusal, bool(self.note)
         result.skipped, result.left_out = self._skipped, dict(self._left_out)
-        result.contract, result.profile = (
-            self._support.written_contract(self._spec),
-            self._oracle.rules.tolerance.profile,
-        )
+        result.contract = self._support.written_contract(self._spec)
+        result.profile = self._oracle.rules.tolerance.profile
         result.shapes_not_tried = [text for text, tried in self._asked_for.items() if not tried]
         allowed = self._sharpness.allowed_errors()
         result.blunt = not findings and allowed.size > 0 and bool(allowed.min() >= 1)

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from conformance.cases.job import Outcome
-from conformance.judge.verdict import Fault, FaultKey, Trial
+from conformance.judge.fault import Fault, FaultKey
+from conformance.judge.verdict import Trial
 from conformance.report.known import KnownFailure, excuse_for
 from conformance.report.results import is_more_frequent
 from conformance.run.evidence import Evidence

@@ -8,9 +8,10 @@ import numpy as np
 from conformance.cases.case import Case
 from conformance.cases.fitting import fit
 from conformance.cases.job import Outcome
+from conformance.judge.fault import Fault, FaultKey
 from conformance.judge.terms import KINDS
 from conformance.judge.values import RULES
-from conformance.judge.verdict import Fault, FaultKey, Trial
+from conformance.judge.verdict import Trial
 from conformance.oracle.expected import Oracle
 from conformance.protocol import Support
 from conformance.report.findings import make_finding
@@ -116,6 +117,8 @@ class Investigation:
         for finding in findings:
             pooled = [x for key, explaining in explained.items() if explaining is finding for x in occurrences[key]]
             finding.conditions = conditions_of(finding, pooled, self._tried, self._spec)
+            if any(occurrence.severity == "wrong" for occurrence in pooled):
+                finding.severity = "wrong"
 
     def known_finding(self, excused: Sequence[tuple[KnownFailure, Evidence]]) -> Finding:
         """Of the entries that share a reason."""

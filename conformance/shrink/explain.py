@@ -12,7 +12,7 @@ import numpy as np
 from conformance.cases.case import ABSENT, Case, Operand
 from conformance.cases.layout import PLAIN, Layout, traits
 from conformance.cases.sharing import WORDS
-from conformance.judge.verdict import Fault
+from conformance.judge.fault import Fault
 from conformance.shrink import edits
 from conformance.shrink.laboratory import Laboratory
 from conformance.shrink.size_causes import size_causes

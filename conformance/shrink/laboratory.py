@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from conformance.cases.case import Case
 from conformance.cases.fitting import fit
-from conformance.judge.verdict import Fault
+from conformance.judge.fault import Fault
 from conformance.protocol import Support
 from conformance.spec.dtypes import Array
 from conformance.spec.model import Spec

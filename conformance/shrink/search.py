@@ -8,8 +8,8 @@ import numpy as np
 
 from conformance.cases.case import Case
 from conformance.cases.stretching import with_length
+from conformance.judge.fault import Fault
 from conformance.judge.terms import KINDS
-from conformance.judge.verdict import Fault
 from conformance.shrink import edits
 from conformance.shrink.laboratory import Laboratory
 from conformance.spec.axes import Shape

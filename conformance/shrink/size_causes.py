@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from conformance.cases.case import Case
-from conformance.judge.verdict import Fault
+from conformance.judge.fault import Fault
 from conformance.shrink import edits
 from conformance.shrink.laboratory import Laboratory
 from conformance.spec.axes import LEADING

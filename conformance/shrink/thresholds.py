@@ -10,9 +10,9 @@ import numpy as np
 from conformance.cases import numbers
 from conformance.cases.case import Case, Operand
 from conformance.cases.steering import admitted_ends, in_admitted_shapes
+from conformance.judge.fault import Fault
 from conformance.judge.kinds import kinds_of
 from conformance.judge.terms import KINDS
-from conformance.judge.verdict import Fault
 from conformance.shrink import edits
 from conformance.shrink.bands import Band
 from conformance.shrink.laboratory import Laboratory

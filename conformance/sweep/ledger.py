@@ -6,8 +6,9 @@ import numpy as np
 
 from conformance.cases.case import plain_case
 from conformance.cases.job import Outcome, Runner
+from conformance.judge.fault import Fault, severity_of
 from conformance.judge.values import ACCURACY, RIGHT, VALUE, measure
-from conformance.judge.verdict import Fault, Trial, severity_of
+from conformance.judge.verdict import Trial
 from conformance.oracle import oracle_for
 from conformance.oracle.expected import UNIT_IN_DOUBT, parts_of
 from conformance.report.findings import make_finding

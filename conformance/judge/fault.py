@@ -1,0 +1,78 @@
+"""What the judge finds in one call."""
+
+import math
+from dataclasses import dataclass, field
+
+from conformance.judge.terms import Severity
+from conformance.spec.dtypes import Array
+
+FaultKey = tuple[str, str, Severity]
+"""The rule, the kind of input and the severity."""
+CLEARLY_PAST = 4
+"""An error of so many times its bound is not marginal."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    rule: str
+    detail: str = ""
+    kind: str = "any"
+    """Of the inputs at the wrong element."""
+    output: int = 0
+    index: tuple[int, ...] | None = None
+    got: Array | None = None
+    """The wrong element, as an array of one."""
+    row: Array | None = None
+    error: float = 0
+    copy: int = 0
+    """The copy of a stretched case's run, or the one of its repeated calls, in which the element is wrong."""
+    severity: Severity = "wrong"
+    elements: int = 0
+    """How many of the call's elements are wrong in this way. The others' errors are no larger in ULP."""
+    largest_absolute_error: float = 0
+    remoteness: float = math.inf
+    """Of an elementwise op's inputs at this element, from everyday values."""
+    most_ordinary: "Fault | None" = None
+    """Of those elements, the least remote one."""
+    converted: bool = False
+    """The result had the wrong dtype or shape, and was converted to be judged."""
+
+    @property
+    def is_about_a_sequence(self) -> bool:
+        """The rule is one that only two calls together can break."""
+        return self.rule in ("overwritten", "inconsistent")
+
+    @property
+    def is_costly(self) -> bool:
+        """Each case that shows it costs a new process."""
+        return self.rule in ("crash", "timeout", "float-mode")
+
+    @property
+    def marginal(self) -> bool:
+        """Past its bound, but by so little that it may have another cause than a gross error has."""
+        return (
+            self.rule == "accuracy" and self.row is not None and self.error < CLEARLY_PAST * float(self.row["limit"][0])
+        )
+
+    @property
+    def key(self) -> FaultKey:
+        return self.rule, self.kind, self.severity
+
+
+@dataclass
+class Verdict:
+    faults: list[Fault] = field(default_factory=list)
+    judged: int | None = None
+    """The number of elements, or None if the call says nothing about the kernel."""
+    left_open: int = 0
+    """The number of elements for which any result is right."""
+    worst: float = 0
+    """The largest error of a right element, in ULP."""
+    closest: float = 0
+    """The largest error of a right element as a share of its bound."""
+    closest_at: int = 0
+
+
+def severity_of(failure: str) -> Severity:
+    """Of a call that gave no result."""
+    return "refused" if failure == "raised" else "wrong"

@@ -1,0 +1,23 @@
+"""Values as a device that flushes subnormals to zero sees them."""
+
+import numpy as np
+
+from conformance.oracle.expected import parts_of
+from conformance.spec.dtypes import Array, float_format, is_inexact
+
+
+def as_read_when_flushing(values: Array, either_sign: bool) -> list[Array]:
+    """Each way in which such a device may read an operand."""
+    if (flushed := with_subnormals_flushed(values)).tobytes() == values.tobytes():
+        return [values]
+    return [values, flushed, *[with_subnormals_flushed(values, -0.0)] * either_sign]
+
+
+def with_subnormals_flushed(values: Array, factor: float = 0.0) -> Array:
+    """With each subnormal multiplied by a zero."""
+    if not is_inexact(values.dtype):
+        return values
+    parts = parts_of(values.flatten())
+    size = np.abs(parts.astype(np.float64))
+    parts[(size > 0) & (size < float_format(values.dtype).tiny)] *= parts.dtype.type(factor)
+    return parts.view(values.dtype).reshape(values.shape)
