@@ -44,8 +44,8 @@ def open_with_gross_fault(name, ops):
     @functools.wraps(specimen.kernel)
     def returning_42(*arrays, **params):
         result = specimen.kernel(*arrays, **params)
-        if params.get("out") is not None:
-            np.copyto(params["out"][0] if isinstance(params["out"], tuple) else params["out"], 42, "unsafe")
+        if (out := arrays[0] if "inplace" in specimen.contract else params.get("out")) is not None:
+            np.copyto(out[0] if isinstance(out, tuple) else out, 42, "unsafe")
             return result
         return tuple(np.full_like(y, 42) for y in result) if isinstance(result, tuple) else np.full_like(result, 42)
 
