@@ -52,6 +52,20 @@ def test_a_severity_says_what_the_ml_profile_makes_of_the_element(op, inputs, go
     assert severities(op, inputs, got, "ml") == ({"wrong"} & {severity})
 
 
+@pytest.mark.parametrize(
+    ("op", "dtype", "inputs", "got"),
+    [
+        ("silu", "float64", [-709.7827128933844], 0),
+        ("sqrt", "float64", [2.839435151984107], 1.6850623584853193),
+        ("cos", "complex128", [-8.499364406047677e35], 9.023088369977716e-17),
+        ("prod", "float16", [[2.232] * 12], 15304),
+    ],
+)
+def test_the_roundings_that_pytorch_has_are_inexact_and_not_wrong(op, dtype, inputs, got):
+    assert severities(op, inputs, got, dtype=dtype) == {"inexact"}
+    assert severities(op, inputs, got + 1000, dtype=dtype) == {"wrong"}
+
+
 def test_ml_judges_masks_and_lets_nothing_overflow_before_float32_does():
     assert severities("softmax", [[-np.inf, 0]], [np.nan, np.nan], "ml") == {"edge"}
     assert severities("rms_norm", [[24000, 0, 0, 0]], [0, 0, 0, 0], "ml", "float16") == {"wrong"}

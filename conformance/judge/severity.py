@@ -9,7 +9,7 @@ from conformance.judge.values import UNWRITTEN, ZERO_SIGN, Comparison
 from conformance.spec.dtypes import Array
 
 _WRONG, _EDGE, _INEXACT = map(SEVERITIES.index, ("wrong", "edge", "inexact"))
-_MASKED, _SUBNORMAL, _UNDERFLOW = map(KINDS.index, ("infinite", "subnormal", "underflow"))
+_INFINITE, _NAN, _SUBNORMAL, _UNDERFLOW = map(KINDS.index, ("infinite", "nan", "subnormal", "underflow"))
 _PAST_ANY_BINADE = 2048
 """For NaN and the infinities."""
 
@@ -17,7 +17,7 @@ _PAST_ANY_BINADE = 2048
 def severities(wrong: Comparison, kinds: Array, fails_ml: Array, open_in_ml: Array, *, elementwise: bool) -> Array:
     """As places in SEVERITIES. The flags say what `ml` makes of each wrong element."""
     # A long line of float16 holds a subnormal by chance, so there it says nothing about the fault.
-    is_rare = (kinds == _MASKED) | (elementwise & (kinds == _SUBNORMAL))
+    is_rare = (kinds == _INFINITE) | (kinds == _NAN) | (elementwise & (kinds == _SUBNORMAL))
     is_edge = is_rare | (~fails_ml & (open_in_ml | (kinds == _UNDERFLOW) | (wrong.rules == ZERO_SIGN)))
     return np.select([wrong.rules == UNWRITTEN, is_edge, fails_ml], [_WRONG, _EDGE, _WRONG], _INEXACT)
 

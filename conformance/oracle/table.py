@@ -9,11 +9,22 @@ from conformance.oracle.allowances import allow, loosen
 from conformance.oracle.evaluate import constant, evaluate, is_screenable
 from conformance.oracle.expected import NO_EDGE, parts_of, ulp_of
 from conformance.oracle.memo import joined, memo_for
-from conformance.oracle.textbook import around, textbook_error
+from conformance.oracle.textbook import ARGUMENT_ROUNDINGS, around, textbook_error
 from conformance.oracle.vocabulary import expand
 from conformance.spec import fields
 from conformance.spec.axes import Params
-from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, Array, DType, bits_of, float_format, is_inexact, real_dtype
+from conformance.spec.dtypes import (
+    BOOL,
+    FLOAT32,
+    GROUPS,
+    KINDS,
+    Array,
+    DType,
+    bits_of,
+    float_format,
+    is_inexact,
+    real_dtype,
+)
 from conformance.spec.formula import Node, substitute
 from conformance.spec.model import EXACT, EdgeCase
 from conformance.spec.ordinary import is_ordinary
@@ -73,11 +84,9 @@ class Table:
         return outputs
 
     def _loosen(self, rows: Array, textbook: str, inputs: Inputs) -> None:
-        rules, dtype = self._rules, rows.dtype["wanted"]
-        is_rounded_float = KINDS[dtype] == KINDS[rules.dtype] == "float" and rules.bound > EXACT
-        if rules.profile.textbook and is_rounded_float and is_screenable(formula := self.formula(textbook)):
-            points = {name: around(values.astype(np.float64)) for name, values in inputs.items()}
-            allow(rows, textbook_error(formula, points, dtype))
+        rules = self._rules
+        if rules.profile.textbook and is_inexact(rows.dtype["wanted"]):
+            self._allow_textbook_errors(rows, self.formula(textbook), inputs)
         if rules.profile_error:
             allow(rows, evaluate(self.formula(rules.profile_error), inputs, FLOAT32)["wanted"].astype(np.float64))
         loosen(rows, rules, judges_poles=False)
@@ -85,6 +94,23 @@ class Table:
             # A kernel that does not tell zeros apart may read -0 as 0, which matters to copysign and atan2.
             parts = parts_of(values).astype(np.float64)
             rows["limit"][~is_ordinary(values) | ((parts == 0) & np.signbit(parts)).any(axis=1)] = np.inf
+
+    def _allow_textbook_errors(self, rows: Array, formula: Node, inputs: Inputs) -> None:
+        """An op that is exact in every float dtype stays so."""
+        given, result = self._rules.dtype, rows.dtype["wanted"]
+        rounds = any((fields.pick(self._spec.bound, dtype) or EXACT) > EXACT for dtype in (given, FLOAT32))
+        if rounds and KINDS[given] == "complex":
+            allow(rows, _change_with_argument(formula, inputs, rows["wanted"]), besides=True)
+        elif rounds and KINDS[given] == KINDS[result] == "float" and is_screenable(formula):
+            points = {name: around(values.astype(np.float64)) for name, values in inputs.items()}
+            allow(rows, textbook_error(formula, points, result))
+        elif result in GROUPS["half"] and not np.can_cast(real_dtype(given), FLOAT32):
+            # A conversion may pass through float32, and so round twice.
+            allow(
+                rows,
+                float_format(FLOAT32).roundoff * np.abs(np.nan_to_num(rows["wanted"].astype(FLOAT32))),
+                besides=True,
+            )
 
     def _error_scale(self, output: int) -> str | None:
         texts = fields.pick(self._spec.error_scale, self._rules.dtype)
@@ -125,6 +151,19 @@ class Table:
             rows, *rest = (self._stated_rows(own[place], output, inputs) for own in edge.one_of or (edge.gives,))
             _allow(rows, rest)
         return rows
+
+
+def _change_with_argument(formula: Node, inputs: Inputs, wanted: Array) -> Array:
+    """Of a complex function, which the intervals cannot hold: how far it moves when either part is rounded."""
+    change = np.zeros(len(wanted))
+    for part in range(2):
+        moved = {}
+        for name, values in inputs.items():
+            parts = parts_of(values).copy()
+            parts[:, part] *= 1 + ARGUMENT_ROUNDINGS * float_format(values.dtype).roundoff
+            moved[name] = parts.view(values.dtype)[:, 0]
+        change += np.nan_to_num(np.abs(evaluate(formula, moved, wanted.dtype)["wanted"] - wanted), posinf=0)
+    return change
 
 
 def edge_applies(rules: Rules, edge: EdgeCase, params: Params) -> bool:

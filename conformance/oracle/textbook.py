@@ -20,10 +20,11 @@ from conformance.spec.overrides import DEFAULT, bound_of, load_profile
 
 _ARITHMETIC = ("add", "subtract", "multiply", "divide")
 _FUNCTIONS = (*ROUNDING_FUNCTIONS, "pow", "atan2", "hypot")
-_ARGUMENT_ROUNDINGS = 2
+ARGUMENT_ROUNDINGS = 2
 """A kernel may scale a function's argument by a rounded constant, as in exp2(x * log2(e))."""
 _LEAST_ROUNDOFF = 2 * float_format(FLOAT64).roundoff
 """Float64 could not hold the ends of a narrower interval."""
+_LARGEST = float_format(FLOAT64).max
 _WIDEST_ANGLE = 1
 """Over a wider interval, three points say nothing about a periodic function."""
 
@@ -73,7 +74,7 @@ class _Evaluation:
         if function == "where":
             return _chosen(*arguments)
         if function in _FUNCTIONS:
-            arguments = [_widened(x, _ARGUMENT_ROUNDINGS * self._roundoff) for x in arguments]
+            arguments = [_widened(x, ARGUMENT_ROUNDINGS * self._roundoff) for x in arguments]
         result = _hull(function, arguments)
         if function not in (*_FUNCTIONS, *_ARITHMETIC):
             return result
@@ -82,7 +83,8 @@ class _Evaluation:
         # An end that is subnormal may be flushed, and one past the range may overflow.
         low = np.where(low < -self._largest, -np.inf, np.where(low < self._tiny, np.minimum(low, 0), low))
         high = np.where(high > self._largest, np.inf, np.where(high > -self._tiny, np.maximum(high, 0), high))
-        return Interval(low, middle, high)
+        # Where float64 itself has overflowed, the true value may still be just past its range.
+        return Interval(np.minimum(low, _LARGEST), middle, np.maximum(high, -_LARGEST))
 
 
 def _widened(x: Interval, share: float) -> Interval:

@@ -191,7 +191,12 @@ def _prod(lines: Lines) -> Enclosure:
         value = lines.merged(operator.mul, factors, 1)
         size_of_result = np.abs(nearest(value))
     inherited = np.expm1(lines.total(np.where(radius > 0, radius / size, 0))) if anywhere(radius) else 0
-    radius = (inherited + arithmetic.growth(roundings) * (1 + inherited)) * size_of_result
+    growth = arithmetic.growth(roundings)
+    if arithmetic.storage_roundoff:
+        # Unlike a sum, a textbook product stores each partial result, which may be flushed.
+        growth = growth + np.expm1(np.maximum(roundings, 0) * arithmetic.storage_roundoff) * (1 + growth)
+        undefined = undefined | (lowest < math.log2(max(arithmetic.flushed, arithmetic.least)))
+    radius = (inherited + growth * (1 + inherited)) * size_of_result
     return lines.result(value, radius, undefined)
 
 
