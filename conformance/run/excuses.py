@@ -55,10 +55,8 @@ class Excuses:
 
     def check_frequency(self, cover: str) -> None:
         for entry, excused in self._excused.items():
-            cases, elements = (
-                sum(counts)
-                for counts in zip(*((x.cases_in_cover, x.elements_in_cover) for x in excused.values()), strict=True)
-            )
+            cases = sum(evidence.cases_in_cover for evidence in excused.values())
+            elements = sum(evidence.elements_in_cover for evidence in excused.values())
             if (
                 (seen := entry.seen)
                 and seen.cover == cover
@@ -85,8 +83,8 @@ class Excuses:
 
     def unseen(self, cover: str) -> list[str]:
         """The reasons of the failures that are gone. One that only another choice of cases is known to show is not."""
-        reasons = []
-        for reason in dict.fromkeys(entry.reason for entry in self.entries if entry.reason not in self.shown()):
+        reasons, shown = [], self.shown()
+        for reason in dict.fromkeys(entry.reason for entry in self.entries if entry.reason not in shown):
             entries = [entry for entry in self.entries if entry.reason == reason]
             was_tried = any(x.witness or x.case or not x.seen or x.seen.cover == cover for x in entries)
             reasons += [reason] * (was_tried and not any(x.some_machines for x in entries))
