@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, StrictStr, ValidationError
@@ -52,6 +52,9 @@ class Limits(Record):
         return Tolerance(self.profile, frozenset(self.arithmetic or ()), self.atol or 0, self.rtol or 0)
 
 
+Declared = TypeVar("Declared", bound=Limits)
+
+
 class Declaration(Limits):
     arrays: str = "numpy"
     """The backend whose arrays the kernels take and return, such as `torch:cuda`."""
@@ -66,9 +69,22 @@ class Declaration(Limits):
         return Limits.model_construct(**{name: getattr(self, name) for name in Limits.model_fields} | given)
 
 
+def pairs_in(fields: Any) -> list[str]:
+    """The kernels whose entry under `ops` gives a PyTorch reference, in place of an op of the catalogue."""
+    ops = fields.get("ops") if isinstance(fields, Mapping) else None
+    entries = ops.items() if isinstance(ops, Mapping) else ()
+    return [name for name, entry in entries if isinstance(entry, Mapping) and "reference" in entry]
+
+
 def read_declaration(fields: Any) -> Declaration:
+    if pairs := pairs_in(fields):
+        fields = {**fields, "ops": {name: entry for name, entry in fields["ops"].items() if name not in pairs}}
+    return read_fields(Declaration, fields)
+
+
+def read_fields(model: type[Declared], fields: Any) -> Declared:
     try:
-        return Declaration.model_validate(fields)
+        return model.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"[{key!r}]" for key in first["loc"] if key != "sizes")

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from conformance.oracle import oracle_for
-from conformance.report.coverage import BLUNT
 from conformance.report.finding_text import describe_result
 from conformance.run import float_mode
 from conformance.run.cell import check_cell
@@ -53,18 +52,21 @@ def _reference(spec: Spec, arrays: Sequence[Any], params: dict[str, Any]) -> Any
 
 def assert_conforms(
     fn: Callable[..., Any],
-    op: str,
+    op: str | Callable[..., Any],
     dtypes: Any = None,
     *,
+    examples: Sequence[Any] | None = None,
+    axes: Sequence[str | None] | None = None,
+    grad: bool = False,
     layouts: Iterable[str] | None = None,
     arrays: str = "numpy",
-    profile: str = "default",
+    profile: str | None = None,
     seed: int = 0,
     quick: bool = False,
     specs: Folder | None = None,
     shape: Mapping[str, Any] | None = None,
     values: Mapping[str, Any] | None = None,
-    inplace: str | None = None,
+    inplace: str | Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
     arithmetic: Iterable[str] | None = None,
     atol: float | None = None,
@@ -72,30 +74,47 @@ def assert_conforms(
 ) -> None:
     """Raise AssertionError, with the shrunk case, unless `fn` computes `op` in each of `dtypes`.
 
-    `dtypes` defaults to all of the op's. `layouts` and the arguments from `shape` on are the keys of a kernel file's
-    contract. `fn` runs in this process, so use `conformance check` or the pytest plug-in for a kernel that may crash or
-    hang.
+    `op` is the name of an op, or a PyTorch function or module. The second needs `examples`, which are tuples of its
+    arguments. `axes` then names the axes of each tensor, so that sizes and layouts vary, and `grad` judges the backward
+    pass too. Its default profile is `ml`.
+
+    `dtypes` defaults to all of the op's, or to those of the examples. `layouts` and the arguments from `shape` on are
+    the keys of a kernel file's contract. `fn` runs in this process, so use `conformance check` or the pytest plug-in
+    for a kernel that may crash or hang.
     """
     __tracebackhide__ = True
     settings = Settings(seed=seed, quick=quick, profile=profile, spec_folders=_folders(specs))
-    declared: dict[str, Any] = {"arrays": arrays, "layouts": _listed(layouts), "arithmetic": _listed(arithmetic)}
-    declared |= {"shape": shape, "values": values, "inplace": inplace, "rename": rename, "atol": atol, "rtol": rtol}
-    departures = float_mode.departures()
+    declared: dict[str, Any] = {"layouts": _listed(layouts), "arithmetic": _listed(arithmetic), "shape": shape}
+    declared |= {"values": values, "inplace": inplace, "rename": rename, "atol": atol, "rtol": rtol}
+    name, departures = getattr(fn, "__name__", "the kernel"), float_mode.departures()
     with float_mode.standard() as callers_mode:
-        ops = catalogue(*settings.spec_folders)
-        validate(ops)
-        spec = ops[op]
-        chosen = spec.supported if dtypes is None else _dtypes(dtypes, spec.supported)
-        host = Host(UserKernels({spec.name: fn}, ops, declared), ops, callers_mode)
-        callers = {getattr(fn, "__name__", "the kernel"): host}
-        results = [result for dtype in chosen for result in check_cell(callers, spec, dtype, settings)]
+        if not isinstance(op, str):
+            from conformance.pairs.in_process import check_pair
+
+            declared |= {"axes": axes, "grad": grad, "inplace": _listed(inplace)}
+            results = check_pair(fn, op, examples, _dtype_names(dtypes), declared, settings)
+        elif examples is not None or axes is not None or grad:
+            raise ValueError("`examples`, `axes` and `grad` are for a PyTorch reference, not for the name of an op")
+        else:
+            ops = catalogue(*settings.spec_folders)
+            validate(ops)
+            spec = ops[op]
+            chosen = spec.supported if dtypes is None else _dtypes(dtypes, spec.supported)
+            host = Host(UserKernels({spec.name: fn}, ops, declared | {"arrays": arrays}), ops, callers_mode)
+            results = [result for dtype in chosen for result in check_cell({name: host}, spec, dtype, settings)]
     if failed := sorted((result for result in results if result.failed), key=lambda result: result.rank):
         remarks = [f"This process has {setting}, and the kernel was called in that mode." for setting in departures]
-        raise AssertionError("\n\n".join([*map(describe_result, failed), *remarks]))
-    if blunt := [result.dtype for result in results if result.blunt]:
-        raise AssertionError(f"nothing was judged in {', '.join(blunt)}: {BLUNT}")
+        raise AssertionError("\n\n".join([*map(describe_result, failed), *(remarks if isinstance(op, str) else ())]))
+    if unjudged := [result for result in results if result.unjudged]:
+        raise AssertionError(f"nothing was judged in {', '.join(x.dtype for x in unjudged)}: {unjudged[0].unjudged}")
     if not any(result.status == "pass" for result in results):
-        raise AssertionError(f"nothing was judged: {spec.name} was unsupported in every case")
+        raise AssertionError(f"nothing was judged: {results[0].op} was unsupported in every case")
+
+
+def _dtype_names(given: Any) -> list[str]:
+    """PyTorch's dtypes are taken too."""
+    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [] if given is None else [given]
+    return [np.dtype(x).name if isinstance(x, type) else str(x).removeprefix("torch.") for x in listed]
 
 
 def _listed(names: Iterable[str] | None) -> Any:

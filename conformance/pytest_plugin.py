@@ -28,9 +28,10 @@ def conformance_tests(
     profile: str | None = None,
     seed: int = 0,
     quick: bool = False,
+    reference: str | PathLike[str] | None = None,
 ) -> Callable[..., None]:
     """A parametrised test. Assign it to a name like `test_kernels`. The options are those of `conformance check`."""
-    checks = _checks(str(backend), ops, dtypes, known, specs, profile=profile, seed=seed, quick=quick)
+    checks = _checks(str(backend), ops, dtypes, known, specs, reference, profile=profile, seed=seed, quick=quick)
 
     @pytest.mark.parametrize("check", checks.values(), ids=checks)
     def test(check: Callable[[], None]) -> None:
@@ -47,6 +48,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         )
     group.addoption("--conformance-quick", action="store_true", help="as --quick of `conformance check`")
     group.addoption("--conformance-profile", help="as --profile of `conformance check`")
+    group.addoption("--conformance-reference", help="as --reference of `conformance check`")
     group.addoption("--conformance-seed", type=int, default=0, help="as --seed of `conformance check`")
 
 
@@ -56,7 +58,7 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
         return config.getoption(f"conformance_{name}")
 
     for backend in option("backend"):
-        settings = {name: option(name) for name in ("profile", "seed", "quick")}
+        settings = {name: option(name) for name in ("reference", "profile", "seed", "quick")}
         try:
             checks = _checks(backend, option("op"), option("dtype"), option("known"), option("specs"), **settings)
         except ValueError as error:
@@ -97,8 +99,10 @@ def _in_standard_mode(function: Callable[..., T]) -> Callable[..., T]:
 
 @_in_standard_mode
 def _checks(
-    backend: str, ops: Names, dtypes: Names, known: Paths, specs: Paths, **settings: Any
+    backend: str, ops: Names, dtypes: Names, known: Paths, specs: Paths, reference: Any, **settings: Any
 ) -> dict[str, Callable[[], None]]:
+    from conformance.pairs import sources
+    from conformance.pairs.unit import PairUnit
     from conformance.report.known import BUILT_IN, load_known
     from conformance.run.check import CheckUnit
     from conformance.run.plan import make_plan
@@ -111,24 +115,29 @@ def _checks(
     validate(catalogue(*folders))
     entries = load_known([*BUILT_IN, *map(Path, _listed(known))], catalogue(*folders))
     chosen = Settings(spec_folders=folders, known=entries, **settings)
-    plan = make_plan(InProcess(), [backend], _listed(ops), _listed(dtypes), folders, chosen.quick)
-    offered = plan.surveys[backend].dtypes
-    cells = [cell for cell in plan.cells if dtypes or cell.dtype in map(str, offered.get(cell.op, [cell.dtype]))]
-    return {f"{cell.op}-{cell.dtype}": partial(_run, CheckUnit(cell, chosen)) for cell in cells}
+    selection, cells = ([backend], _listed(ops), _listed(dtypes)), []
+    if reference:
+        pairings = sources.of_tasks(Path(reference), *selection)[0]
+    else:
+        plan = make_plan(InProcess(), *selection, folders, chosen.quick, with_pairs=True)
+        offered, pairings = plan.surveys[backend].dtypes, sources.of_kernel_files(plan.pairs, _listed(dtypes))
+        cells = [cell for cell in plan.cells if dtypes or cell.dtype in map(str, offered.get(cell.op, [cell.dtype]))]
+    units: dict[str, Any] = {f"{cell.op}-{cell.dtype}": CheckUnit(cell, chosen) for cell in cells}
+    units |= {"-".join(filter(None, (x.source.name, x.source.dtype))): PairUnit(x, chosen) for x in pairings}
+    return {name: partial(_run, unit) for name, unit in units.items()}
 
 
 @_in_standard_mode
 def _run(unit: Any) -> None:
-    from conformance.report.coverage import BLUNT
+    from conformance.pairs.unit import run_unit
     from conformance.report.finding_text import describe_result
-    from conformance.run.check import run_check
 
-    (result,) = run_check(unit)
-    if result.failed:
-        pytest.fail(describe_result(result), pytrace=False)
-    if result.blunt:
-        pytest.fail(f"nothing was judged: {BLUNT}", pytrace=False)
-    if result.status == "known":
-        pytest.xfail("; ".join(str(finding.known) for finding in result.findings))
-    if result.status == "unsupported":
-        pytest.skip(result.note or "unsupported")
+    results = run_unit(unit)
+    if failed := [result for result in results if result.failed]:
+        pytest.fail("\n\n".join(map(describe_result, failed)), pytrace=False)
+    for result in (result for result in results if result.unjudged):
+        pytest.fail(f"nothing was judged: {result.unjudged}", pytrace=False)
+    if reasons := [str(finding.known) for result in results for finding in result.findings]:
+        pytest.xfail("; ".join(reasons))
+    if all(result.status == "unsupported" for result in results):
+        pytest.skip(results[0].note or "unsupported")

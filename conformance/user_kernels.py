@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.declaration import DECLARATION, Limits, check_names, contract_for, read_declaration
+from conformance.declaration import DECLARATION, Limits, check_names, contract_for, pairs_in, read_declaration
 from conformance.errors import UsageError, unknown
 from conformance.protocol import Backend, Support, load_backend
 from conformance.spec.axes import Shape
@@ -34,7 +34,9 @@ class UserKernels(Backend):
     ) -> None:
         catalogue = catalogue or built_in_catalogue()
         self._declared = read_declaration(declaration or {})
-        self._functions = dict(functions)
+        self.pairs = pairs_in(declaration)
+        """The kernels that are checked against a PyTorch reference."""
+        self._functions = functions = {name: x for name, x in functions.items() if name not in self.pairs}
         self._names: dict[str, str] = {}
         for name in functions:
             spec = catalogue.find(name)
@@ -64,14 +66,23 @@ class UserKernels(Backend):
         names = getattr(module, "__all__", None) or [name for name in vars(module) if name[0] != "_"]
         public = {name: getattr(module, name, None) for name in names if name != DECLARATION}
         functions: dict[str, Any] = {name: value for name, value in public.items() if _could_be_kernel(value)}
+        references = [
+            vars(module)[DECLARATION]["ops"][name]["reference"] for name in pairs_in(vars(module).get(DECLARATION))
+        ]
+        # A reference may be named after an op, and is still no kernel.
+        public = {name: value for name, value in public.items() if not any(value is x for x in references)}
+        functions = {name: value for name, value in functions.items() if name in public}
         try:
             kernels = cls(functions, catalogue, vars(module).get(DECLARATION))
         except UsageError as error:
             raise type(error)(f"{path_or_module}: {error}") from error
         own = _defined_in(module)
-        kernels.ignored = [name for name in public if name in own and name not in kernels._names.values()]
+        used = {*kernels._names.values(), *kernels.pairs}
+        kernels.ignored = [
+            name for name in public if name in own and name not in used and (name in functions or not references)
+        ]
         kernels._location, kernels.module_file = location, Path(module.__file__) if module.__file__ else None
-        if not kernels._names:
+        if not kernels._names and not kernels.pairs:
             strays = [name for name in kernels.ignored if name in functions]
             hint = unknown("op", strays[0], catalogue.paths) if strays else "`conformance ops` lists them"
             raise UsageError(f"{path_or_module}: no function is named after an op; {hint}")

@@ -49,8 +49,8 @@ class Adapter(Backend):
     script_converts_arrays = True
 
     def __init__(self, option: str | None = None) -> None:
-        text = (Path(__file__).parent / "glue" / f"{self.name}_glue.py").read_text()
-        self._source = text.partition("\n")[2].strip() + "\n" + (f"\nOPTION = {option!r}\n" if option else "")
+        text = self._glue_source(self.name)
+        self._source = text + (f"\nOPTION = {option!r}\n" if option else "")
         self._glue: dict[str, Any] = {}
         try:
             exec(compile(self._source, f"<{self.name} glue>", "exec"), self._glue)
@@ -63,6 +63,10 @@ class Adapter(Backend):
         except Exception as error:
             raise BackendUnavailable(f"{self.name} is unavailable: {str(error).strip().splitlines()[0]}") from error
         self.on_gpu = self._details["device"] != "cpu"
+
+    def _glue_source(self, name: str) -> str:
+        """Without its docstring."""
+        return (Path(__file__).parent / "glue" / f"{name}_glue.py").read_text().partition("\n")[2].strip() + "\n"
 
     def describe(self) -> Mapping[str, str]:
         return self._details

@@ -1,9 +1,11 @@
 """How PyTorch spells each op."""
 
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 from backends.adapters.adapter import Adapter
 from backends.adapters.spellings import ATTENTION, CONVOLVING, REDUCING, Calls, each, quantization, quantized
+from conformance.spec.model import Spec
 
 _SCANNING = "lambda x, axis=None: torch.{}(x.reshape(-1) if axis is None else x, axis or 0)"
 _OUT = "out_scale, out_zero_point"
@@ -74,3 +76,21 @@ class Torch(Adapter):
         **_LAYERS,
         **_QUANTIZED,
     }
+
+    def __init__(self, option: str | None = None) -> None:
+        """The option is a device, `compile`, or both, as in `compile:cuda`."""
+        mode, _, device = (option or "").partition(":")
+        self.compiles_each_shape = mode == "compile"
+        super().__init__((device or None) if self.compiles_each_shape else option)
+
+    def _glue_source(self, name: str) -> str:
+        source = super()._glue_source(name)
+        return f"{source}\n\n{super()._glue_source('torch_compile')}" if self.compiles_each_shape else source
+
+    def _kernel_source(self, spec: Spec) -> str:
+        source = super()._kernel_source(spec)
+        return f"compiled({source})" if self.compiles_each_shape else source
+
+    def prepared(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A user's PyTorch function, as this backend runs it."""
+        return self._glue["compiled"](function) if self.compiles_each_shape else function

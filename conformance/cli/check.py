@@ -13,28 +13,30 @@ from typing import Any
 import click
 
 from conformance.cases.user_shapes import UserShape
-from conformance.cli import options, terminal
+from conformance.cli import options, pairs, terminal
 from conformance.cli.terminal import say
 from conformance.errors import UsageError
+from conformance.pairs.sources import of_kernel_files
+from conformance.pairs.terms import Pairing, Source
+from conformance.pairs.unit import PairUnit, Unit, replay_pair, run_unit
 from conformance.report import tables
 from conformance.report.baseline import write_baseline
 from conformance.report.coverage import coverage_notes
 from conformance.report.finding_text import outgrown_notes
 from conformance.report.known import BUILT_IN, load_known
-from conformance.report.results import Result, Results
+from conformance.report.results import Finding, Result, Results
 from conformance.report.store import DEFAULT_FOLDER, past_findings, save_findings
-from conformance.run.check import CheckUnit, run_check
+from conformance.run.check import CheckUnit
 from conformance.run.plan import Cell, Plan, make_plan, most_cells
 from conformance.run.scheduling import each_done, executor, stop_workers, worker_for
 from conformance.run.settings import Settings
 from conformance.spec.catalogue import Catalogue, catalogue
 from conformance.spec.dtypes import DTYPES
-from conformance.spec.overrides import DEFAULT
+from conformance.spec.overrides import DEFAULT, ML
 
 
 @click.command()
-@options.selection
-@options.quick
+@options.together(options.selection, options.reference, options.quick)
 @options.together(options.seed, options.profile, options.timeout, options.known, options.fail_on)
 @options.output("--write-known", help="Write a baseline, with which later runs fail only on what is new or worse.")
 @options.together(options.budget, options.shape)
@@ -55,6 +57,7 @@ def check(**given: Any) -> None:
     \b
     conformance check --quick
     conformance check --backend my_kernels.py --op exp --dtype f32
+    conformance check --reference task.py --backend solution.py
     conformance check --backend torch --write-known known.yaml
     conformance check --backend my_kernels.py --shape 4x5120 --budget 10m
     """
@@ -67,37 +70,39 @@ def check(**given: Any) -> None:
     settings = replace(settings, shapes=given["shape"], writes_baseline=bool(baseline), notes_sources=is_shard)
     # Read before the run, so that a damaged baseline costs no time.
     replaced = load_known([baseline], ops) if baseline and baseline.is_file() and baseline.stat().st_size else ()
-    if given["op"]:
+    selection = given["backend"], given["op"], given["dtype"]
+    if tasks := given["reference"] and pairs.of_tasks(given["reference"], *selection):
+        jobs = min(jobs, len(tasks))
+    elif given["op"]:
         jobs = min(jobs, most_cells(given["op"], given["dtype"], settings.spec_folders, settings.quick))
-    done: dict[Cell, list[Result]] = {}
+    done: dict[Cell | Pairing, list[Result]] = {}
     with executor(jobs, given["scheduler"]) as pool:
-        plan = make_plan(
-            pool,
-            given["backend"],
-            given["op"],
-            given["dtype"],
-            settings.spec_folders,
-            settings.quick,
-            notes_sources=is_shard,
-        )
-        terminal.print_plan(plan)
+        plan = Plan([], {}, [])
+        if not tasks:
+            options_of_plan = {"notes_sources": is_shard, "with_pairs": True}
+            plan = make_plan(pool, *selection, settings.spec_folders, settings.quick, **options_of_plan)
+            terminal.print_plan(plan)
+        pairings = tasks or of_kernel_files(plan.pairs, given["dtype"])
         index, count = given["shard"] or (1, 1)
-        cells = plan.cells[index - 1 :: count]
+        cells = [*plan.cells, *pairings][index - 1 :: count]
         _check_shapes_fit(settings.shapes, plan, ops)
+        if given["large"] and not plan.cells:
+            raise UsageError("--large is for the ops of the catalogue: give a PyTorch reference a large example")
         units = _units(cells, settings, given["store"], _narrowest(plan) if given["large"] else {})
         units = units if deadline is None else _sharing_time(units, plan, deadline, jobs)
         with terminal.progress("checking", len(units)) as advance, suppress(KeyboardInterrupt):
-            for unit, results in each_done(pool, run_check, units):
+            for unit, results in each_done(pool, run_unit, units):
                 done[unit.cell] = results
                 advance()
     results = [result for cell in cells for result in done.get(cell, ())]
-    run = terminal.describe_run("check", plan, settings, given["shard"], given["large"], *settings.shapes)
+    run = terminal.describe_run("check", plan, settings, given["shard"], given["large"], *settings.shapes, *pairings)
+    pairs.describe(run, pairings, results)
     run.complete = len(done) == len(cells)
     run.sources = terminal.sources_of(plan, settings) if is_shard else {}
     for result in results:
         run.sources |= result.sources
         for finding in result.findings:
-            finding.replay = _rerun_command(result, settings, given["large"], given["budget"])
+            finding.replay = _rerun_command(result, finding, settings, given["large"], given["budget"])
     if given["json_file"]:
         Results(run=run, results=results).write(given["json_file"])
     try:
@@ -131,27 +136,29 @@ def _narrowest(plan: Plan) -> dict[Cell, list[str]]:
     return backends
 
 
-def _units(cells: Sequence[Cell], settings: Settings, store: Path, large: Mapping[Cell, list[str]]) -> list[CheckUnit]:
-    """Cells that failed before come first."""
+def _units(cells: Sequence[Any], settings: Settings, store: Path, large: Mapping[Cell, list[str]]) -> list[Unit]:
+    """Cells that failed before come first, and pairs last."""
     past = past_findings(store)
-    units = []
-    for cell in cells:
+    units, of_pairs = [], [PairUnit(x, settings.for_op(x.source.name)) for x in cells if isinstance(x, Pairing)]
+    for cell in (cell for cell in cells if isinstance(cell, Cell)):
         earlier = tuple(result for result in past[cell.op, cell.dtype] if result.backend in cell.backends)
         units.append(CheckUnit(cell, settings.for_op(cell.op), earlier, tuple(large.get(cell, ()))))
-    return sorted(units, key=lambda unit: not unit.earlier)
+    return [*sorted(units, key=lambda unit: not unit.earlier), *of_pairs]
 
 
-def _sharing_time(units: Sequence[CheckUnit], plan: Plan, deadline: float, jobs: int) -> list[CheckUnit]:
+def _sharing_time(units: Sequence[Unit], plan: Plan, deadline: float, jobs: int) -> list[Unit]:
     """A cell that no backend supports takes no share."""
-    timed, left = [], sum(plan.is_supported(unit.cell) for unit in units)
-    for unit in units:
+    takes_time = [isinstance(unit, PairUnit) or plan.is_supported(unit.cell) for unit in units]
+    timed, left = [], sum(takes_time)
+    for unit, share in zip(units, takes_time, strict=True):
         timed.append(replace(unit, deadline=deadline, turns_left=max(ceil(left / jobs), 1)))
-        left -= plan.is_supported(unit.cell)
+        left -= share
     return timed
 
 
-def _rerun_command(result: Result, settings: Settings, large: bool, budget: float | None) -> str:
+def _rerun_command(result: Result, finding: Finding, settings: Settings, large: bool, budget: float | None) -> str:
     words = ["conformance", "check", "--backend", result.backend, "--op", result.op, "--dtype", result.dtype]
+    words[2:] = pairs.options_for(Source(**finding.pair.source)) if finding.pair else words[2:]
     words += ["--seed", str(settings.seed), *["--quick"] * settings.quick, *["--large"] * large]
     words += [] if budget is None else ["--budget", f"{budget:g}s"]
     words += [word for shape in settings.shapes for word in ("--shape", shape.text)]
@@ -207,8 +214,15 @@ def replay(files: Sequence[Path], backend: str | None, specs: tuple[Path, ...], 
                 profile = stored.run.profile if is_set_by_option else None
                 settings = Settings(profile=profile, timeout=timeout, spec_folders=folders)
                 name = backend or result.backend
-                for finding in (finding for finding in result.findings if finding.case):
-                    outcomes.append(replay_finding(name, worker_for(name, folders), result, finding, settings))
+                for finding in (finding for finding in result.findings if finding.case or finding.pair):
+                    if finding.pair:
+                        in_force = replace(
+                            settings,
+                            profile=result.profile if result.profile != result.contract.get("profile", ML) else None,
+                        )
+                        outcomes.append(replay_pair(backend, result, finding, in_force))
+                    else:
+                        outcomes.append(replay_finding(name, worker_for(name, folders), result, finding, settings))
                     terminal.print_findings(outcomes[-1:], verbose=True)
                     if not outcomes[-1].failed:
                         verdict = "passes now" if outcomes[-1].status == "pass" else "is unsupported"

@@ -137,6 +137,13 @@ dtype = click.option(
     shell_complete=completing(lambda: [*DTYPES, *GROUPS]),
     help="A dtype (float32, bf16) or a group (integer). Repeatable.",
 )
+reference = click.option(
+    "--reference",
+    type=FILE,
+    metavar="PATH",
+    help="A PyTorch task in KernelBench's layout, or a folder of them. Each --backend is then a solution, a folder of "
+    "them, torch or torch:compile.",
+)
 json = output("--json", "json_file", help="Write the results here.")
 seed = click.option(
     "--seed",

@@ -130,7 +130,7 @@ def exit_status(results: Sequence[Result], complete: bool = True, fail_on: Colle
         return 2
     if any(result.fails_on(fail_on) for result in results):
         return 1
-    if blunt := [f"{result.op} {result.dtype}" for result in results if result.blunt]:
+    if blunt := [f"{result.op} {result.dtype}".strip() for result in results if result.unjudged]:
         say(f"Error: nothing was judged in {', '.join(blunt)}", error=True)
         return 2
     if all(result.status == "unsupported" for result in results):

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 Rule = Literal[
     "accuracy", "value", "special-value", "zero-sign", "unwritten", "input-changed", "out-of-bounds",
     "dtype", "shape", "result", "raised", "no-error", "crash", "timeout",
-    "overwritten", "float-mode", "inconsistent",
+    "overwritten", "float-mode", "inconsistent", "unfinished",
 ]  # fmt: skip
 Kind = Literal["ordinary", "negative", "tiny", "huge", "underflow", "zero", "subnormal", "extreme", "infinite", "nan"]
 """Of inputs, but `underflow` is of the result. Where several apply, the last counts."""

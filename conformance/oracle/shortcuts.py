@@ -1,4 +1,4 @@
-"""Stand-ins for library calls whose fixed cost would be most of the time that a small array takes."""
+"""Stand-ins for library calls that are slow on small arrays, or that take only NumPy's own arrays."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -22,11 +22,28 @@ else:
             return value
 
 
+class ForeignArray:
+    """An array outside NumPy's memory, which NumPy's functions take through its override protocols."""
+
+    def astype(self, dtype: Any, copy: bool = True) -> "ForeignArray":
+        raise NotImplementedError
+
+
+ARRAYS: Any = (np.ndarray, ForeignArray)
+
+
+def as_array(values: Any, dtype: Any = None) -> Any:
+    """As `np.asarray`, except that a foreign array stays where it is."""
+    if isinstance(values, ForeignArray):
+        return values if dtype is None else values.astype(dtype, copy=False)
+    return np.asarray(values, dtype)
+
+
 def broadcast(values: Any, shape: Shape) -> Array:
     """As `np.broadcast_to`, except that an array of this shape is returned as it is."""
-    return values if isinstance(values, np.ndarray) and values.shape == shape else np.broadcast_to(values, shape)
+    return values if isinstance(values, ARRAYS) and values.shape == shape else np.broadcast_to(values, shape)
 
 
 def anywhere(values: Any) -> np.bool_:
     """As `np.any`, for an array or a scalar."""
-    return values.any() if isinstance(values, np.ndarray) else np.bool_(values)
+    return values.any() if isinstance(values, ARRAYS) else np.bool_(values)

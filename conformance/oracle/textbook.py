@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conformance.oracle.screen import POINTWISE
+from conformance.oracle.shortcuts import as_array
 from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS
 from conformance.spec.dtypes import FLOAT64, Array, DType, float_format
 from conformance.spec.formula import Apply, Name, Node, Number
@@ -94,10 +95,10 @@ def _widened(x: Interval, share: float) -> Interval:
 def _hull(function: str, arguments: list[Interval]) -> Interval:
     """Over the ends and the middle of each argument. One that lies outside the function's domain is passed over."""
     compute = POINTWISE[function]
-    middle = np.asarray(compute(*(x.middle for x in arguments)), np.float64)
+    middle = as_array(compute(*(x.middle for x in arguments)), np.float64)
     if all(x.low is x.high for x in arguments):
         return around(middle)
-    corners = [np.asarray(compute(*corner), np.float64) for corner in product(*(x.points for x in arguments))]
+    corners = [as_array(compute(*corner), np.float64) for corner in product(*(x.points for x in arguments))]
     last, unlimited = arguments[-1], np.False_
     if function == "divide":
         unlimited = (last.low <= 0) & (last.high >= 0) & (last.low < last.high)

@@ -66,6 +66,7 @@ def write_baseline(
             fields = entry.model_dump(exclude_defaults=True, round_trip=True)
             fields |= {"backend": entry.backend_from(folder, backends), "dtypes": dtypes}
             fields |= {"params": _plain(entry.params)} if entry.params else {}
+            fields |= {"cases": {name: list(x) for name, x in entry.cases.items()}} if entry.cases else {}
             entries += [fields] * (fields not in entries)
     for result in results:
         backend = relative_to(folder, result.backend) if is_path(result.backend) else result.backend
@@ -81,7 +82,8 @@ def _dtypes_kept(entry: KnownFailure, results: Sequence[Result], in_force: bool)
     dropped = {
         result.dtype
         for result in results
-        if entry.is_about(result.backend, result.op, DTYPES[result.dtype])
+        if result.dtype in DTYPES
+        and entry.is_about(result.backend, result.op, DTYPES[result.dtype])
         and (entry.reason in (*result.stale, *result.outgrown) if in_force else result.status != "unsupported")
     }
     kept = [dtype.name for dtype in expand(entry.dtypes) if dtype.name not in dropped]
@@ -95,6 +97,10 @@ def _plain(params: dict[str, Any]) -> dict[str, list[Any]]:
 def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator[dict[str, Any]]:
     for covered in finding.covers:
         entry: dict[str, Any] = {"rules": covered.rule, "inputs": covered.inputs, "severity": covered.severity}
+        if finding.pair:
+            reason = "; ".join([finding.message, *finding.depends_on])
+            yield entry | {"reason": reason, "cases": {name: list(x) for name, x in finding.pair.cases.items()}}
+            continue
         limits = {"max_ulp": ulp_limit(covered, result.dtype), "max_error": error_limit(covered)}
         entry |= {name: limit for name, limit in limits.items() if limit < math.inf}
         entry |= finding.conditions.model_dump(exclude_defaults=True)

@@ -11,7 +11,6 @@ from conformance.spec.overrides import ML
 _MANY_REFUSED = 0.25
 """Each refused case has been replaced by another, so a kernel that takes half of the cover refuses a third in all."""
 _MOST_NAMED = 6
-BLUNT = "the error that is allowed is as large as the result in every element"
 
 
 def caveat(result: Result) -> str:
@@ -59,9 +58,12 @@ def coverage_notes(results: Sequence[Result], *, verbose: bool = False) -> Itera
     for result in results:
         notes = [f"checked only within its contract, {contract_text(result.contract)}"] * bool(result.contract)
         notes += [result.note] * result.large_skipped
-        notes += [f"nothing was judged in {result.dtype}: {BLUNT}"] * result.blunt
+        notes += [f"nothing was judged{f' in {result.dtype}' * bool(result.dtype)}: {result.unjudged}"] * bool(
+            result.unjudged
+        )
         if result.status != "unsupported":
             notes += ["the ml profile leaves out NaN, infinities and the ends of the range"] * (result.profile == ML)
+            notes += result.notes
             untried = ", ".join(result.params_not_tried)
             notes += [f"not tried with other values of {untried}, which it does not take"] * bool(untried)
             notes += [f"not tried at --shape {text}, which it does not take" for text in result.shapes_not_tried]

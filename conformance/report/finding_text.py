@@ -31,14 +31,26 @@ def describe_finding(result: Result, finding: Finding) -> str:
     if finding.got is not None:
         distance = f": {distance_text(finding)}" if finding.absolute_error is not None else ""
         lines.append(f"at index {finding.index}: got {finding.got}, wanted {finding.wanted}{distance}")
+    if finding.places:
+        lines.append(f"the wrong elements all lie {' and '.join(finding.places)}")
     if finding.depends_on:
         lines.append(f"fails {'; '.join(finding.depends_on)}")
     alike = [x for x in finding.covers if (x.rule, x.severity) == ("accuracy", finding.severity)]
-    if finding.rule == "accuracy" and (worst := max((x.max_ulp for x in alike), default=0)) > 2 * finding.error:
+    if (
+        finding.rule == "accuracy"
+        and not finding.pair
+        and (worst := max((x.max_ulp for x in alike), default=0)) > 2 * finding.error
+    ):
         lines.append(f"on other inputs the error reaches {worst:.3g} ULP")
     kinds = dict.fromkeys((covered.rule, covered.inputs) for covered in finding.covers)
     if others := [f"{rule} on {inputs} inputs" for rule, inputs in list(kinds)[1:]]:
         lines.append(f"the same cause explains: {', '.join(others)}")
+    if finding.in_distribution is not None:
+        lines.append(
+            f"it {'shows' if finding.in_distribution else 'does not show'} on the task's own inputs and weights"
+        )
+    if finding.reference_fails:
+        lines.append("PyTorch's own result for the reference is past the bound there too")
     if finding.intermittent:
         lines.append("intermittent: it did not come back on every retry, so this is the first output, not shrunk")
     if finding.suggestion:
@@ -75,7 +87,8 @@ def grouped_findings(results: Sequence[Result], *, known: bool) -> list[Group]:
         for finding in result.findings:
             if known or finding.known is None:
                 key = (result.backend, result.op, finding.rule, finding.inputs, finding.severity, finding.known)
-                groups.setdefault((*key, *finding.needs), []).append((result, finding))
+                causes = finding.needs if finding.pair is None else [finding.suggestion, *finding.depends_on]
+                groups.setdefault((*key, *causes), []).append((result, finding))
     shown = []
     for members in groups.values():
         result, finding = min(members, key=lambda member: member[0].dtype not in ("float32", "int32"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from conformance.report.coverage import BLUNT, sharpness_text
+from conformance.report.coverage import sharpness_text
 from conformance.report.finding_text import describe_result
 from conformance.report.results import Result, Results
 from conformance.report.tables import run_facts
@@ -31,7 +31,7 @@ def _add(parent: ElementTree.Element, tag: str, **attributes: Any) -> ElementTre
 
 def _add_suite(root: ElementTree.Element, stored: Results) -> None:
     results = sorted(stored.results, key=lambda result: result.rank)
-    tags = ["error" if result.blunt else _TAGS.get(result.status, "skipped") for result in results]
+    tags = ["error" if result.unjudged else _TAGS.get(result.status, "skipped") for result in results]
     all_tags = tags if stored.run.complete else [*tags, "error"]
     counts = {
         "failures": all_tags.count("failure"),
@@ -56,4 +56,4 @@ def _add_suite(root: ElementTree.Element, stored: Results) -> None:
 def _message(result: Result) -> str:
     findings = sorted(result.findings, key=lambda finding: finding.rank)
     parts = [x.known or (f"{x.severity}: {x.message}" if x.severity else x.message) for x in findings]
-    return "; ".join(parts) or (BLUNT if result.blunt else result.status)
+    return "; ".join(parts) or result.unjudged or result.status

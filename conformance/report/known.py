@@ -15,6 +15,7 @@ from conformance.cases.layout import Trait
 from conformance.judge.fault import Fault
 from conformance.judge.terms import SEVERITIES, Kind, Rule, Severity
 from conformance.judge.verdict import Trial
+from conformance.report.results import Showing, is_more_frequent
 from conformance.report.stored_case import StoredCase
 from conformance.spec.axes import Params
 from conformance.spec.catalogue import SPECS, Catalogue
@@ -25,6 +26,8 @@ from conformance.spec.yaml_file import YamlFile
 
 FORMAT = 2
 BUILT_IN = tuple(sorted((SPECS / "known").glob("*.yaml")))
+
+_ERROR_GROWTH = 1.5
 
 Need = Literal[Trait, "out"]
 Limit = Annotated[Float, Field(ge=0)]
@@ -92,6 +95,8 @@ class KnownFailure(Record):
     case: Json[StoredCase] | None = None
     """In place of a witness, for a call with layouts or many elements."""
     gave: WrongValue | None = None
+    cases: dict[str, Showing] | None = None
+    """For a kernel with a PyTorch reference: each case of the cover in which it fails, and how."""
     some_machines: bool = False
     """It depends on the processor or the library's build, so it is not stale where it does not show."""
     _folder: Path | None = PrivateAttr(None)
@@ -122,7 +127,8 @@ class KnownFailure(Record):
 
     def excuses(self, fault: Occurrence) -> bool:
         return (
-            fault.rule in self.rules
+            self.cases is None
+            and fault.rule in self.rules
             and (fault.kind in self.inputs or "any" in self.inputs)
             and SEVERITIES.index(fault.severity) >= SEVERITIES.index(self.severity)
             and (fault.rule != "accuracy" or fault.ulp <= self.max_ulp)
@@ -132,6 +138,15 @@ class KnownFailure(Record):
             and fault.traits.issuperset(self.needs)
             and not (self.needs_one_of and fault.traits.isdisjoint(self.needs_one_of))
             and self.min_size <= fault.size <= (fault.size if self.max_size is None else self.max_size)
+        )
+
+    def excuses_case(self, case: str, severity: Severity, showing: Showing) -> bool:
+        """Of a kernel with a PyTorch reference."""
+        then = (self.cases or {}).get(case)
+        if then is None or then.rule != showing.rule or SEVERITIES.index(severity) < SEVERITIES.index(self.severity):
+            return False
+        return showing.ulp <= then.ulp * _ERROR_GROWTH and not is_more_frequent(
+            (0, then.elements), (0, showing.elements)
         )
 
     def example(self, spec: Spec, dtype: DType) -> Case | None:
@@ -169,15 +184,19 @@ def load_known(paths: Iterable[Path], catalogue: Catalogue) -> tuple[KnownFailur
         listed = file.validate(KnownFile)
         for index, entry in enumerate(listed.known):
             try:
-                spec = catalogue[entry.op]
-                params = _read_params(entry, spec)
-                for dtype in expand(entry.dtypes) if path not in BUILT_IN else ():
-                    entry.example(spec, dtype)
+                entries.append(entry if entry.cases is not None else _checked(entry, catalogue, path in BUILT_IN))
             except (ValueError, TypeError, KeyError) as error:
                 raise file.error(["known", index], str(error)) from None
-            entries.append(entry.model_copy(update={"op": spec.name, "params": params}))
             entries[-1]._folder = path.resolve().parent if listed.format > 1 else None
     return tuple(entries)
+
+
+def _checked(entry: KnownFailure, catalogue: Catalogue, is_shipped: bool) -> KnownFailure:
+    spec = catalogue[entry.op]
+    params = _read_params(entry, spec)
+    for dtype in () if is_shipped else expand(entry.dtypes):
+        entry.example(spec, dtype)
+    return entry.model_copy(update={"op": spec.name, "params": params})
 
 
 def _read_params(entry: KnownFailure, spec: Spec) -> dict[str, tuple[Any, ...]]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -54,6 +54,24 @@ def is_more_frequent(before: tuple[int, int], after: tuple[int, int]) -> bool:
     return any(new > old * _COUNT_GROWTH + spare for old, new, spare in zip(before, after, _SPARE_COUNTS, strict=True))
 
 
+class Showing(NamedTuple):
+    """How a fault shows in one case of a pair."""
+
+    rule: str
+    """With the exception's name, if it is `raised`."""
+    elements: int
+    ulp: float
+
+
+class PairCase(Stored):
+    """The case of a kernel with a PyTorch reference. Its tensors may be large, so it is stored as a recipe."""
+
+    source: dict[str, Any]
+    recipe: dict[str, Any]
+    cases: dict[str, Showing] = Field(default_factory=dict)
+    """Those of the cover that the finding explains."""
+
+
 class Finding(Stored):
     rule: str
     severity: Severity | None = None
@@ -84,6 +102,14 @@ class Finding(Stored):
     known: str | None = None
     """The reason given in a known-failures file."""
     case: StoredCase | None = None
+    pair: PairCase | None = None
+    """In place of `case`, for a kernel with a PyTorch reference. The next three fields are only for those."""
+    places: list[str] = Field(default_factory=list)
+    """Where the wrong elements lie."""
+    in_distribution: bool | None = None
+    """It shows on the task's own inputs, weights and shapes."""
+    reference_fails: bool = False
+    """PyTorch's own result for the reference is past the bound too."""
     script: str | None = None
     replay: str | None = None
     script_file: Path | None = Field(default=None, exclude=True)
@@ -135,6 +161,12 @@ class Result(Stored):
     """How sharp the verdict is: the median error that was allowed, as a share of the true result."""
     blunt: bool = False
     """Every allowance was as large as its result, so nothing was really judged."""
+    obstacle: str = ""
+    """Why a kernel with a PyTorch reference has no verdict."""
+    reference: str | None = None
+    """Of such a kernel: the task's file, or an empty text if the reference is a function."""
+    notes: list[str] = Field(default_factory=list)
+    """What else its verdict does not cover."""
     profile: str | None = None
     """The one in use, which may be the contract's."""
     params_not_tried: list[str] = Field(default_factory=list)
@@ -161,7 +193,13 @@ class Result(Stored):
     """The arrays of `--large` were not all judged, and `note` says why."""
     sweep: Sweep | None = None
     sources: dict[str, str] = Field(default_factory=dict, exclude=True)
-    """On their way to the run's."""
+    details: dict[str, str] = Field(default_factory=dict, exclude=True)
+    """Both are on their way to the run's."""
+
+    @property
+    def unjudged(self) -> str:
+        """Why it is neither a pass nor a failure, though it was tried. Empty if it is one of those."""
+        return self.obstacle or "the error that is allowed is as large as the result in every element" * self.blunt
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -18,10 +18,11 @@ DEFAULT_FOLDER = Path(".conformance/findings")
 def save_findings(folder: Path, run: Run, results: Iterable[Result]) -> None:
     """Each new finding becomes a results file of its own, beside its script. Raises UsageError if it cannot."""
     for result in results:
-        for finding in result.findings:
-            if finding.known is None and finding.case is not None:
+        for number, finding in enumerate(result.findings, 1):
+            if finding.known is None and (finding.case or finding.pair):
                 # The digest keeps two files of one name in different folders apart.
-                name = f"{Path(result.backend).stem}-{result.op}-{result.dtype}-{finding.rule}-{finding.inputs}"
+                name = f"{Path(result.backend).stem}-{result.op}-{result.dtype}-{finding.rule}"
+                name += f"-{number if finding.pair else finding.inputs}"
                 name += "" if finding.rank == 0 else f"-{finding.severity}"
                 digest = zlib.crc32(result.backend.encode(errors="replace")) % 65536
                 name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)}-{digest:04x}"

@@ -46,6 +46,8 @@ def _bound_label(results: Iterable[Result]) -> str:
     judged = next((result for result in results if result.status != "unsupported"), None)
     if judged is None:
         return ""
+    if judged.reference is not None:
+        return "derived"
     if judged.near_boundaries:
         return "rounded"
     return f"{judged.bound or EXACT:g} + order" if judged.any_order else bound_text(judged.bound)
@@ -77,17 +79,16 @@ def matrix(results: Sequence[Result]) -> Table:
 
 def _cell_text(result: Result | None) -> str:
     if result is None or result.status == "unsupported":
-        return "" if result is None else "not judged" if result.blunt else "unsupported"
+        return "" if result is None else "not judged" if result.unjudged else "unsupported"
     status = result.status.upper() if result.failed else result.status
     severity = f" {result.severity}" if result.status == "fail" and result.severity else ""
     return f"{status}{severity} {ulp_text(result.max_ulp)}{caveat(result)}"
 
 
 def tally(results: Sequence[Result]) -> str:
-    counts: Counter[str] = Counter(result.status for result in results)
-    statuses = ", ".join(
-        f"{counts[status]} {status}" for status in ("pass", "known", *STATUS_ORDER[:3], "unsupported") if counts[status]
-    )
+    counts: Counter[str] = Counter("not judged" if result.unjudged else result.status for result in results)
+    order = ("pass", "known", *STATUS_ORDER[:3], "not judged", "unsupported")
+    statuses = ", ".join(f"{counts[status]} {status}" for status in order if counts[status])
     cases, elements = sum(result.cases for result in results), sum(result.elements for result in results)
     skipped = sum(result.skipped for result in results if result.status != "unsupported")
     refused = f"; {skipped:,} more cases refused" * bool(skipped)

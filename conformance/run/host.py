@@ -26,6 +26,8 @@ class Description:
     variants: Mapping[str, str]
     """The other names of the backend, such as `opencl:0.1`, each with its device."""
     notes: tuple[str, ...]
+    pairs: tuple[str, ...] = ()
+    """A user's kernels that have a PyTorch reference."""
 
 
 class Caller(Protocol):
@@ -73,9 +75,9 @@ class Host:
 
     def describe(self) -> Description:
         backend = self.backend
-        return Description(
-            dict(backend.describe()), backend.dialect, tuple(backend.ignored), backend.variants(), tuple(backend.notes)
-        )
+        pairs = tuple(backend.pairs) if isinstance(backend, UserKernels) else ()
+        details, notes = dict(backend.describe()), tuple(backend.notes)
+        return Description(details, backend.dialect, tuple(backend.ignored), backend.variants(), notes, pairs)
 
     def support(self, op: str) -> Support | None:
         return self.backend.support(self.catalogue[op])

@@ -26,6 +26,8 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     # No op here uses BLAS, whose threads spin for a while in each process that loads it.
     "OPENBLAS_NUM_THREADS": "1",
+    # The jobs take every core, so OpenMP's threads would spin while the one that they wait for is not running.
+    "OMP_WAIT_POLICY": "PASSIVE",
 }
 _local = threading.local()
 

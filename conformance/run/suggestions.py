@@ -19,6 +19,12 @@ _ERRORS = {
     "half_accumulator": "the error of sums in the half type",
     "fixed_point": "the error of fixed-point requantisation",
 }
+FOR_REFUSALS = "if such calls are not meant to work, leave them out with `shape`, `layouts` or `values`"
+FOR_ML = 'this is within the ml profile; declare "profile": "ml" if intended'
+
+
+def for_arithmetic(name: str) -> str:
+    return f'this is within {_ERRORS[name]}; declare "arithmetic": ["{name}"] if intended'
 
 
 def suggestion_for(
@@ -26,9 +32,9 @@ def suggestion_for(
 ) -> str | None:
     """`cases` all show the finding, and the first is its own."""
     if finding.rule == "raised" and finding.depends_on:
-        return "if such calls are not meant to work, leave them out with `shape`, `layouts` or `values`"
+        return FOR_REFUSALS
     if finding.severity == "inexact":
-        return 'this is within the ml profile; declare "profile": "ml" if intended'
+        return FOR_ML
     if finding.severity != "wrong" or finding.rule not in ("accuracy", "value") or finding.intermittent:
         return None
     sample = [*cases[:2], *cases[2 :: len(cases) // _MOST_TRIED + 1]]
@@ -37,7 +43,7 @@ def suggestion_for(
         oracle = oracle_for(replace(rules, tolerance=declared))
         verdicts = (trial.judge(call(trial)) for trial in (Trial(case, oracle) for case in sample))
         if (first := next(verdicts)).judged and not first.faults and not any(verdict.faults for verdict in verdicts):
-            return f'this is within {_ERRORS[name]}; declare "arithmetic": ["{name}"] if intended'
+            return for_arithmetic(name)
     return None
 
 

@@ -1,6 +1,8 @@
 """The rule of a sum of products, which is computed as a product of matrices and so never forms its terms."""
 
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,34 +18,46 @@ _WINOGRAD_ROUNDINGS, _WINOGRAD_STORES = 256, 16
 """In the kernel's roundoff for tiles of up to 4 x 4 results, and in the dtype's for the 2 x 2 tiles of half types."""
 
 
+class Bilinear(NamedTuple):
+    """A map whose every result is a sum of products of one element of each operand, as a convolution's is."""
+
+    apply: Callable[[Any, Any], Any]
+    length: int
+    """The most products in one result."""
+
+
+def matrix_product(length: int, copies: Array | None = None) -> Bilinear:
+    """Of stacks of matrices. `copies` says how often each term occurs."""
+    if copies is None:
+        return Bilinear(operator.matmul, length)
+    return Bilinear(lambda first, second: (first * copies) @ second, int(copies.sum()))
+
+
 def contract(
-    a: Enclosure, b: Enclosure, may_skip: tuple[bool, bool], arithmetic: Arithmetic, copies: Array | None = None
+    a: Enclosure, b: Enclosure, form: Bilinear, may_skip: tuple[bool, bool], arithmetic: Arithmetic
 ) -> Enclosure:
-    """For stacks of matrices: in any order, k products that are not zero are within k u Σ|a b|.
+    """In any order, k products that are not zero are within k u Σ|a b|.
 
     A matrix unit truncates each term and each partial sum, which costs up to 2 u more for a lone term, and a quarter
     of u for one in a full group. `may_skip` says which factors are not plain inputs. Their zeros may be padding or
-    masked weights, which a kernel may skip, or may multiply by an infinity. `copies` says how often each term occurs.
+    masked weights, which a kernel may skip, or may multiply by an infinity.
     """
-    length, integers = a.value.shape[-1] if copies is None else int(copies.sum()), a.integer and b.integer
-
-    def dot(first: Any, second: Any) -> Any:
-        return (first if copies is None else first * copies) @ second
-
-    undefined: Any = False
-    for x, axis in ((a, -1), (b, -2)):
-        if anywhere(doubted := x.undefined | (integers and x.radius > 0)):
-            undefined = undefined | broadcast(doubted, x.value.shape).any(axis=axis, keepdims=True)
-    if integers:
-        fits = length * a.largest * b.largest < EXACT_IN_FLOAT64
-        value = dot(a.near, b.near).astype(np.int64) if fits else dot(a.value.astype(object), b.value.astype(object))
-        return Enclosure(value, undefined=undefined, integer=True)
-    a, b = arithmetic.real(a), arithmetic.real(b)
+    (dot, length), integers = form, a.integer and b.integer
 
     def summed(first: Any, second: Any, dtype: Any = np.float64) -> Array:
         first, second = broadcast(first, a.value.shape), broadcast(second, b.value.shape)
         return dot(first.astype(dtype), second.astype(dtype)).astype(np.float64, copy=False)
 
+    undefined: Any = False
+    if anywhere(doubted := a.undefined | (integers and a.radius > 0)):
+        undefined = undefined | (summed(doubted, np.ones_like(b.near), np.float32) > 0)
+    if anywhere(doubted := b.undefined | (integers and b.radius > 0)):
+        undefined = undefined | (summed(np.ones_like(a.near), doubted, np.float32) > 0)
+    if integers:
+        fits = length * a.largest * b.largest < EXACT_IN_FLOAT64
+        value = dot(a.near, b.near).astype(np.int64) if fits else dot(a.value.astype(object), b.value.astype(object))
+        return Enclosure(value, undefined=undefined, integer=True)
+    a, b = arithmetic.real(a), arithmetic.real(b)
     mass = dot(a.weight, b.size) if b.mass is None else np.maximum(dot(a.weight, b.size), dot(a.size, b.mass))
     count = summed(a.weight + a.radius > 0, b.weight + b.radius > 0, np.float32)
     narrows = "tf32" in arithmetic.declared and arithmetic.dtype == FLOAT32 and not arithmetic.truncates
@@ -69,15 +83,15 @@ def contract(
     return arithmetic.exact_if_whole(result)
 
 
-def in_tiles(result: Enclosure, a: Enclosure, b: Enclosure, a_has_windows: bool, arithmetic: Arithmetic) -> Enclosure:
+def in_tiles(result: Enclosure, image: Enclosure, weights: Enclosure, sums: Array, arithmetic: Arithmetic) -> Enclosure:
     """Rule for Winograd's form: every element of a tile meets every weight, in terms that cancel.
 
-    So the error follows the largest element of the image times Σ|weight|, and a NaN or an infinity may spread.
+    So the error follows the largest element of the image times Σ|weight|, which `sums` has for each result, and a NaN
+    or an infinity may spread.
     """
     if result.integer:
         return result
-    image, weights, axis = (a, b, -2) if a_has_windows else (b, a, -1)
-    mass = image.largest * weights.size.sum(axis=axis, keepdims=True)
+    mass = image.largest * sums
     share = _WINOGRAD_ROUNDINGS * arithmetic.roundoff + _WINOGRAD_STORES * arithmetic.storage_roundoff
     spoilt = anywhere(image.undefined) or not (np.all(image.finite) and np.all(weights.finite))
     undefined = result.undefined | spoilt | (_WINOGRAD_ROUNDINGS * mass > arithmetic.format.max)

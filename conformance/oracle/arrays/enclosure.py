@@ -12,7 +12,7 @@ from conformance.oracle import multiprecision, screen
 from conformance.oracle.arrays import double_double
 from conformance.oracle.arrays.double_double import DoubleDouble
 from conformance.oracle.multiprecision import to_mpfr
-from conformance.oracle.shortcuts import anywhere, broadcast, lazy
+from conformance.oracle.shortcuts import ARRAYS, anywhere, as_array, broadcast, lazy
 from conformance.spec.dtypes import Array, DType, FloatFormat, float_format
 from conformance.spec.overrides import Profile, bound_of
 
@@ -32,7 +32,7 @@ class Numbers(Enum):
 
 def nearest(numbers: Any) -> Array:
     """Any of those, or integers, as float64."""
-    return np.asarray(numbers).real.astype(np.float64, copy=False)
+    return as_array(numbers).real.astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Enclosure:
     """Where some order of accumulation ends in this infinity or NaN."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.value, np.ndarray):
+        if not isinstance(self.value, ARRAYS):
             object.__setattr__(self, "value", np.asarray(self.value))
 
     @lazy
@@ -108,7 +108,7 @@ class Enclosure:
         """Rule for reshaping, slicing and gathering: nothing is computed, so each part moves with the value."""
 
         def each(part: Any) -> Any:
-            return move(broadcast(part, self.value.shape)) if isinstance(part, np.ndarray) else part
+            return move(broadcast(part, self.value.shape)) if isinstance(part, ARRAYS) else part
 
         result = Enclosure(
             move(self.value),
@@ -195,7 +195,7 @@ class Arithmetic:
         numbers = numbers.value if isinstance(numbers, Enclosure) else numbers
         if self.numbers is Numbers.MPFR:
             return numbers if is_real and numbers.dtype == object else np.asarray(to_mpfr(numbers), object)
-        return DoubleDouble(numbers) if self.numbers is Numbers.DOUBLE_DOUBLE else np.asarray(numbers, np.float64)
+        return DoubleDouble(numbers) if self.numbers is Numbers.DOUBLE_DOUBLE else as_array(numbers, np.float64)
 
     def compute(self, primitive: str, *arguments: Any) -> Any:
         """A primitive of the formula language, on values of that type."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from conformance.oracle import integers
 from conformance.oracle.arrays import fold_rules, function_rule, map_rules
-from conformance.oracle.arrays.contraction import contract, in_tiles
+from conformance.oracle.arrays.contraction import contract, in_tiles, matrix_product
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
 from conformance.oracle.shortcuts import anywhere, broadcast
 from conformance.spec.axes import Names, Shape
@@ -216,9 +216,10 @@ class Evaluation:
         a = self._grouped(self._argument(first, cropped), cropped, shared, rows, step.over)
         b = self._grouped(self._argument(second, cropped), cropped, shared, step.over, columns)
         may_skip = (first.function != "input", second.function != "input")
-        result = contract(a, b, may_skip, self._arithmetic, self._copies(step.over))
+        result = contract(a, b, matrix_product(a.value.shape[-1], self._copies(step.over)), may_skip, self._arithmetic)
         if "winograd" in self._arithmetic.declared and self._taps.intersection(step.over):
-            result = in_tiles(result, a, b, "at" in (x.function for x in reachable([first])), self._arithmetic)
+            image, weights, axis = (a, b, -2) if "at" in (x.function for x in reachable([first])) else (b, a, -1)
+            result = in_tiles(result, image, weights, weights.size.sum(axis=axis, keepdims=True), self._arithmetic)
         return result.moved(lambda part: self._ungrouped(part, cropped, (*shared, *rows, *columns)))
 
     def _gather(self, step: Step, cropped: Names) -> Enclosure:

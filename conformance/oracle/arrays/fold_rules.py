@@ -16,7 +16,7 @@ import numpy as np
 from conformance.oracle import integers
 from conformance.oracle.arrays.double_double import DoubleDouble
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, Numbers, nearest
-from conformance.oracle.shortcuts import anywhere, broadcast
+from conformance.oracle.shortcuts import anywhere, as_array, broadcast
 from conformance.spec.dtypes import UINT64, Array
 
 _SCALE = 2.0**-64
@@ -64,16 +64,16 @@ class Lines:
         if isinstance(terms, DoubleDouble):
             sums = terms.running_sums() if self.length else DoubleDouble(np.zeros((len(self.x.value), 1)))
             return sums if self.scan else sums[:, -1:]
-        return self.fold(np.add, terms, gmpy2.mpfr(0) if np.asarray(terms).dtype == object else 0)
+        return self.fold(np.add, terms, gmpy2.mpfr(0) if as_array(terms).dtype == object else 0)
 
     def merged(self, merge: Callable[[Any, Any], Any], terms: Array, identity: Any) -> Array:
         """A fold by any associative function of wide values."""
         wide = self.arithmetic.wide
         if not self.length:
-            return np.asarray(wide(np.broadcast_to(identity, (len(terms), 1, *terms.shape[2:]))))
+            return as_array(wide(np.broadcast_to(identity, (len(terms), 1, *terms.shape[2:]))))
 
         def combined(first: Array, second: Array) -> Array:
-            return np.asarray(merge(wide(Enclosure(first)), wide(Enclosure(second))))
+            return as_array(merge(wide(Enclosure(first)), wide(Enclosure(second))))
 
         def folded(items: Array) -> Array:
             if (length := items.shape[1]) == 1:
@@ -173,7 +173,7 @@ def _prod(lines: Lines) -> Enclosure:
     if lines.x.integer:
         return _integer_product(lines)
     x, imag, arithmetic = lines.x, lines.imag, lines.arithmetic
-    size, factors = np.hypot(x.near, imag.near if imag else 0), np.asarray(arithmetic.wide(x))
+    size, factors = np.hypot(x.near, imag.near if imag else 0), as_array(arithmetic.wide(x))
     mantissa, exponent = np.frexp(np.where(np.isfinite(size) & (size != 0), size, 1))
     highest, lowest = (lines.total(side(np.log2(mantissa) + exponent, 0)) for side in (np.maximum, np.minimum))
     escapes = (highest > math.log2(arithmetic.format.max) - 1) | (lowest < math.log2(arithmetic.format.tiny) + 1)
@@ -185,7 +185,7 @@ def _prod(lines: Lines) -> Enclosure:
     if imag:
         roundings = _COMPLEX_ROUNDINGS * lines.total((x.near != 1) | (imag.near != 0))
         undefined = undefined | lines.any(~np.isfinite(size) | imag.undefined)
-        parts = lines.merged(_complex_product, np.stack([factors, np.asarray(arithmetic.wide(imag))], axis=2), (1, 0))
+        parts = lines.merged(_complex_product, np.stack([factors, as_array(arithmetic.wide(imag))], axis=2), (1, 0))
         value, size_of_result = parts[..., ("real", "imag").index(lines.options["part"])], np.hypot(*nearest(parts).T).T
     else:
         value = lines.merged(operator.mul, factors, 1)
@@ -202,7 +202,7 @@ def _prod(lines: Lines) -> Enclosure:
 
 def _complex_product(a: Any, b: Any) -> Array:
     real, imag = a[..., 0] * b[..., 0] - a[..., 1] * b[..., 1], a[..., 0] * b[..., 1] + a[..., 1] * b[..., 0]
-    return np.stack([np.asarray(real), np.asarray(imag)], axis=-1)
+    return np.stack([as_array(real), as_array(imag)], axis=-1)
 
 
 def _var(lines: Lines) -> Enclosure:
@@ -233,7 +233,7 @@ def _var(lines: Lines) -> Enclosure:
 
 
 def _logaddexp(arithmetic: Arithmetic, a: Any, b: Any) -> Array:
-    first_wins = np.asarray(a) > np.asarray(b)
+    first_wins = as_array(a) > as_array(b)
     high, low = (arithmetic.wide(Enclosure(np.where(first_wins, *pair))) for pair in ((a, b), (b, a)))
     total = high + arithmetic.compute("log1p", arithmetic.compute("exp", low - high))
     return np.where(np.isinf(nearest(high)) & ~np.isnan(nearest(low)), high, total)
@@ -247,7 +247,7 @@ def _logsumexp(lines: Lines) -> Enclosure:
     """
     x, arithmetic = lines.x, lines.arithmetic
     if lines.scan:
-        terms = np.asarray(arithmetic.wide(x) if lines.copies is None else arithmetic.wide(x) + np.log(lines.copies))
+        terms = as_array(arithmetic.wide(x) if lines.copies is None else arithmetic.wide(x) + np.log(lines.copies))
         in_float64 = arithmetic.numbers is Numbers.FLOAT64
         result = Enclosure(
             np.logaddexp.accumulate(terms, axis=1)
@@ -307,17 +307,23 @@ def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:
     return shares.changed(radius=radius, undefined=undefined, ulps=ulps, headroom=lines.count)
 
 
-def _extreme(lines: Lines, *, least: bool, index: bool) -> Enclosure:
-    """The first NaN, or else the first extreme. It moves by no more than the largest r of those that may win."""
-    x, rank = lines.x, -lines.x.value if least else lines.x.value
-    missing, positions = np.isnan(x.near), np.arange(lines.length)
+def _first_maxima(lines: Lines, rank: Array) -> Array:
+    if not lines.scan and rank.dtype.kind in "fi":
+        return np.argmax(rank, axis=1, keepdims=True)
+    missing = np.isnan(lines.x.near)
     best = np.maximum.accumulate(np.where(missing, -np.inf, rank) if missing.any() else rank, axis=1)
-    leads = np.ones(rank.shape, bool)
+    leads = np.ones_like(missing)
     leads[:, 1:] = best[:, 1:] != best[:, :-1]
     if missing.any():
         seen = np.cumsum(missing, axis=1)
         leads = np.where(seen > 0, missing & (seen == 1), leads)
-    places = lines.fold(np.maximum, leads * positions, 0)
+    return lines.fold(np.maximum, leads * np.arange(lines.length), 0)
+
+
+def _extreme(lines: Lines, *, least: bool, index: bool) -> Enclosure:
+    """The first NaN, or else the first extreme. It moves by no more than the largest r of those that may win."""
+    x = lines.x
+    places = _first_maxima(lines, -x.value if least else x.value)
     value, radius, contested = np.take_along_axis(x.value, places, axis=1), 0.0, False
     if x.uncertain:
         behind = np.abs(x.near - nearest(value))

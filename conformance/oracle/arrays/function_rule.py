@@ -13,7 +13,7 @@ from conformance.oracle import integers
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, nearest
 from conformance.oracle.arrays.map_rules import all_of, any_of, exact, number
 from conformance.oracle.evaluate import is_screenable
-from conformance.oracle.shortcuts import broadcast
+from conformance.oracle.shortcuts import as_array, broadcast
 from conformance.oracle.textbook import around, textbook_error
 from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS, expand
 from conformance.spec import fields
@@ -85,7 +85,7 @@ def _at_points(formula: Node, points: Sequence[Any], arithmetic: Arithmetic) -> 
                 seen[node] = arithmetic.wide(gmpy2.const_pi() if node.function == "pi" else float(node.function))
         return seen[node]
 
-    return Enclosure(broadcast(np.asarray(visit(formula)), np.broadcast(*points).shape))
+    return Enclosure(broadcast(as_array(visit(formula)), np.broadcast_shapes(*map(np.shape, points))))
 
 
 def apply(name: str, params: Mapping[str, Any], arguments: Sequence[Enclosure], arithmetic: Arithmetic) -> Enclosure:

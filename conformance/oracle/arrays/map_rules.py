@@ -12,7 +12,7 @@ import gmpy2
 import numpy as np
 
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
-from conformance.oracle.shortcuts import anywhere
+from conformance.oracle.shortcuts import anywhere, as_array
 from conformance.spec.dtypes import INT64, Array, DType, float_format
 from conformance.spec.model import EXACT
 
@@ -167,7 +167,7 @@ def store(x: Enclosure, dtype: DType, arithmetic: Arithmetic) -> Enclosure:
 def _alike(a: Enclosure, b: Enclosure, arithmetic: Arithmetic) -> tuple[Array, Array]:
     if (a.integer and b.integer) or a.value.dtype == b.value.dtype:
         return a.value, b.value
-    return np.asarray(arithmetic.wide(a)), np.asarray(arithmetic.wide(b))
+    return as_array(arithmetic.wide(a)), as_array(arithmetic.wide(b))
 
 
 def compare(function: str, a: Enclosure, b: Enclosure, arithmetic: Arithmetic) -> Enclosure:

@@ -1,0 +1,207 @@
+"""Runs a PyTorch function, and keeps an enclosure beside each tensor that it computes.
+
+An op without a rule is left to PyTorch's own decomposition of it, whose steps come back here.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch._decomp import decomposition_table
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from conformance.oracle.arrays.enclosure import Enclosure
+from conformance.oracle.pytorch import folds, moves, parts, pointwise, pooling, products  # noqa: F401 (they fill RULES)
+from conformance.oracle.pytorch.device_array import from_tensor
+from conformance.oracle.pytorch.shadows import Shadows
+from conformance.oracle.pytorch.step import FLOAT_TYPES, HALF_TYPES, RULES, Allowance, Step, Undecided, Unjudgeable
+from conformance.spec.overrides import load_profile
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_READS_VALUES = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
+_LEAVING = ("numpy", "__array__", "__dlpack__")
+_ALIASES = ("_unsafe_view", "detach_", "_reshape_alias")
+
+
+def _tensors(*things: Any) -> list[Any]:
+    return [leaf for leaf in tree_leaves(things) if isinstance(leaf, torch.Tensor)]
+
+
+@cache
+def _functional_form(op: Any) -> Any:
+    """Of an op that writes to its first argument or to `out`. None for any other."""
+    name, arguments = op.overloadpacket.__name__, op._schema.arguments
+    if not (name.endswith("_") or any(argument.is_out for argument in arguments)) or not op._schema.is_mutable:
+        return None
+    packet = getattr(torch.ops.aten, name.removesuffix("_"), None)
+    wanted = [str(argument.type) for argument in arguments if not argument.is_out]
+    forms = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
+    fitting = (x for x in forms if [str(argument.type) for argument in x._schema.arguments][: len(wanted)] == wanted)
+    return next((form for form in fitting if not form._schema.is_mutable), None)
+
+
+class Interpreter(TorchDispatchMode):
+    def __init__(self, allowance: Allowance) -> None:
+        super().__init__()
+        self.shadows, self._allowance = Shadows(), allowance
+        self._decomposing: list[Any] = []
+        self._outer_dtype: torch.dtype | None = None
+        """The half type of the op that is being decomposed, to which each step of its textbook formula may round."""
+        self.ops: set[str] = set()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or else the first op would import the compiler, which takes seconds."""
+        return False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Attention takes its textbook form, in its own dtype."""
+        with ExitStack() as stack:
+            halves = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp
+            stack.callback(halves, torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed())
+            halves(True)
+            for context in (np.errstate(all="ignore"), sdpa_kernel(SDPBackend.MATH), _Exits(self.shadows), self):
+                stack.enter_context(context)
+            yield
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        with torch._C.DisableTorchFunction():
+            return self._dispatch(op, args, kwargs or {})
+
+    def _dispatch(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        name = op.overloadpacket.__name__
+        self.ops.add(name)
+        if op.namespace == "prims" and hasattr(op, "impl_aten"):
+            with self:
+                return op.impl_aten(*args, **kwargs)
+        if op.has_kernel_for_dispatch_key(_COMPOSITE):
+            with self:
+                return op.decompose(*args, **kwargs)
+        if torch.Tag.nondeterministic_seeded in op.tags:
+            raise Unjudgeable(f"the reference draws random numbers ({self._named(op)}), so no one result is right")
+        is_view = op.is_view or name in _ALIASES or torch.Tag.inplace_view in op.tags
+        if is_view and name != "lift_fresh":
+            return self._view(op, args, kwargs)
+        if functional := _functional_form(op):
+            return self._in_place(op, functional, args, kwargs)
+        if name not in RULES and any(tag in op.tags for tag in _READS_VALUES):
+            return self._reading_values(op, args, kwargs)
+        inputs = [] if name in moves.IGNORING_VALUES else _tensors(args, kwargs)
+        on_integers = not any(x.is_floating_point() or x.is_complex() for x in inputs)
+        if name in RULES or on_integers:
+            result = op(*args, **kwargs)
+            if on_integers and all(x.dtype not in FLOAT_TYPES and not x.is_complex() for x in _tensors(result)):
+                return self._of_integers(op, inputs, args, kwargs, result)
+            if name in RULES and self._by_rule(op, args, kwargs, result):
+                return result
+        return self._decomposed(op, inputs, args, kwargs)
+
+    def _named(self, op: Any) -> str:
+        return f"{op}, in {self._decomposing[0]}" if self._decomposing and self._decomposing[0] != op else str(op)
+
+    def _view(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        result = op(*args, **kwargs)
+        for view in (view for view in _tensors(result) if view.dtype != args[0].dtype):
+            if self.shadows.has(args[0]) or view.is_complex():
+                raise Unjudgeable(f"there is no rule for reading this tensor as {view.dtype} ({self._named(op)})")
+        return result
+
+    def _in_place(self, op: Any, functional: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        outs = [argument.name for argument in op._schema.arguments if argument.is_out]
+        targets = [kwargs[name] for name in outs] or [args[0]]
+        results = self._dispatch(functional, args, {name: x for name, x in kwargs.items() if name not in outs})
+        for target, result in zip(targets, _tensors(results), strict=True):
+            if result.dtype != target.dtype:
+                result = self._dispatch(torch.ops.aten._to_copy.default, [result], {"dtype": target.dtype})
+            enclosure = self.shadows.read(result)
+            (target.resize_(result.shape) if outs else target).copy_(result)
+            self.shadows.write(target, enclosure)
+        return targets[0] if len(targets) == 1 else tuple(targets)
+
+    def _reading_values(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """For an op that turns values into Python numbers or into sizes."""
+        for tensor in _tensors(args, kwargs):
+            _require_certain(self.shadows, tensor, self._named(op))
+        return op(*args, **kwargs)
+
+    def _of_integers(self, op: Any, inputs: list[Any], args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
+        """PyTorch's own result is exact. What is left to work out is which elements are in doubt."""
+        shadowed = [self.shadows.read(x) for x in inputs if self.shadows.has(x)]
+        if all(map(parts.is_certain, shadowed)):
+            return result
+        name = op.overloadpacket.__name__
+        if RULES.get(name) is moves.copied and self._by_rule(op, args, kwargs, result):
+            return result
+        is_pointwise = torch.Tag.pointwise in op.tags or name in ("_to_copy", "copy")
+        doubt: Any = np.False_
+        for x in shadowed:
+            doubt = doubt | (from_tensor(parts.doubted(x).to(_tensors(result)[0].device)) if is_pointwise else np.True_)
+        for tensor in _tensors(result):
+            fields = {"radius": doubt * 1.0} if tensor.dtype == torch.bool else {"undefined": doubt}
+            self.shadows.write(tensor, parts.exact(tensor).changed(**fields))
+        return result
+
+    def _by_rule(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> bool:
+        """Whether the rule took the call."""
+        results, schema = list(result) if isinstance(result, tuple | list) else [result], op._schema.arguments
+        arguments = {x.name: x.default_value for x in schema}
+        arguments |= dict(zip(arguments, args, strict=False)) | kwargs
+        floats = [x.dtype for x in _tensors(results, args) if x.is_floating_point() or x.is_complex()]
+        for dtype in (dtype for dtype in floats if dtype not in FLOAT_TYPES):
+            raise Unjudgeable(f"there is no rule for {self._named(op)} in {dtype}")
+        dtype = floats[0] if floats else torch.float32
+        dtype = self._outer_dtype if self._outer_dtype and dtype == torch.float32 else dtype
+        step = Step(op, arguments, results, dtype, self._allowance, self.shadows)
+        if arguments.get("reduce") or (enclosures := RULES[step.name](step)) is None:
+            return False
+        for tensor, x in zip(results, [enclosures] if isinstance(enclosures, Enclosure) else enclosures, strict=True):
+            if tensor is not None and x is not None:
+                self.shadows.write(tensor, step.arithmetic.real(x) if tensor.is_floating_point() else x)
+        return True
+
+    def _decomposed(self, op: Any, inputs: list[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        result, outer_dtype = NotImplemented, self._outer_dtype
+        if op in decomposition_table and op not in self._decomposing:
+            if not self._decomposing and inputs and inputs[0].dtype in HALF_TYPES:
+                self._outer_dtype = inputs[0].dtype if load_profile(self._allowance.profile).textbook else None
+            self._decomposing.append(op)
+            try:
+                with self:
+                    result = decomposition_table[op](*args, **kwargs)
+            finally:
+                self._decomposing.pop()
+                self._outer_dtype = outer_dtype
+        if result is NotImplemented:
+            raise Unjudgeable(f"there is no rule for {self._named(op)}, and PyTorch does not decompose it")
+        return result
+
+
+def _require_certain(shadows: Shadows, tensor: Any, reader: str) -> None:
+    if shadows.has(tensor):
+        x = shadows.read(tensor)
+        if not parts.is_certain(x):
+            raise Undecided(f"the reference's control flow reads a value that depends on how it was rounded ({reader})")
+
+
+class _Exits(TorchFunctionMode):
+    """Watches for values that leave PyTorch, which no enclosure could follow."""
+
+    def __init__(self, shadows: Shadows) -> None:
+        super().__init__()
+        self._shadows = shadows
+
+    def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        name = getattr(function, "__name__", "")
+        if name == "data_ptr" or (name in _LEAVING and args[0].is_floating_point()):
+            raise Unjudgeable(f"the reference computes outside PyTorch (Tensor.{name}), where there are no rules")
+        if name in ("tolist", *_LEAVING):
+            with torch._C._DisableTorchDispatch():
+                _require_certain(self._shadows, args[0], f"Tensor.{name}")
+        return function(*args, **(kwargs or {}))

@@ -1,0 +1,186 @@
+"""Tries a pair on its cover, and gives a result for each dtype of its examples."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from conformance.errors import UsageError
+from conformance.pairs import findings
+from conformance.pairs.cover import TRAITS, Cover
+from conformance.pairs.holders import PATIENCE, Holder
+from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
+from conformance.pairs.terms import Facts, Fault, Outcome, Source
+from conformance.report.results import Result, status_of
+from conformance.run.settings import Settings
+from conformance.run.worker import Died
+from conformance.spec.overrides import ML, load_profile
+
+_MOST_DEATHS = 3
+_BLUNT_SHARE = 0.5
+"""Where so much of the true value is allowed as error, a pass would say nothing."""
+_GRANTS = {"winograd": "Winograd's form or an FFT", "half_accumulator": "sums in the half type"}
+
+
+@dataclass
+class Examination:
+    """Of the examples that have one dtype."""
+
+    holder: Holder
+    source: Source
+    facts: Facts
+    settings: Settings
+    covers: dict[int, Cover]
+    outcomes: dict[Recipe, Outcome] = field(default_factory=dict)
+    """Of the cover. `_probes` has those of shrinking too."""
+    weights: list[str] = field(default_factory=list)
+    _probes: dict[Recipe, Outcome] = field(default_factory=dict)
+    _notes: list[str] = field(default_factory=list)
+    _deaths: int = 0
+    _has_answered: bool = False
+
+    @property
+    def profile(self) -> str:
+        return self.settings.profile or self.facts.contract.profile or ML
+
+    @property
+    def is_dying(self) -> bool:
+        return self._deaths >= _MOST_DEATHS
+
+    @property
+    def _is_faulty(self) -> bool:
+        return any(outcome.faults for outcome in self.outcomes.values())
+
+    def outcome_of(self, recipe: Recipe, *, again: bool = False) -> Outcome:
+        if again or recipe not in self._probes:
+            self._probes[recipe] = self._try(recipe)
+        return self._probes[recipe]
+
+    def _try(self, recipe: Recipe) -> Outcome:
+        # The first case and the first with other values show a fault that depends on the place in a large array.
+        is_whole = (recipe.draw == 0 and not recipe.earlier) or (recipe.draw == 1 and not self.settings.quick)
+        if (outcome := self._of_harness("prepare", recipe, is_whole)) is not None:
+            return outcome
+        operands, size = self._of_harness("describe_call")
+        compiles = self.source.backend.startswith("torch:compile")
+        try:
+            outcome = self.holder.ask("call", timeout=PATIENCE if compiles else self.settings.timeout)
+        except Died as died:
+            hint = " to its first call, which may have been compiling: --timeout allows longer"
+            is_first = died.args[0] == "timeout" and not self._has_answered
+            outcome = Outcome([Fault(died.args[0], died.args[1] + hint * is_first)])
+        outcome, self._has_answered = outcome or self._of_harness("judge"), True
+        if any(fault.rule in ("crash", "timeout") for fault in outcome.faults):
+            self._deaths += 1 if self.holder.restart() else _MOST_DEATHS
+        outcome.operands, outcome.size = operands, size
+        return outcome
+
+    def _of_harness(self, method: str, *arguments: object) -> Any:
+        try:
+            return self.holder.ask(method, *arguments)
+        except Died as died:
+            raise UsageError(f"while the reference was being evaluated, {died.args[1]}") from None
+
+    def run(self) -> None:
+        deadline = None if self.settings.budget is None else time.monotonic() + self.settings.budget
+        for cover in self.covers.values():
+            first = self.outcomes[cover.first] = self.outcome_of(cover.first)
+            if first.skipped in ("undecided", "memory", "invalid"):
+                too_large = "it is too large to judge here: " * (first.skipped == "memory")
+                raise UsageError(too_large + first.detail)
+        if self.is_dying:
+            return
+        self.weights, self._notes = self._of_harness("weights")
+        has_specials = not load_profile(self.profile).ordinary_inputs and not self.facts.contract.values
+        for cover in self.covers.values():
+            for recipe in cover.recipes(bool(self.weights), has_specials):
+                is_late = deadline is not None and time.monotonic() > deadline
+                if not self.is_dying and not (self.settings.first_fault_only and self._is_faulty):
+                    self.outcomes[recipe] = Outcome(skipped="time") if is_late else self.outcome_of(recipe)
+        while deadline and time.monotonic() < deadline and not self._is_faulty:
+            for cover in self.covers.values():
+                recipe = cover.mixed(bool(self.weights))
+                self.outcomes[recipe] = self.outcome_of(recipe)
+
+    def result(self, backend: str, dtype: str) -> Result:
+        result = Result(backend=backend, op=self.source.name, dtype=dtype, status="unsupported")
+        result.details = self.facts.details
+        findings.add_findings(self, result)
+        outcomes = list(self.outcomes.values())
+        judged = [outcome for outcome in outcomes if not outcome.skipped]
+        result.cases, result.elements = len(judged), sum(outcome.judged for outcome in judged)
+        result.open_elements = sum(outcome.left_open for outcome in judged)
+        refusals = [outcome.detail for outcome in outcomes if outcome.skipped == "refused"]
+        result.skipped, result.note = len(refusals), next(iter(refusals), "")
+        left_out = {name: sum(outcome.skipped == name for outcome in outcomes) for name in ("memory", "time")}
+        result.left_out = {name: count for name, count in left_out.items() if count}
+        result.profile, result.contract, result.any_order = self.profile, self.facts.contract.written, True
+        result.reference, result.max_ulp = (
+            self.source.reference or "",
+            round(min(max(x.worst for x in outcomes), 1e30), 4),
+        )
+        layouts = {
+            TRAITS.get(x, "contiguous") for recipe, y in self.outcomes.items() if y.judged for x in recipe.layouts
+        }
+        result.layouts, result.notes = sorted(layouts), [*self._notes, *self._remarks()]
+        shares = [share for outcome in judged for share in outcome.allowed.values()]
+        result.allowed_error = float(f"{statistics.median(shares):.2g}") if shares else None
+        if not result.findings:
+            result.obstacle = self._obstacle()
+            result.blunt = bool(result.obstacle and judged)
+        result.status = status_of(result.findings, 0 if result.obstacle else result.elements)
+        return result
+
+    def _given(self) -> list[Outcome]:
+        return [self.outcomes[cover.first] for cover in self.covers.values()]
+
+    def _obstacle(self) -> str:
+        """Why a kernel without a finding has not passed."""
+        if refused := [outcome.detail for outcome in self._given() if outcome.skipped]:
+            return f"the kernel refused its own example: {refused[0]}"
+        outputs = [name for x in self._given() for name in x.results if not name.startswith("the gradient")]
+        for name in (name for x in self._given() for name in x.lost if name in outputs):
+            return f"on its own inputs, {name} is lost in its rounding error: PyTorch's is as large as the true value"
+        everyday = [x for recipe, x in self.outcomes.items() if recipe.values[0] in (AS_GIVEN, "signed")]
+        for name in outputs:
+            shares = [outcome.allowed[name] for outcome in everyday if name in outcome.allowed]
+            if shares and min(shares) >= _BLUNT_SHARE:
+                return f"{name} is lost in its rounding error: what is allowed is as large as the true value"
+            if not any(name in outcome.allowed or outcome.results.get(name) for outcome in everyday):
+                return f"no element of {name} is defined: it is NaN, overflows, or depends on how a value was rounded"
+        return ""
+
+    def _remarks(self) -> Iterator[str]:
+        outcomes = self.outcomes.values()
+        for name in dict.fromkeys(outcome.granted for outcome in outcomes if outcome.granted):
+            yield f"the error of {_GRANTS[name]} was allowed where PyTorch's own result has it"
+        for outcome in (outcome for outcome in self._given() if not outcome.skipped and not outcome.faults):
+            for name, judged in outcome.results.items():
+                if not judged or outcome.allowed.get(name, 0) >= _BLUNT_SHARE:
+                    is_ever_sharp = any(x.allowed.get(name, 1) < _BLUNT_SHARE for x in outcomes)
+                    rest = "only sharper inputs judged it" if is_ever_sharp else "it was not judged"
+                    yield f"on the example itself, the bound of {name} is as large as its values, so {rest}"
+        if undecided := sum(outcome.skipped == "undecided" for outcome in outcomes):
+            yield f"{undecided} cases were not judged, since the reference's control flow depended on a rounding"
+        if not self.facts.contract.axes:
+            yield "only the shapes and layouts of its examples were tried: `axes` lets them vary"
+        for index in self.covers:
+            if fixed := [name for name, axis in self.facts.examples[index].free.items() if not axis.step]:
+                yield f"the reference takes no other size of {', '.join(fixed)}"
+
+
+def examine(holder: Holder, source: Source, backend: str, settings: Settings) -> list[Result]:
+    """`backend` is the results' name for the kernel. Raises UsageError for a pair that cannot be judged."""
+    facts: Facts = holder.ask("facts")
+    results = []
+    for dtype in dict.fromkeys(example.dtype for example in facts.examples):
+        covers = {
+            index: Cover(facts, index, settings.seed, settings.quick)
+            for index, example in enumerate(facts.examples)
+            if example.dtype == dtype
+        }
+        examination = Examination(holder, source, facts, settings, covers)
+        examination.run()
+        results.append(examination.result(backend, dtype))
+    return results

@@ -1,0 +1,160 @@
+"""Turns the faults of a pair into findings: one for each cause, shrunk, unless a baseline excuses it."""
+
+import math
+import time
+from collections import defaultdict
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from conformance.judge.values import LARGEST_ERROR
+from conformance.pairs import shrinking
+from conformance.pairs.cover import label
+from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
+from conformance.pairs.script import script_for
+from conformance.pairs.terms import Fault, FaultKey, Outcome, Source
+from conformance.report.known import KnownFailure
+from conformance.report.results import Covered, Finding, PairCase, Result, Showing
+from conformance.run.suggestions import FOR_ML, FOR_REFUSALS, for_arithmetic
+from conformance.spec.dtypes import DTYPES
+
+if TYPE_CHECKING:
+    from conformance.pairs.examination import Examination
+
+_MOST_FINDINGS = 4
+"""Of one kind of fault. The last one takes all the cases that are left."""
+_SECONDS_TO_SHRINK = 60
+Sighting = tuple[Recipe, Fault]
+
+
+def error_in_ulp(fault: Fault) -> float:
+    error = fault.element.error / fault.element.unit if fault.element else 0
+    return min(error, LARGEST_ERROR) if error == error else LARGEST_ERROR
+
+
+def _showing(fault: Fault) -> Showing:
+    return Showing(
+        fault.rule + fault.key[0].removeprefix(fault.rule) * (fault.rule == "raised"),
+        fault.elements,
+        float(f"{error_in_ulp(fault):.3g}"),
+    )
+
+
+def add_findings(examination: "Examination", result: Result) -> None:
+    entries = [
+        x
+        for x in examination.settings.known
+        if result.dtype in DTYPES and x.is_about(result.backend, result.op, DTYPES[result.dtype])
+    ]
+    new: dict[FaultKey, list[Sighting]] = defaultdict(list)
+    excused: dict[KnownFailure, list[Sighting]] = defaultdict(list)
+    for recipe, outcome in examination.outcomes.items():
+        for fault in outcome.faults:
+            entry = next((x for x in entries if x.excuses_case(label(recipe), fault.severity, _showing(fault))), None)
+            # The cases that a dying kernel never reached may hide anything.
+            (excused[entry] if entry and not examination.is_dying else new[fault.key]).append((recipe, fault))
+    _join_chance_groups(new)
+    deadline = time.monotonic() + _SECONDS_TO_SHRINK * (not examination.settings.first_fault_only)
+    for sightings in new.values():
+        for turn in range(_MOST_FINDINGS):
+            if sightings:
+                finding, sightings = _first_finding(examination, sightings, deadline, turn == _MOST_FINDINGS - 1)
+                result.findings.append(finding)
+    for entry, sightings in excused.items():
+        recipe, fault = sightings[0]
+        finding = finding_for(examination.source, recipe, fault, examination.outcomes[recipe], sightings)
+        result.findings.append(finding.model_copy(update={"known": entry.reason}))
+    result.findings.sort(key=lambda finding: finding.rank)
+    is_complete = not examination.is_dying and not examination.settings.quick
+    result.stale = [entry.reason for entry in entries if entry not in excused and is_complete and not new]
+
+
+def _join_chance_groups(groups: dict[FaultKey, list[Sighting]]) -> None:
+    """Now and then a gross fault is small enough for some declaration. It is still the same fault."""
+    for rule, severity, within in list(groups):
+        key, gross = (rule, severity, within), groups.get((rule, severity, None), [])
+        if within and len(groups[key]) < len(gross) and not any(_is_in_distribution(x) for x, _ in groups[key]):
+            gross += groups.pop(key)
+
+
+def _is_in_distribution(recipe: Recipe) -> bool:
+    plain = Recipe()
+    is_given = (recipe.values, recipe.layouts, recipe.weights) == (plain.values, plain.layouts, AS_GIVEN)
+    return is_given and not recipe.sizes and recipe.upstream == plain.upstream
+
+
+def _first_finding(
+    examination: "Examination", sightings: list[Sighting], deadline: float, takes_all: bool
+) -> tuple[Finding, list[Sighting]]:
+    """With the sightings that it does not explain."""
+    recipe, fault = sightings[0]
+    example, sizes = examination.facts.examples[recipe.example], examination.covers[recipe.example].sizes
+
+    def fault_in(outcome: Outcome) -> Fault | None:
+        return next((other for other in outcome.faults if other.key == fault.key), None)
+
+    def fails(probe: Recipe) -> bool:
+        may_go_on = time.monotonic() < deadline and not examination.is_dying
+        return may_go_on and fault_in(examination.outcome_of(probe)) is not None
+
+    small = shrinking.shrunk(recipe, fails, example, sizes, examination.weights)
+    is_finished = time.monotonic() < deadline and not examination.is_dying
+    outcome = examination.outcome_of(small)
+    is_steady = (
+        not is_finished
+        or fault.rule in ("crash", "timeout", "unfinished")
+        or fault_in(examination.outcome_of(small, again=True))
+    )
+    explained = [x for x in sightings if takes_all or x[0] == recipe or shrinking.explains(small, x[0], example)]
+    finding = finding_for(examination.source, small, fault_in(outcome) or fault, outcome, explained)
+    finding.intermittent = not is_steady
+    if is_finished and is_steady:
+        failing = [other for other, _ in explained if other.example == small.example]
+        passing = [
+            x for x, y in examination.outcomes.items() if x.example == small.example and y.judged and not y.faults
+        ]
+        finding.depends_on = [
+            f"only {cause}" for cause in shrinking.causes(small, failing, passing, example, sizes, fails)
+        ]
+    if fault.rule == "raised" and finding.depends_on:
+        finding.suggestion = FOR_REFUSALS
+    finding.script = script_for(examination.source, examination.holder, small, fault_in(outcome) or fault, finding)
+    return finding, [sighting for sighting in sightings if sighting not in explained]
+
+
+def finding_for(source: Source, recipe: Recipe, fault: Fault, outcome: Outcome, sightings: list[Sighting]) -> Finding:
+    finding = Finding(
+        rule=fault.rule,
+        severity=fault.severity,
+        message=fault.detail,
+        operands=outcome.operands,
+        output=fault.output,
+        error=error_in_ulp(fault),
+        size=outcome.size,
+        places=fault.places,
+        in_distribution=any(_is_in_distribution(other) for other, _ in sightings),
+        reference_fails=fault.reference_fails,
+        pair=PairCase(
+            source=asdict(source), recipe=asdict(recipe), cases={label(x): _showing(y) for x, y in sightings}
+        ),
+    )
+    finding.suggestion = (
+        for_arithmetic(fault.within) if fault.within else FOR_ML if fault.severity == "inexact" else None
+    )
+    if element := fault.element:
+        finding.index, finding.got, finding.wanted = list(element.index), f"{element.got:.9g}", f"{element.wanted:.9g}"
+        if math.isfinite(element.error):
+            finding.wanted += f" within {element.allowed:.2g}" * (element.allowed > 1e-30)
+            finding.absolute_error = element.error
+            finding.relative_error = min(element.error / abs(element.wanted), LARGEST_ERROR) if element.wanted else None
+    worst, elements = max(error_in_ulp(y) for _, y in sightings), sum(y.elements for _, y in sightings)
+    finding.covers = [
+        Covered(
+            rule=fault.rule,
+            inputs="any",
+            severity=fault.severity,
+            max_ulp=worst,
+            cases=len(sightings),
+            elements=elements,
+        )
+    ]
+    return finding

@@ -1,0 +1,106 @@
+"""Where a pair lives while it is examined: in a process of its own, or in the caller's."""
+
+import traceback
+from typing import Any, Protocol
+
+from conformance.errors import UsageError
+from conformance.pairs.terms import Source
+from conformance.run.sources import loaded_sources
+from conformance.run.worker import Died, Worker
+
+PATIENCE = 900
+"""In seconds, for loading a solution, which may compile it, and for the oracle's own work on one case."""
+_sessions: list[Any] = []
+"""In a worker's process, the one that it holds."""
+
+
+class Holder(Protocol):
+    has_files: bool
+    """A script could load the pair."""
+
+    def ask(self, method: str, *arguments: Any, timeout: float = PATIENCE) -> Any:
+        """Calls a method of the session. Raises Died if its process does not answer."""
+
+    def restart(self) -> bool:
+        """Whether the next question meets a pair that has not been called."""
+
+
+class InProcess:
+    has_files = False
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def ask(self, method: str, *arguments: Any, timeout: float = PATIENCE) -> Any:
+        return getattr(self._session, method)(*arguments)
+
+    def restart(self) -> bool:
+        return False
+
+
+class Isolated:
+    """A solution may crash, hang or change PyTorch's settings, so no two share a process."""
+
+    has_files = True
+
+    def __init__(self, source: Source, profile: str | None, seed: int) -> None:
+        self._worker, self._loading = Worker(source.backend, opener=_no_backend), (source, profile, seed)
+        self._is_loaded = False
+
+    def ask(self, method: str, *arguments: Any, timeout: float = PATIENCE) -> Any:
+        if not self._is_loaded:
+            try:
+                self._apply(_load, *self._loading, timeout=PATIENCE)
+            except Died as died:
+                raise UsageError(f"it could not be loaded: {died.args[1]}") from None
+            self._is_loaded = True
+        return self._apply(_answer, method, *arguments, timeout=timeout)
+
+    def _apply(self, function: Any, *arguments: Any, timeout: float) -> Any:
+        try:
+            answer = self._worker.apply(_guarded, function, *arguments, timeout=timeout)
+        except (Died, UsageError):
+            self._is_loaded = False
+            raise
+        if isinstance(answer, RuntimeError):
+            raise answer
+        return answer
+
+    def restart(self) -> bool:
+        self._worker.restart()
+        self._is_loaded = False
+        return True
+
+
+def _no_backend(name: str, catalogue: Any) -> Any:
+    return None
+
+
+def _guarded(host: Any, function: Any, *arguments: Any) -> Any:
+    """An error of the harness must not end the process, or it would look like a crash of the kernel."""
+    try:
+        return function(*arguments)
+    except UsageError as error:
+        return UsageError(str(error))
+    except Exception:
+        return RuntimeError(traceback.format_exc())
+
+
+def _load(source: Source, profile: str | None, seed: int) -> None:
+    try:
+        from conformance.pairs.loading import load_pair
+    except ModuleNotFoundError as error:
+        raise UsageError(f"a PyTorch reference needs {error.name}: pip install 'kernel-conformance[torch]'") from None
+    from conformance.pairs.portable.pair import full_precision
+    from conformance.pairs.session import Session
+
+    # Before the solution is loaded, and for good, so that what it turns on itself stays on.
+    _sessions[:] = [settings := full_precision()]
+    settings.__enter__()
+    _sessions.append(Session(*load_pair(source, seed), profile, seed))
+
+
+def _answer(method: str, *arguments: Any) -> Any:
+    if method == "sources":
+        return loaded_sources(*arguments)
+    return getattr(_sessions[-1], method)(*arguments)

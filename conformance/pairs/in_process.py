@@ -1,0 +1,41 @@
+"""Checks a pair in the caller's own process, and leaves its modules as they were."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from conformance.pairs.examination import examine
+from conformance.pairs.holders import InProcess
+from conformance.pairs.loading import given_pair, read_contract
+from conformance.pairs.portable.pair import full_precision
+from conformance.pairs.session import Session
+from conformance.pairs.sources import float_names
+from conformance.pairs.terms import Source
+from conformance.report.results import Result
+from conformance.run.settings import Settings
+
+
+def _name_of(function: Any, role: str) -> str:
+    return getattr(function, "__name__", type(function).__name__).replace("<lambda>", f"the {role}")
+
+
+def check_pair(
+    kernel: Any, reference: Any, examples: Any, dtypes: Sequence[str], declared: Mapping[str, Any], settings: Settings
+) -> list[Result]:
+    contract, source, results = (
+        read_contract(declared),
+        Source(_name_of(reference, "reference"), _name_of(kernel, "kernel")),
+        [],
+    )
+    for dtype in float_names(dtypes):
+        # In inference mode, which the caller may be in, PyTorch would keep no record for a backward pass.
+        with torch.inference_mode(False), full_precision():
+            session = Session(
+                *given_pair(kernel, reference, examples, dtype), contract, settings.profile, settings.seed
+            )
+            try:
+                results += examine(InProcess(session), source, source.backend, settings)
+            finally:
+                session.close()
+    return results

@@ -1,0 +1,173 @@
+"""Judges what a kernel gave for one case: its values, and everything around them."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from conformance.oracle.pytorch.interpreter import Interpreter
+from conformance.oracle.pytorch.step import HALF_TYPES, Allowance, Unjudgeable, dtype_name
+from conformance.pairs.portable.layouts import copy_of, memory_of
+from conformance.pairs.portable.pair import Call, Pair, Results, upstream_for
+from conformance.pairs.portable.recipe import Recipe
+from conformance.pairs.slabs import Slabs
+from conformance.pairs.tally import Tally
+from conformance.pairs.terms import UPSTREAM, Element, Fault, Outcome
+from conformance.spec.contract import Tolerance
+from conformance.spec.overrides import ML, load_profile
+
+_CONVOLUTIONS = frozenset(("convolution",))
+_PRODUCTS = _CONVOLUTIONS | {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
+
+
+def copied(call: Call) -> Call:
+    return replace(call, tensors=list(map(copy_of, call.tensors)))
+
+
+@dataclass
+class Judge:
+    pair: Pair
+    recipe: Recipe
+    call: Call
+    """As it was before any call."""
+    eager: Results
+    """What PyTorch itself gives for the reference."""
+    names: Sequence[str]
+    """Of the results."""
+    tolerance: Tolerance
+    slabs: Slabs | None
+    is_whole: bool
+    """Every slab is judged, and not only a sample of rows."""
+    writes_inputs: bool
+
+    def values(self, got: Results) -> Outcome:
+        self._ops: set[str] = set()
+        tallies, of_eager = self._tallies(self.tolerance, got, self.eager)
+        outcome = Outcome()
+        if any(tally.wrong for tally in tallies):
+            tallies, of_eager = self._rank(got, tallies, of_eager, outcome)
+        for name, tally, eager in zip(self.names, tallies, of_eager, strict=True):
+            outcome.judged, outcome.left_open = outcome.judged + tally.judged, outcome.left_open + tally.left_open
+            outcome.results[name] = tally.judged > 0 or not tally.left_open
+            outcome.allowed |= {} if tally.allowed_share is None else {name: tally.allowed_share}
+            outcome.lost += [name] * (eager.is_lost and not eager.wrong)
+            if tally.element and math.isfinite(tally.element.error):
+                outcome.worst = max(outcome.worst, tally.element.error / tally.element.unit)
+        return outcome
+
+    def _tallies(self, tolerance: Tolerance, *sides: Results, around: Element | None = None) -> list[list[Tally]]:
+        """With `around`, of only the slab that has this element."""
+        profile = load_profile(tolerance.profile or ML)
+        tallies = [[Tally(y, profile, tolerance) for y in side.tensors] for side in sides]
+        for rows in self._rows(around):
+            call = self.call if self.slabs is None else self.slabs.cut(self.call, rows)
+            interpreter = Interpreter(Allowance(tolerance.profile or ML, tolerance.arithmetic))
+            call = copied(call) if self.writes_inputs else call
+            with self.pair.sides.keeping_buffers(), interpreter.running():
+                results = self.pair.run("reference", call, self.recipe)
+            self._ops |= interpreter.ops
+            for position, y in enumerate(results.tensors):
+                if y.is_complex() or (y.is_floating_point() and y.itemsize < 2):
+                    raise Unjudgeable(f"there is no rule for results in {dtype_name(y.dtype)}")
+                enclosure = interpreter.shadows.read(y)
+                for of_side in tallies:
+                    of_side[position].add(enclosure, rows)
+        return tallies
+
+    def _rows(self, around: Element | None) -> Iterable[Any]:
+        if self.slabs is None:
+            return [None]
+        if not self.is_whole:
+            return [self.slabs.sample(self.recipe.draw)]
+        return (rows for rows in self.slabs.every() if around is None or around.index[0] in rows)
+
+    def _rank(self, got: Results, tallies: list[Tally], of_eager: list[Tally], outcome: Outcome) -> list[list[Tally]]:
+        """Judges again, under `ml` and under each arithmetic that the kernel might have declared."""
+        output = next(position for position, tally in enumerate(tallies) if tally.wrong)
+        tally, others = tallies[output], [name for name, x in zip(self.names, tallies, strict=True) if x.wrong][1:]
+        under_ml, eager_fails = replace(self.tolerance, profile=ML), any(x.wrong for x in of_eager)
+        within, severity = None, "wrong"
+
+        def is_within(tolerance: Tolerance) -> bool:
+            (again,) = self._tallies(tolerance, got, around=tally.element)
+            return not any(x.wrong for x in again) and again[output].judged > 0
+
+        if "special" in self.recipe.values:
+            severity = "edge"
+        elif self.tolerance != under_ml and is_within(under_ml):
+            severity = "inexact"
+        else:
+            declaring = {x: replace(under_ml, arithmetic=under_ml.arithmetic | {x}) for x in self._declarable()}
+            within = next((name for name, tolerance in declaring.items() if is_within(tolerance)), None)
+            # A kernel is not blamed for an arrangement that PyTorch itself uses here. TF32 is only ever a choice.
+            if within and within != "tf32" and eager_fails:
+                granted = self._tallies(declaring[within], got, self.eager)
+                if not any(x.wrong for side in granted for x in side):
+                    outcome.granted = within
+                    return granted
+        assert tally.element is not None
+        is_special = not (math.isfinite(tally.element.got) and math.isfinite(tally.element.wanted))
+        rule = "special-value" if is_special else "accuracy" if got.tensors[output].is_floating_point() else "value"
+        detail = f"{tally.wrong:,} of {tally.judged:,} elements of {self.names[output]} are wrong"
+        detail += f", and some of {', '.join(others)}" * bool(others)
+        places, fails_too = tally.places(), of_eager[output].wrong > 0
+        wrong = sum(x.wrong for x in tallies)
+        outcome.faults = [Fault(rule, detail, severity, output, tally.element, wrong, places, within, fails_too)]  # type: ignore[arg-type]
+        return [tallies, of_eager]
+
+    def _declarable(self) -> Iterator[str]:
+        dtypes = {x.dtype for x in (*self.call.tensors, *self.eager.tensors)}
+        applies = {
+            "winograd": self._ops & _CONVOLUTIONS,
+            "tf32": self._ops & _PRODUCTS and torch.float32 in dtypes,
+            "half_accumulator": dtypes.intersection(HALF_TYPES),
+        }
+        return (name for name, holds in applies.items() if holds and name not in self.tolerance.arithmetic)
+
+
+def misshapen(got: Results, wanted: Results, names: Sequence[str]) -> Iterator[Fault]:
+    if len(got.outputs) != len(wanted.outputs) or not all(isinstance(y, torch.Tensor) for y in got.outputs):
+        kinds = ", ".join(type(y).__name__ for y in got.returned) or "nothing"
+        yield Fault("result", f"it returned {kinds}, where the reference returns {len(wanted.returned)} tensor(s)")
+        return
+    for output, (y, z, name) in enumerate(zip(got.tensors, wanted.tensors, names, strict=False)):
+        if y.shape != z.shape:
+            yield Fault("shape", f"{name}: got {tuple(y.shape)}, wanted {tuple(z.shape)}", output=output)
+        elif y.dtype != z.dtype:
+            yield Fault("dtype", f"{name}: got {dtype_name(y.dtype)}, wanted {dtype_name(z.dtype)}", output=output)
+        elif y.device != z.device:
+            yield Fault("result", f"{name} is on {y.device}, and the reference's is on {z.device}", output=output)
+
+
+def has_same_bits(first: Any, second: Any) -> bool:
+    return torch.equal(*(x.detach().contiguous().flatten().view(torch.uint8) for x in (first, second)))
+
+
+def changed_inputs(before: Call, after: Call) -> list[int]:
+    pairs = enumerate(zip(before.tensors, after.tensors, strict=True))
+    return [position for position, (x, y) in pairs if not torch.equal(memory_of(x), memory_of(y))]
+
+
+def memory_faults(
+    changed: Sequence[str], after: Call, got: Results, earlier: Results | None, recipe: Recipe, may_write: Sequence[str]
+) -> Iterator[Fault]:
+    """Once the device has finished. `changed` names the inputs that the kernel wrote to."""
+    if got.upstream and not all(map(has_same_bits, got.upstream, upstream_for(got.upstream, recipe))):
+        changed = [*changed, UPSTREAM]
+    for name in [name for name in changed if name not in may_write][:1]:
+        what = "the upstream gradient" if name == UPSTREAM else f"{name}, or beside it"
+        yield Fault("input-changed", f"it wrote to {what}; if intended, list {name!r} under `inplace`")
+    inputs = {x.untyped_storage().data_ptr() for x in after.tensors}
+
+    def has_changed(results: Results) -> bool:
+        pairs = zip(results.returned, results.outputs, strict=False)
+        return not all(has_same_bits(y, copy) for y, copy in pairs if y.untyped_storage().data_ptr() not in inputs)
+
+    if not got.gradients and has_changed(got):
+        yield Fault(
+            "unfinished", "its result was still being written after it returned, as on a stream that it did not join"
+        )
+    elif earlier and not got.gradients and has_changed(earlier):
+        yield Fault("overwritten", "the call changed the result that the call before it had returned")

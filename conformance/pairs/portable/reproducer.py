@@ -1,0 +1,79 @@
+"""The body of a finding's script."""
+
+import importlib
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from conformance.pairs.portable.layouts import copy_of, memory_of
+from conformance.pairs.portable.pair import Call, Pair, full_precision, given_sides, task_sides, upstream_for
+from conformance.pairs.portable.recipe import Recipe
+
+
+def _imported(name: str) -> Any:
+    if not name.endswith(".py"):
+        sys.path.insert(0, "")
+        return importlib.import_module(name)
+    sys.path.insert(0, str(Path(name).parent))
+    return SimpleNamespace(**runpy.run_path(name))
+
+
+def _load(name: str, backend: str, reference: str | None, dtype: str | None, device: str, seed: int) -> Any:
+    if reference is None:
+        torch.manual_seed(seed)
+        module = _imported(backend)
+        entry = module.CONFORMANCE["ops"][name]
+        return given_sides(getattr(module, name), entry["reference"], entry["examples"], dtype)
+    task = _imported(reference)
+
+    def in_pytorch(*arguments: Any) -> Any:
+        model = task.Model(*arguments)
+        if "compile" in backend:
+            model.compile(fullgraph=True)
+        return model
+
+    kernel_class = _imported(backend).ModelNew if backend.endswith(".py") else in_pytorch
+    return task_sides(task, kernel_class, device, dtype, seed)
+
+
+def _differ(first: Any, second: Any) -> bool:
+    return not torch.equal(*(x.detach().contiguous().flatten().view(torch.uint8) for x in (first, second)))
+
+
+def reproduce(recipe: Recipe, *, rule: str, element: Any, options: dict[str, Any], **where: Any) -> None:
+    """`element` has the result and the index that were wrong, the true value as text, and the error that is allowed."""
+    with full_precision():
+        pair = Pair(*_load(**where, seed=recipe.seed), **options)
+        with pair.sides.using(recipe):
+            before, call = pair.call_for(recipe), pair.call_for(recipe)
+            wanted = pair.run(
+                "reference", Call(list(map(copy_of, call.tensors)), call.rebuild, call.differentiated), recipe
+            )
+            got, earlier = pair.run_kernel(call, recipe, wanted)
+    if where["device"].startswith("cuda"):
+        torch.cuda.synchronize()
+    if element:
+        output, index, true, allowed = element
+        value = got.tensors[output][index].item()
+        print(f"at {list(index)}: the kernel gives {value}, and PyTorch {wanted.tensors[output][index].item()}")
+        print(f"the true value is {true}, and an error of {allowed:.2g} is allowed")
+        stands = not (abs(value - float(true)) <= allowed or repr(value) == true)
+    elif rule == "input-changed":
+        after = [*map(memory_of, call.tensors), *got.upstream]
+        stands = any(map(_differ, after, [*map(memory_of, before.tensors), *upstream_for(got.upstream, recipe)]))
+    elif rule in ("unfinished", "overwritten"):
+        results = earlier if earlier and rule == "overwritten" else got
+        stands = any(map(_differ, results.returned, results.outputs))
+    else:
+        kinds = [
+            [getattr(y, "shape", y) for y in x.outputs] + [getattr(y, "dtype", None) for y in x.outputs]
+            for x in (got, wanted)
+        ]
+        print(f"the kernel gives {kinds[0]}, and PyTorch {kinds[1]}")
+        stands = kinds[0] != kinds[1]
+    print(f"{rule}: the fault {'stands' if stands else 'is gone'}")
+    sys.exit(int(stands))

@@ -1,0 +1,257 @@
+"""A loaded pair, in the process that holds it. Each case is prepared, called and judged, in three steps.
+
+A death in the second step is the kernel's. One in the others is not.
+"""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from conformance.errors import UsageError, unknown
+from conformance.oracle.pytorch.step import Undecided, Unjudgeable, dtype_name
+from conformance.pairs import axes
+from conformance.pairs.judging import Judge, changed_inputs, copied, has_same_bits, memory_faults, misshapen
+from conformance.pairs.loading import first_line, input_names
+from conformance.pairs.portable.pair import Call, Pair, Results, full_precision
+from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
+from conformance.pairs.portable.sides import Watching
+from conformance.pairs.slabs import Slabs, find_slabs
+from conformance.pairs.terms import UPSTREAM, Example, Facts, Fault, Outcome, PairContract
+from conformance.report.numbers import listing
+from conformance.spec.overrides import ML
+
+_BYTES_FOR_AN_ELEMENT = 150
+"""Of the largest tensor, for the enclosures that are alive at once."""
+_LISTED_WHOLE = 16
+
+
+class Session:
+    def __init__(self, pair: Pair, examples: int, contract: PairContract, profile: str | None, seed: int) -> None:
+        self.pair, self._contract, self._seed = pair, contract, seed
+        self._tolerance = replace(contract.tolerance, profile=profile or contract.profile or ML)
+        pair.grad, pair.limits = contract.grad, contract.values.range if contract.values else None
+        self._slabs: dict[tuple[Any, ...], Slabs | None] = {}
+        self._case, self._writes_inputs, self._may_write = ExitStack(), False, list(contract.inplace or ())
+        self._examples = [self._describe(Recipe(seed, example=index)) for index in range(examples)]
+        known = {UPSTREAM, *(name for example in self._examples for name in example.inputs)}
+        for name in (name for name in self._may_write if name not in known):
+            raise UsageError(f"`inplace`: {unknown('input', name, known)}")
+        if contract.axes:
+            pair.axes = [axes.named_axes(contract.axes, example) for example in self._examples]
+            axes.check_shape_keys(contract, pair.axes[0])
+        for index, example in enumerate(self._examples):
+            self._survey(index, example)
+
+    def facts(self) -> Facts:
+        on_gpu = self._device.type == "cuda"
+        device = torch.cuda.get_device_name(self._device) if on_gpu else str(self._device)
+        return Facts({"device": device, "torch": str(torch.__version__)}, self._contract, self._examples, on_gpu)
+
+    def settings(self) -> dict[str, Any]:
+        """What a script needs to build the same pair."""
+        pair = self.pair
+        limits = pair.limits and tuple(min(max(end, -sys.float_info.max), sys.float_info.max) for end in pair.limits)
+        options = {"axes": pair.axes, "grad": pair.grad, "limits": limits, "written": pair.written}
+        return {"device": str(self._device), "options": options}
+
+    def weights(self) -> tuple[list[str], list[str]]:
+        """Those that can be varied, and remarks on the rest. It is asked after the first call."""
+        sides = self.pair.sides
+        sides.look_again()
+        parameters = [name for name, x in sides.state.items() if isinstance(x, torch.nn.Parameter)]
+        lists = {
+            "not varied, since it is not clear where the kernel keeps them": [
+                x for x in parameters if x not in sides.varying
+            ],
+            "given the task's values, since the solution starts with others": getattr(sides, "replaced", []),
+            "no gradient was judged, since the kernel has no such weight": [
+                x for x in parameters if self.pair.grad and sides.state[x].requires_grad and x not in self.pair.trained
+            ],
+        }
+        return sides.varying, [f"{', '.join(names)}: {remark}" for remark, names in lists.items() if names]
+
+    def _describe(self, recipe: Recipe) -> Example:
+        try:
+            example = self.pair.example(recipe)
+        except Exception as error:
+            raise UsageError(f"the task's inputs could not be made: {first_line(error)}") from error
+        if not (tensors := Call.of(example).tensors):
+            raise UsageError("the task's inputs hold no tensor")
+        self._device = next((x.device for x in tensors if x.device.type != "cpu"), tensors[0].device)
+        floats = [x for x in (*tensors, *self.pair.sides.state.values()) if x.is_floating_point()]
+        shapes = [tuple(x.shape) for x in tensors]
+        return Example(
+            dtype_name((floats or tensors)[0].dtype), input_names(self.pair.sides.reference, example), shapes
+        )
+
+    def _survey(self, index: int, example: Example) -> None:
+        """Finds the inputs that the reference writes to, and the sizes that it takes."""
+        recipe = Recipe(self._seed, example=index)
+        before = self.pair.call_for(recipe)
+        try:
+            results, sizes = self._eager(after := copied(before), recipe, may_write=True)
+        except torch.OutOfMemoryError as error:
+            raise Unjudgeable(f"the reference ran out of memory: {first_line(error)}") from error
+        except Exception as error:
+            raise UsageError(f"the reference raised on its own example: {first_line(error)}") from error
+        if not all(isinstance(y, torch.Tensor) for y in results.outputs):
+            raise Unjudgeable("the reference must return tensors, alone or in tuples, lists or dicts")
+        returned = {y.untyped_storage().data_ptr() for y in results.returned}
+        for position in changed_inputs(before, after):
+            self._writes_inputs, self._may_write = True, [*self._may_write, example.inputs[position]]
+            if after.tensors[position].untyped_storage().data_ptr() not in returned:
+                self.pair.written = tuple(sorted({*self.pair.written, position}))
+        if not (results.outputs or self.pair.written):
+            raise Unjudgeable("the reference returns no tensor, and writes to none of its inputs")
+        example.largest = max([*sizes, *(x.numel() for x in before.tensors if x.shape[:1] == example.shapes[0][:1])])
+
+        def sizes_computed(changed: dict[str, int]) -> list[int] | None:
+            probe = replace(recipe, sizes=tuple(changed.items()))
+            try:
+                return self._eager(self.pair.call_for(probe), probe, may_write=True)[1]
+            except Exception:
+                return None
+
+        if self.pair.axes:
+            example.axes = self.pair.axes[index]
+            example.free = axes.free_axes(example, sizes_computed)
+
+    def _eager(self, call: Call, recipe: Recipe, *, may_write: bool = False) -> tuple[Results, list[int]]:
+        """With the size of each tensor that it computes."""
+        sizes: list[int] = []
+        call = copied(call) if self._writes_inputs and not may_write else call
+        with full_precision(), self.pair.sides.keeping_buffers(), Watching(lambda x: sizes.append(x.numel())):
+            results = self.pair.run("reference", call, recipe)
+        return results, sizes
+
+    def prepare(self, recipe: Recipe, is_whole: bool) -> Outcome | None:
+        """An outcome if the case is not to be called."""
+        self.close()
+        try:
+            self._case.enter_context(self.pair.sides.using(recipe))
+            call = self.pair.call_for(recipe)
+            eager, sizes = self._eager(call, recipe)
+            eager.returned = [
+                torch.empty_like(y, device="meta").requires_grad_(y.requires_grad) for y in eager.returned
+            ]
+            largest = max([*sizes, *(x.numel() for x in call.tensors[:1])])
+            if (key := (recipe.example, recipe.sizes)) not in self._slabs:
+                self._slabs[key] = find_slabs(call, eager, largest, lambda part: self._eager(part, recipe)[0])
+        except torch.OutOfMemoryError as error:
+            return Outcome(skipped="memory", detail=first_line(error))
+        except Exception as error:
+            self._require_device(error)
+            return Outcome(skipped="invalid", detail=first_line(error))
+        needed = _BYTES_FOR_AN_ELEMENT * largest
+        if self._device.type == "cpu" and not self._slabs[key] and needed > psutil.virtual_memory().available:
+            return Outcome(skipped="memory", detail=f"its rows depend on each other, and need about {needed >> 30} GiB")
+        names = list(self._result_names(recipe, call, eager))
+        self._judge = Judge(
+            self.pair, recipe, call, eager, names, self._tolerance, self._slabs[key], is_whole, self._writes_inputs
+        )
+        return None
+
+    def _result_names(self, recipe: Recipe, call: Call, eager: Results) -> Iterator[str]:
+        inputs, count = self._examples[recipe.example].inputs, len(eager.returned)
+        yield from ["the result"] if count == 1 else (f"result {position}" for position in range(count))
+        yield from (f"{inputs[position]} afterwards" for position in self.pair.written)
+        differentiated = [*(inputs[position] for position in call.differentiated), *self.pair.trained]
+        yield from (f"the gradient of {name}" for name in differentiated[: len(eager.gradients)])
+
+    def _require_device(self, cause: Exception) -> None:
+        if not self._is_device_working():
+            raise UsageError(f"a generated input broke the reference, so declare its `values`: {first_line(cause)}")
+
+    def _is_device_working(self) -> bool:
+        try:
+            if self._device.type != "cpu":
+                torch.accelerator.synchronize(self._device)
+        except RuntimeError:
+            return False
+        return True
+
+    def call(self) -> Outcome | None:
+        """An outcome if the kernel gave no result."""
+        judge = self._judge
+        try:
+            self._after = copied(judge.call)
+            with self.pair.sides.keeping_buffers():
+                self._got, self._earlier = self.pair.run_kernel(self._after, judge.recipe, judge.eager)
+                if self._device.type != "cpu":
+                    torch.accelerator.synchronize(self._device)
+        except torch.OutOfMemoryError as error:
+            return Outcome(skipped="memory", detail=first_line(error))
+        except NotImplementedError as error:
+            return Outcome(skipped="refused", detail=str(error))
+        except Exception as error:
+            if not self._is_device_working():
+                return Outcome([Fault("crash", f"it broke its device: {first_line(error)}")])
+            return Outcome([Fault("raised", first_line(error), "refused")])
+        return None
+
+    def judge(self) -> Outcome:
+        judge, got = self._judge, self._got
+        faults = list(misshapen(got, judge.eager, judge.names))[:1]
+        if faults and faults[0].rule != "dtype":
+            return Outcome(faults)
+        try:
+            inputs = self._examples[judge.recipe.example].inputs
+            changed = [inputs[position] for position in changed_inputs(judge.call, self._after)]
+            faults += memory_faults(changed, self._after, got, self._earlier, judge.recipe, self._may_write)
+            self._after = self._earlier = None  # type: ignore[assignment]
+            got.returned = []
+            got.outputs = [y.to(z.dtype) for y, z in zip(got.outputs, judge.eager.outputs, strict=True)]
+            outcome = judge.values(got)
+        except torch.OutOfMemoryError as error:
+            return Outcome(faults, "" if faults else "memory", first_line(error))
+        except Undecided as error:
+            return Outcome(faults, "" if faults else "undecided", str(error))
+        if any(fault.reference_fails for fault in outcome.faults):
+            self._require_repeatable()
+        is_unfinished = any(fault.rule == "unfinished" for fault in faults)
+        outcome.faults = faults if is_unfinished else outcome.faults + faults
+        return outcome
+
+    def _require_repeatable(self) -> None:
+        """Python's or NumPy's random numbers, or a counter, are out of the interpreter's sight."""
+        judge = self._judge
+        for y, again in zip(judge.eager.tensors, self._eager(judge.call, judge.recipe)[0].tensors, strict=True):
+            reach = y.double().nan_to_num(0, 0, 0).abs().max().item() * 0.05 if y.numel() else 0
+            if not has_same_bits(y, again) and not torch.allclose(y.double(), again.double(), 0, reach, equal_nan=True):
+                raise Unjudgeable("the reference gave two results for one input: it is random, or keeps a state")
+
+    def describe_call(self) -> tuple[list[str], int]:
+        """Of the case that was last prepared: a line for each input, and the elements of the largest."""
+        call, recipe = self._judge.call, self._judge.recipe
+        lines = [
+            f"{name} = {_listing(x)}  {dtype_name(x.dtype)}, shape {tuple(x.shape)}, strides {x.stride()}"
+            + f", offset {x.storage_offset()}" * bool(x.storage_offset())
+            for name, x in zip(self._examples[recipe.example].inputs, call.tensors, strict=True)
+        ]
+        if recipe.weights != AS_GIVEN and recipe.only:
+            lines.append(f"{recipe.only} = {_listing(self.pair.sides.values(recipe)[recipe.only])}")
+        return lines, max(x.numel() for x in call.tensors)
+
+    def close(self) -> None:
+        """Puts the weights back, and lets go of the last case's tensors."""
+        self._case.close()
+        for name in ("_judge", "_after", "_got", "_earlier"):
+            vars(self).pop(name, None)
+
+
+def _listing(x: Any) -> str:
+    """A large tensor is shown by the first and the last of its elements."""
+    x = x.detach()
+    shown = x if x.numel() <= _LISTED_WHOLE else torch.cat([x[(0,) * (x.ndim - 1)][:3], x[(-1,) * (x.ndim - 1)][-3:]])
+    values = shown.float() if shown.dtype == torch.bfloat16 else shown
+    if shown is x:
+        return listing(np.asarray(values.cpu()))
+    texts = list(map(str, np.asarray(values.cpu())))
+    return f"[{', '.join([*texts[: math.ceil(len(texts) / 2)], '...', *texts[len(texts) // 2 :]])}]"

@@ -1,0 +1,74 @@
+"""Cuts a large call into slabs along its first axis, so that its enclosures fit in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from conformance.pairs.portable.pair import Call, Results
+
+_SLAB = {"cpu": 1 << 20, "cuda": 1 << 24}
+"""The elements of the largest tensor in one slab."""
+_AGREEMENT = {torch.float16: 4e-3, torch.bfloat16: 3e-2}
+_AGREEMENT_OF_WIDE_TYPES = 1e-4
+"""As shares of the largest result. Two runs of one row may add their terms in other orders."""
+
+
+@dataclass(frozen=True)
+class Slabs:
+    inputs: tuple[int, ...]
+    """Those that are cut."""
+    length: int
+    rows: int
+    """In one slab."""
+
+    def every(self) -> Iterator[Any]:
+        yield from torch.arange(self.length).split(self.rows)
+
+    def sample(self, seed: int) -> Any:
+        """One slab's worth: rows at both ends, where tiles are partial, and others from anywhere."""
+        order = torch.randperm(self.length, generator=torch.Generator().manual_seed(seed))
+        ends = torch.tensor([self.length - 1, 0])
+        return torch.cat([ends, order[~torch.isin(order, ends)]])[: self.rows].sort().values
+
+    def cut(self, call: Call, rows: Any) -> Call:
+        return replace(call, tensors=[x[rows] if at in self.inputs else x for at, x in enumerate(call.tensors)])
+
+
+def find_slabs(call: Call, whole: Results, largest: int, run: Callable[[Call], Results]) -> Slabs | None:
+    """None if the call is small, or if the reference mixes its rows, as a batch norm does."""
+    budget, lengths = _SLAB.get(call.tensors[0].device.type, _SLAB["cuda"]), {y.shape[:1] for y in whole.tensors}
+    if largest <= budget or whole.gradients or len(lengths) != 1 or not (length := next(iter(lengths.pop()), 0)) > 1:
+        return None
+    alike = tuple(position for position, x in enumerate(call.tensors) if x.shape[:1] == (length,))
+    for inputs in dict.fromkeys([alike, *((position,) for position in alike)]):
+        slabs = Slabs(inputs, length, max(length * budget // largest, 1))
+        if inputs and _are_apart(slabs, call, whole, run):
+            return slabs
+    return None
+
+
+def _are_apart(slabs: Slabs, call: Call, whole: Results, run: Callable[[Call], Results]) -> bool:
+    """A row's results must be the same alone, and among rows of zeros."""
+    rows = slabs.sample(0)
+    try:
+        if not _agree(run(slabs.cut(call, rows)).tensors, [y[rows] for y in whole.tensors]):
+            return False
+        tensors = [torch.zeros_like(x) if at in slabs.inputs else x for at, x in enumerate(call.tensors)]
+        for position in slabs.inputs:
+            tensors[position][rows] = call.tensors[position][rows]
+        among_zeros = run(replace(call, tensors=tensors)).tensors
+    except torch.OutOfMemoryError:
+        raise
+    except Exception:
+        return False
+    return _agree([y[rows] for y in among_zeros], [y[rows] for y in whole.tensors])
+
+
+def _agree(results: list[Any], wanted: list[Any]) -> bool:
+    for y, z in zip(results, wanted, strict=True):
+        reach = z.double().nan_to_num(0, 0, 0).abs().max() * _AGREEMENT.get(z.dtype, _AGREEMENT_OF_WIDE_TYPES)
+        if y.shape != z.shape or not torch.allclose(y.double(), z.double(), 0, reach.item(), equal_nan=True):
+            return False
+    return True
