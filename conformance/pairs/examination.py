@@ -9,8 +9,8 @@ from typing import Any
 from conformance.errors import UsageError
 from conformance.pairs import findings
 from conformance.pairs.cover import TRAITS, Cover
-from conformance.pairs.holders import PATIENCE, Holder
-from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
+from conformance.pairs.holders import Holder
+from conformance.pairs.portable.recipe import Recipe
 from conformance.pairs.terms import Facts, Fault, Outcome, Source
 from conformance.report.results import Result, status_of
 from conformance.run.settings import Settings
@@ -18,8 +18,12 @@ from conformance.run.worker import Died
 from conformance.spec.overrides import ML, load_profile
 
 _MOST_DEATHS = 3
+_TO_COMPILE = 15
+"""A first call gets so many times the timeout, since nvcc takes a minute or two for a PyTorch extension."""
 _BLUNT_SHARE = 0.5
 """Where so much of the true value is allowed as error, a pass would say nothing."""
+_OF_OTHER_SCALES = frozenset(("large", "small", "tiny", "raised", "lowered", "outliers", "special", "integers"))
+"""A verdict must not rest on these values alone."""
 _GRANTS = {"winograd": "Winograd's form or an FFT", "half_accumulator": "sums in the half type"}
 
 
@@ -63,16 +67,18 @@ class Examination:
         if (outcome := self._of_harness("prepare", recipe, is_whole)) is not None:
             return outcome
         operands, size = self._of_harness("describe_call")
-        compiles = self.source.backend.startswith("torch:compile")
+        may_compile = not self._has_answered or self.source.backend.startswith("torch:compile")
         try:
-            outcome = self.holder.ask("call", timeout=PATIENCE if compiles else self.settings.timeout)
+            outcome = self.holder.ask("call", timeout=self.settings.timeout * (_TO_COMPILE if may_compile else 1))
         except Died as died:
-            hint = " to its first call, which may have been compiling: --timeout allows longer"
-            is_first = died.args[0] == "timeout" and not self._has_answered
-            outcome = Outcome([Fault(died.args[0], died.args[1] + hint * is_first)])
+            hint = ", and may have been compiling: --timeout allows longer" * (died.args[0] == "timeout")
+            outcome = Outcome([Fault(died.args[0], died.args[1] + hint)])
         outcome, self._has_answered = outcome or self._of_harness("judge"), True
         if any(fault.rule in ("crash", "timeout") for fault in outcome.faults):
-            self._deaths += 1 if self.holder.restart() else _MOST_DEATHS
+            # A kernel that hangs on its own example would only be waited for again.
+            is_hopeless = recipe.draw == 0 and not recipe.earlier and outcome.faults[0].rule == "timeout"
+            self._deaths += 1 if self.holder.restart() and not is_hopeless else _MOST_DEATHS
+            self._has_answered = False
         outcome.operands, outcome.size = operands, size
         return outcome
 
@@ -142,7 +148,7 @@ class Examination:
         outputs = [name for x in self._given() for name in x.results if not name.startswith("the gradient")]
         for name in (name for x in self._given() for name in x.lost if name in outputs):
             return f"on its own inputs, {name} is lost in its rounding error: PyTorch's is as large as the true value"
-        everyday = [x for recipe, x in self.outcomes.items() if recipe.values[0] in (AS_GIVEN, "signed")]
+        everyday = [x for recipe, x in self.outcomes.items() if _OF_OTHER_SCALES.isdisjoint(recipe.values)]
         for name in outputs:
             shares = [outcome.allowed[name] for outcome in everyday if name in outcome.allowed]
             if shares and min(shares) >= _BLUNT_SHARE:

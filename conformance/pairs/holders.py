@@ -1,7 +1,12 @@
 """Where a pair lives while it is examined: in a process of its own, or in the caller's."""
 
+import os
 import traceback
+import zlib
+from pathlib import Path
 from typing import Any, Protocol
+
+from platformdirs import user_cache_path
 
 from conformance.errors import UsageError
 from conformance.pairs.terms import Source
@@ -94,10 +99,18 @@ def _load(source: Source, profile: str | None, seed: int) -> None:
     from conformance.pairs.portable.pair import full_precision
     from conformance.pairs.session import Session
 
+    if source.reference:
+        _build_extensions_apart(source.backend)
     # Before the solution is loaded, and for good, so that what it turns on itself stays on.
     _sessions[:] = [settings := full_precision()]
     settings.__enter__()
     _sessions.append(Session(*load_pair(source, seed), profile, seed))
+
+
+def _build_extensions_apart(solution: str) -> None:
+    """PyTorch keeps an extension in a folder of its name, so two solutions with one name would load each other's."""
+    root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or user_cache_path("kernel-conformance") / "extensions")
+    os.environ["TORCH_EXTENSIONS_DIR"] = str(root / f"{zlib.crc32(bytes(Path(solution).absolute())):08x}")
 
 
 def _answer(method: str, *arguments: Any) -> Any:

@@ -51,7 +51,7 @@ class Tally:
         if got.is_floating_point():
             wanted, allowed, is_open, is_right = self._of_floats(got, wanted.double(), radius, is_open)
         else:
-            allowed, is_open, is_right = torch.zeros_like(wanted), is_open | (radius > 0), got == wanted
+            allowed, is_open, is_right = torch.zeros_like(wanted.double()), is_open | (radius > 0), got == wanted
         error = (got.double() - wanted).abs().nan_to_num_(math.inf, math.inf).masked_fill_(is_right | is_open, 0)
         is_wrong = ~(is_right | is_open) & ((error > allowed) | (allowed == 0))
         excess = (error / allowed.clamp(min=1e-300)).clamp_(max=1e300).where(~is_wrong | (allowed > 0), 1e300)

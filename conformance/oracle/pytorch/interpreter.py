@@ -4,7 +4,7 @@ An op without a rule is left to PyTorch's own decomposition of it, whose steps c
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from conformance.oracle.arrays.enclosure import Enclosure
 from conformance.oracle.pytorch import folds, moves, parts, pointwise, pooling, products  # noqa: F401 (they fill RULES)
+from conformance.oracle.pytorch.attention import attention
 from conformance.oracle.pytorch.device_array import from_tensor
 from conformance.oracle.pytorch.shadows import Shadows
 from conformance.oracle.pytorch.step import FLOAT_TYPES, HALF_TYPES, RULES, Allowance, Step, Undecided, Unjudgeable
@@ -62,13 +63,9 @@ class Interpreter(TorchDispatchMode):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Attention takes its textbook form, in its own dtype."""
-        with ExitStack() as stack:
-            halves = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp
-            stack.callback(halves, torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed())
-            halves(True)
-            for context in (np.errstate(all="ignore"), sdpa_kernel(SDPBackend.MATH), _Exits(self.shadows), self):
-                stack.enter_context(context)
+        functions = _Functions(self.shadows, load_profile(self._allowance.profile).textbook)
+        # The backend is for attention that PyTorch's own layers call, out of the sight of `functions`.
+        with np.errstate(all="ignore"), sdpa_kernel(SDPBackend.MATH), functions, self:
             yield
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -190,15 +187,17 @@ def _require_certain(shadows: Shadows, tensor: Any, reader: str) -> None:
             raise Undecided(f"the reference's control flow reads a value that depends on how it was rounded ({reader})")
 
 
-class _Exits(TorchFunctionMode):
-    """Watches for values that leave PyTorch, which no enclosure could follow."""
+class _Functions(TorchFunctionMode):
+    """Spells out attention, and watches for values that leave PyTorch, which no enclosure could follow."""
 
-    def __init__(self, shadows: Shadows) -> None:
+    def __init__(self, shadows: Shadows, rounds_scores: bool) -> None:
         super().__init__()
-        self._shadows = shadows
+        self._shadows, self._rounds_scores = shadows, rounds_scores
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
+        if function is torch.nn.functional.scaled_dot_product_attention:
+            return attention(*args, **(kwargs or {}), rounds_scores=self._rounds_scores)
         if name == "data_ptr" or (name in _LEAVING and args[0].is_floating_point()):
             raise Unjudgeable(f"the reference computes outside PyTorch (Tensor.{name}), where there are no rules")
         if name in ("tolist", *_LEAVING):

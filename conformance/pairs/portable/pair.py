@@ -245,7 +245,8 @@ def task_sides(task: Any, kernel_class: Any, device: str, dtype: str | None, see
         return module_class(*arguments)
 
     def example(recipe: Recipe) -> list[Any]:
-        torch.manual_seed(recipe.seed + (recipe.draw if AS_GIVEN in recipe.values else 0))
+        # Not the seed of the weights, or an input could be a copy of one.
+        torch.manual_seed(recipe.seed + 1 + (recipe.draw if AS_GIVEN in recipe.values else 0))
         with torch.device(device):
             return [cast(x, dtype, device) for x in task.get_inputs()]
 
