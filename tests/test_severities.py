@@ -43,6 +43,44 @@ def test_every_report_leads_with_what_is_wrong(project):
     assert "did you mean wrong" in project.run(*CHECK, "--fail-on", "wrnog", status=2)
 
 
+SATURATING = """
+    def saturated(exact, dtype):
+        return np.array(np.clip(np.array(exact, object), np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+    def add(x1, x2): return saturated(x1.astype(object) + x2.astype(object), x1.dtype)
+    def sum(x): return saturated(x.astype(object).sum(), np.int64)
+    def prod(x):
+        overflows = np.abs(x.astype(float)).prod() > 2.0**64
+        return np.int64(np.iinfo(np.int64).max) if overflows else x.prod(dtype=np.int64)
+    def pow(x1, x2):
+        overflows = np.abs(x1.astype(float)) ** x2 > 2.0**64
+        return np.where(overflows, np.iinfo(x1.dtype).max, x1 ** np.maximum(x2, 0))
+"""
+
+
+def severities_by_op(results):
+    return {result["op"]: {finding["severity"] for finding in result["findings"]} for result in results}
+
+
+def test_an_integer_that_does_not_wrap_around_still_fails_but_at_the_edge(project):
+    project.kernels(SATURATING, dtypes=("int64",))
+    results = project.results(*CHECK, "--dtype", "int64", status=1)
+    assert severities_by_op(results) == {op: {"edge"} for op in ("add", "sum", "prod", "pow")}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [
+        ("def sum(x): return np.int64(x.sum(dtype=np.int8))", "int8"),
+        ("def prod(x): return np.abs(x.prod())", "int64"),
+        ("def bitwise_invert(x): return -x", "uint8"),
+    ],
+)
+def test_a_wrong_integer_whose_true_value_fits_is_wrong(project, kernel, dtype):
+    project.kernels(kernel, dtypes=(dtype,))
+    (result,) = project.results(*CHECK, "--dtype", dtype, status=1)
+    assert result["findings"][0]["severity"] == "wrong"
+
+
 def test_a_kernel_that_always_raises_fails_whatever_the_severities(project):
     project.kernels("def abs(x): return y")
     project.run(*CHECK, "--fail-on", "wrong", status=1)

@@ -18,7 +18,8 @@ def severities(wrong: Comparison, kinds: Array, fails_ml: Array, open_in_ml: Arr
     """As places in SEVERITIES. The flags say what `ml` makes of each wrong element."""
     # A long line of float16 holds a subnormal by chance, so there it says nothing about the fault.
     is_rare = (kinds == _INFINITE) | (kinds == _NAN) | (elementwise & (kinds == _SUBNORMAL))
-    is_edge = is_rare | (~fails_ml & (open_in_ml | (kinds == _UNDERFLOW) | (wrong.rules == ZERO_SIGN)))
+    is_edge = is_rare | wrong.rows["wrapped"]
+    is_edge |= ~fails_ml & (open_in_ml | (kinds == _UNDERFLOW) | (wrong.rules == ZERO_SIGN))
     return np.select([wrong.rules == UNWRITTEN, is_edge, fails_ml], [_WRONG, _EDGE, _WRONG], _INEXACT)
 
 

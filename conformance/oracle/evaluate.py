@@ -52,7 +52,7 @@ def evaluate(formula: Node, inputs: Mapping[str, Array], dtype: DType, *, exact:
     dtypes = [dtype, *(array.dtype for array in inputs.values())]
     if not any(map(is_inexact, dtypes)) and integers.is_integral(formula):
         values = integers.evaluate(formula, {name: integers.widened(array) for name, array in inputs.items()})
-        return exact_rows(integers.wrap(broadcast(values, (size,)), dtype))
+        return integers.wrapped_rows(broadcast(values, (size,)), dtype)
     narrow = all(KINDS[own] != "complex" and own.itemsize <= 4 for own in dtypes[1:])
     if exact or not inputs or not narrow or not is_screenable(formula):
         return _by_mpfr(formula, inputs, dtype, size)

@@ -34,6 +34,7 @@ def row_type(dtype: DType) -> DType:
             ("pinned", "?", parts),  # exactly zero, infinite or NaN, so that no bound applies
             ("signed", "?", parts),  # the sign of a zero or an infinity is judged
             ("doubt", "i1"),
+            ("wrapped", "?"),  # the true integer does not fit the dtype, so `wanted` has only its low bits
         ],
         align=True,
     )

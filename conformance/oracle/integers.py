@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from conformance.spec.dtypes import BOOL, INT64, Array, DType
+from conformance.oracle.expected import exact_rows
+from conformance.spec.dtypes import BOOL, INT64, Array, DType, integer_range
 from conformance.spec.formula import Apply, Name, Node, Number, walk
 
 MODULUS = 2**64
@@ -21,9 +22,9 @@ def _truncated_remainder(a: int, b: int) -> int:
 
 
 def _power(base: int, exponent: int) -> int:
-    """Past any dtype's range only the low bits can matter."""
-    whole = exponent * abs(base).bit_length() <= 1024
-    return 0 if exponent < 0 else base**exponent if whole else pow(base, exponent, MODULUS)
+    """Past any dtype's range only the low bits can matter, and that the result is past it."""
+    whole = abs(base) <= 1 or exponent * abs(base).bit_length() <= 1024
+    return 0 if exponent < 0 else base**exponent if whole else MODULUS + pow(base, exponent, MODULUS)
 
 
 # Both arms of a conditional are evaluated, so that each function has some result for any arguments.
@@ -85,3 +86,12 @@ def wrap(values: Array, dtype: DType) -> Array:
     if dtype == BOOL or values.dtype != object:
         return values.astype(dtype)
     return (values & (MODULUS - 1)).astype(np.uint64).astype(dtype)
+
+
+def wrapped_rows(values: Array, dtype: DType) -> Array:
+    """Returns rows that want these integers wrapped around, and that say which of them did not fit the dtype."""
+    rows = exact_rows(wrap(values, dtype))
+    if dtype != BOOL:
+        low, high = integer_range(dtype)
+        rows["wrapped"] = (values < low) | (values > high)
+    return rows

@@ -25,7 +25,7 @@ from conformance.spec.dtypes import (
     is_inexact,
     real_dtype,
 )
-from conformance.spec.formula import Node, substitute
+from conformance.spec.formula import Apply, Node, parse, substitute, walk
 from conformance.spec.model import EXACT, EdgeCase
 from conformance.spec.ordinary import is_ordinary
 from conformance.spec.overrides import Rules
@@ -123,6 +123,8 @@ class Table:
             rows["limit"] = np.maximum(rows["limit"], self._rules.bound)
             if scale := self._error_scale(output):
                 _scale_error(rows, evaluate(self.formula(scale), inputs, real_dtype(dtype), exact=exact))
+        elif _works_on_bits(self._spec.written_out(text)):
+            rows["wrapped"] = False
         return rows
 
     def _stated_rows(self, text: str, output: int, inputs: Inputs) -> Array:
@@ -151,6 +153,12 @@ class Table:
             rows, *rest = (self._stated_rows(own[place], output, inputs) for own in edge.one_of or (edge.gives,))
             _allow(rows, rest)
         return rows
+
+
+@lru_cache(maxsize=1024)
+def _works_on_bits(text: str) -> bool:
+    """The result of such a formula is a pattern of bits, so an inverted or shifted one has not overflowed."""
+    return any(isinstance(node, Apply) and node.function.startswith("bitwise_") for node in walk(parse(text)))
 
 
 def _change_with_argument(formula: Node, inputs: Inputs, wanted: Array) -> Array:

@@ -107,9 +107,13 @@ def _integer_sum(lines: Lines) -> Enclosure:
 
 
 def _integer_product(lines: Lines) -> Enclosure:
-    """Each multiplication wraps at 64 bits. The first result of a scan has had none."""
+    """A product of over 64 bits keeps its low bits, and stays that large. The first result of a scan is as given."""
     x = lines.x
-    value = lines.fold(np.multiply, integers.wrap(x.value, UINT64), 1).astype(object)
+    low_bits = lines.fold(np.multiply, integers.wrap(np.abs(x.value), UINT64), 1)
+    # A product that lost bits is at least the modulus above what is left, which float64 is precise enough to show.
+    lost_bits = lines.fold(np.multiply, x.size, 1) > low_bits + integers.MODULUS / 2
+    size = low_bits.astype(object) + lost_bits.astype(object) * integers.MODULUS
+    value = np.where(lines.fold(np.logical_xor, x.near < 0, False), -size, size)
     if lines.scan:
         value[:, :1] = x.value[:, :1]
     return lines.result(value, 0.0, lines.any(x.radius > 0) | lines.repeats_any(x.near != 1), integer=True)

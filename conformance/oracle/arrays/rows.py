@@ -122,7 +122,7 @@ def _integer_rows(x: Enclosure, dtype: DType, signature: Signature, rules: Rules
         bound = rules.bound if rules.states_bound else arithmetic.bound("divide")
         rows = quantizer.rows(steps, radius / quantizer.scale, bound, exact)
     elif x.integer:
-        rows = exact_rows(integers.wrap(x.value, dtype))
+        rows = integers.wrapped_rows(x.value, dtype)
         undefined = undefined | (radius > 0)
     else:
         rows = exact_rows(np.trunc(x.where_finite(x.near)).astype(dtype) if dtype != BOOL else x.near != 0)
