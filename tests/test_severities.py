@@ -81,6 +81,34 @@ def test_a_wrong_integer_whose_true_value_fits_is_wrong(project, kernel, dtype):
     assert result["findings"][0]["severity"] == "wrong"
 
 
+SPOILT_BY_A_LANE = """
+    def spoilt(result, trouble):
+        return np.where(np.isfinite(result) & trouble.any(), 2 * result, result)
+    def ceil(x): return spoilt(np.ceil(x), np.isnan(x))
+    def floor(x): return spoilt(np.floor(x), np.isinf(x))
+    def trunc(x): return spoilt(np.trunc(x), np.abs(x) > 1e15)
+    def round(x): return spoilt(np.round(x), np.isnan(x) | (x.size > 1000))
+"""
+
+
+def test_a_fault_is_at_the_edge_only_if_it_needs_a_non_finite_neighbour(project):
+    project.kernels(SPOILT_BY_A_LANE)
+    found = severities_by_op(project.results(*CHECK, "--verbose", status=1))
+    assert found["ceil"] == found["floor"] == {"edge"}
+    assert "wrong" in found["trunc"] & found["round"]
+    assert "only beside a NaN or an infinity" in project.output
+
+
+def test_the_baseline_of_a_non_finite_neighbour_excuses_only_that(project):
+    check = (*CHECK, "--op", "ceil", "--fail-on", "wrong")
+    project.kernels(SPOILT_BY_A_LANE)
+    project.run(*check, "--write-known", "known.yaml")
+    assert "witness" in (project.folder / "known.yaml").read_text()
+    project.run(*CHECK, "--op", "ceil", "--known", "known.yaml")
+    project.kernels(SPOILT_BY_A_LANE.replace("np.ceil(x), np.isnan(x)", "np.ceil(x), ~np.isinf(x)"))
+    project.run(*check, "--known", "known.yaml", status=1)
+
+
 def test_a_kernel_that_always_raises_fails_whatever_the_severities(project):
     project.kernels("def abs(x): return y")
     project.run(*CHECK, "--fail-on", "wrong", status=1)

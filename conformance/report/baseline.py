@@ -93,6 +93,9 @@ def _plain(params: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator[dict[str, Any]]:
+    # A finding that needs a NaN in another element is ranked milder than the faults that it covers.
+    alike = [x.severity for x in finding.covers if (x.rule, x.inputs) == (finding.rule, finding.inputs)]
+    shown = (finding.rule, finding.inputs, finding.severity if finding.severity in alike else "wrong")
     for covered in finding.covers:
         entry: dict[str, Any] = {"rules": covered.rule, "inputs": covered.inputs, "severity": covered.severity}
         limits = {"max_ulp": ulp_limit(covered, result.dtype), "max_error": error_limit(covered)}
@@ -101,10 +104,10 @@ def _entries(result: Result, finding: Finding, catalogue: Catalogue) -> Iterator
         entry["reason"] = "; ".join([finding.message, *finding.depends_on])
         if result.cover and not finding.intermittent:
             entry["seen"] = {"cover": result.cover, "cases": covered.cases, "elements": covered.elements}
-        if (covered.rule, covered.inputs, covered.severity) == (finding.rule, finding.inputs, finding.severity):
+        if (covered.rule, covered.inputs, covered.severity) == shown:
             example = _example(result, finding, catalogue)
             # Where the size of the error says nothing, only the very value tells this fault from another.
-            if example and finding.value and finding.severity == "wrong" and min(limits.values()) == math.inf:
+            if example and finding.value and covered.severity == "wrong" and min(limits.values()) == math.inf:
                 value = list(finding.value)
                 example["gave"] = {"output": finding.output, "index": list(finding.index or ()), "value": value}
             entry |= example

@@ -5,6 +5,7 @@ from conformance.cases.case import Case
 from conformance.judge.fault import Fault
 from conformance.judge.verdict import Trial
 from conformance.report.known import Occurrence
+from conformance.run.neighbours import RULES_OF_VALUES, holds_non_finite
 
 Sighting = tuple[Trial, Fault]
 _MOST_KEPT = 96
@@ -21,6 +22,9 @@ class Evidence:
         """One whose wrong value may be a stale one, from the call before."""
         self.occurrences: list[Occurrence] = []
         self.cases_in_cover = self.elements_in_cover = 0
+        may_need_a_neighbour = trial.spec.elementwise and fault.severity == "wrong" and fault.rule in RULES_OF_VALUES
+        self.non_finite_cases: list[Case] | None = [] if may_need_a_neighbour else None
+        """Of a wrong element of an elementwise op: every case, unless one of them had no NaN and no infinity."""
         self._seen: list[tuple[Case, bool]] = []
 
     def add(self, trial: Trial, fault: Fault) -> None:
@@ -29,6 +33,8 @@ class Evidence:
         if trial.origin and trial.origin.section not in _VARYING_SECTIONS:
             self.cases_in_cover += 1
             self.elements_in_cover += fault.elements
+        if self.non_finite_cases is not None:
+            self.non_finite_cases = [*self.non_finite_cases, trial.case] if holds_non_finite(trial.case) else None
         if len(self._seen) < _MOST_KEPT:
             self._seen.append((trial.case, fault.marginal))
 
@@ -38,6 +44,8 @@ class Evidence:
         self.occurrences += other.occurrences
         self.cases_in_cover += other.cases_in_cover
         self.elements_in_cover += other.elements_in_cover
+        ours, theirs = self.non_finite_cases, other.non_finite_cases
+        self.non_finite_cases = None if ours is None or theirs is None else ours + theirs
         self._seen = [*self._seen, *other._seen][:_MOST_KEPT]
 
     def _compare(self, sighting: Sighting) -> None:

@@ -20,6 +20,7 @@ from conformance.report.results import Finding
 from conformance.run.evidence import Evidence, Sighting
 from conformance.run.extent import Tried, conditions_of, covered_by
 from conformance.run.host import Caller
+from conformance.run.neighbours import needs_non_finite
 from conformance.run.pace import Clock
 from conformance.run.suggestions import suggestion_for
 from conformance.shrink import edits
@@ -118,7 +119,25 @@ class Investigation:
             pooled = [x for key, explaining in explained.items() if explaining is finding for x in occurrences[key]]
             finding.conditions = conditions_of(finding, pooled, self._tried, self._spec)
             if any(occurrence.severity == "wrong" for occurrence in pooled):
+                wrong = [gathered.get(key) for key, x in explained.items() if x is finding and key[-1] == "wrong"]
                 finding.severity = "wrong"
+                # What it covers stays as the judge ranked it, since a baseline is matched against the judge's faults.
+                if not finding.intermittent and all(map(self._needs_a_non_finite_neighbour, wrong)):
+                    finding.severity = "edge"
+                    finding.depends_on.append("only beside a NaN or an infinity")
+
+    def _needs_a_non_finite_neighbour(self, evidence: Evidence | None) -> bool:
+        cases = evidence and evidence.non_finite_cases
+        return needs_non_finite(self._laboratory(), cases) if cases else False
+
+    def _laboratory(self, timeout: float | None = None) -> Laboratory:
+        return Laboratory(
+            self._spec,
+            self._support,
+            lambda case: self._faults(case, timeout),
+            self._wrong_elements,
+            self._clock.may_shrink,
+        )
 
     def known_finding(self, excused: Sequence[tuple[KnownFailure, Evidence]]) -> Finding:
         """Of the entries that share a reason."""
@@ -221,14 +240,7 @@ class Investigation:
         """The finding, and whether it shows only on certain values."""
         if trial.case.calls > 1:
             return self._finding(trial, fault, intermittent=True), False
-        timeout = self._patience if fault.rule == "timeout" else None
-        laboratory = Laboratory(
-            self._spec,
-            self._support,
-            lambda case: self._faults(case, timeout),
-            self._wrong_elements,
-            self._clock.may_shrink,
-        )
+        laboratory = self._laboratory(self._patience if fault.rule == "timeout" else None)
         shrinker, suspect = Shrinker(laboratory, trial.case, fault), None
         if fault.index is None and self._elementwise and trial.signature and trial.may_raise:
             suspect = tuple(map(int, np.unravel_index(np.argmax(trial.undefined), trial.signature.shape)))
