@@ -9,3 +9,7 @@ differences:
     says: a scan of integers keeps their dtype
     source: the docstrings of jax.numpy.cumsum and cumprod
     spec: {result: same}
+  - ops: [attention]
+    says: a query that sees no key has no set result
+    source: _apply_masks in jax/_src/nn/functions.py, which gives a hidden key a large negative score
+    spec: {let: {unseeing: undefined}}

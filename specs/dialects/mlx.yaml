@@ -6,7 +6,7 @@ differences:
     source: the docstring of mlx.core.floor_divide
     spec:
       edge_cases:
-        - when: abs(x1 / x2) < 2**(PRECISION - 2) and abs(x1 / x2 - round(x1 / x2)) <= maximum(EPS * abs(x1 / x2), LEAST)
+        - when: abs(x1 / x2) < 2**(PRECISION - 1) and abs(x1 / x2 - round(x1 / x2)) <= maximum(EPS * abs(x1 / x2), LEAST)
           one_of: [floor(x1 / x2), round(x1 / x2)]
   - ops: [divmod]
     dtypes: float
@@ -14,7 +14,7 @@ differences:
     source: the docstring of mlx.core.divmod
     spec:
       edge_cases:
-        - when: abs(x1 / x2) < 2**(PRECISION - 2) and abs(x1 / x2 - round(x1 / x2)) <= maximum(EPS * abs(x1 / x2), LEAST)
+        - when: abs(x1 / x2) < 2**(PRECISION - 1) and abs(x1 / x2 - round(x1 / x2)) <= maximum(EPS * abs(x1 / x2), LEAST)
           outputs: q
           one_of: [floor(x1 / x2), round(x1 / x2)]
   - ops: [sum, prod]
@@ -27,3 +27,7 @@ differences:
   - {ops: [cumsum], dtypes: integer, says: *narrow, source: *reduce, spec: {result: same}}
   - {ops: [cumprod], dtypes: [bool, integer], says: *narrow, source: *reduce, spec: {result: same}}
   - {ops: [argmin, argmax], says: indices are uint32, source: the docstrings of mlx.core.argmin and argmax, spec: {result: uint32}}
+  - ops: [attention]
+    says: a query that sees no key has no set result
+    source: the mask in mlx/fast.cpp, which gives a hidden key the least finite score
+    spec: {let: {unseeing: undefined}}

@@ -16,3 +16,36 @@ differences:
     spec:
       edge_cases:
         - {when: x > 20, gives: x}
+  - ops: [square]
+    dtypes: bool
+    says: the square of a bool is an int64
+    source: the promotion rule BOOL_TO_LONG of square in torch._refs
+    spec: {result: int64}
+  - ops: [quantized_conv2d]
+    dtypes: uint8
+    says: a quantised convolution may overflow where two products of x and a signed weight do not fit int16 together
+    source: reduce_range in the docstrings of torch.ao.quantization.observer, and in Quantization Accuracy Debugging
+    spec:
+      let:
+        largest_x: max(windows, input_channels, down, across) + x_zero_point
+        largest_weight: max(abs(steps(weight) + weight_zero_point - 128), input_channels, down, across)
+        total: >-
+          undefined if 2 * largest_x * largest_weight > 32767
+          else sum(windows * steps(weight), input_channels, down, across) + bias
+  - ops: [prod]
+    dtypes: float16
+    says: &extremal a float16 result may overflow where an intermediate one does
+    source: &accuracy the note Numerical accuracy, under Extremal values
+    spec:
+      outputs:
+        y:
+          axes: "... 1@axis if keepdims else ..."
+          reference: undefined if prod(maximum(abs(x), 1) if isfinite(x) else 1, line) > 65504 else prod(x, line)
+  - ops: [batch_norm]
+    dtypes: float16
+    says: *extremal
+    source: *accuracy
+    spec:
+      let:
+        standardised: (x - mean) / (undefined if var < 0 else sqrt(var + epsilon))
+        normalised: undefined if 65504 < abs(standardised) < inf else standardised * gamma + beta
