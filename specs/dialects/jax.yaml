@@ -13,3 +13,18 @@ differences:
     says: a query that sees no key has no set result
     source: _apply_masks in jax/_src/nn/functions.py, which gives a hidden key a large negative score
     spec: {let: {unseeing: undefined}}
+  - ops: [square]
+    dtypes: bool
+    says: the square of a bool is an int32, as its second power is
+    source: the note in the docstring of jax.numpy.square
+    spec: {result: int32}
+  - ops: [silu]
+    dtypes: [float32, float64]
+    says: silu is x * sigmoid(x) as written, so it is zero where the sigmoid is flushed
+    source: the docstring of jax.nn.silu
+    spec: {textbook: x * sigmoid(x)}
+  - ops: [divide]
+    dtypes: float16
+    says: XLA may rearrange a division into a product with the rounded reciprocal
+    source: JAX's FAQ, under "jit changes the exact numerics of outputs"
+    spec: {bound: 1.5}
