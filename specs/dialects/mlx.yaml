@@ -31,3 +31,15 @@ differences:
     says: a query that sees no key has no set result
     source: the mask in mlx/fast.cpp, which gives a hidden key the least finite score
     spec: {let: {unseeing: undefined}}
+  - ops: [attention]
+    dtypes: float64
+    says: the scale of attention is a float32, so a default one is judged only where that is exact
+    source: the signature of scaled_dot_product_attention in mlx/fast.h
+    float32_params: true
+    spec:
+      let:
+        exact_default: >-
+          size(width) == 1 or size(width) == 4 or size(width) == 16 or size(width) == 64 or size(width) == 256
+        scores: >-
+          sum(q * at(k, kv_heads=group), width)
+          * (scale if given(scale) else rsqrt(size(width)) if exact_default else undefined)
