@@ -5,13 +5,21 @@ import platform
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
+from conformance.cases.case import plain_case
+from conformance.cases.job import Outcome
+from conformance.cases.layout import POISON
+from conformance.judge.verdict import Trial
+from conformance.oracle import oracle_for
 from conformance.report.junit import as_junit
 from conformance.report.markdown import as_markdown
 from conformance.report.page import as_html
 from conformance.report.results import Results
 from conformance.selftest.measure import measure
+from conformance.spec.catalogue import catalogue
+from conformance.spec.overrides import rules_for
 
 CHECK = ("check", "--quick", "--backend", "kernels.py")
 ONE_OF_EACH = """
@@ -107,6 +115,14 @@ def test_the_baseline_of_a_non_finite_neighbour_excuses_only_that(project):
     project.run(*CHECK, "--op", "ceil", "--known", "known.yaml")
     project.kernels(SPOILT_BY_A_LANE.replace("np.ceil(x), np.isnan(x)", "np.ceil(x), ~np.isinf(x)"))
     project.run(*check, "--known", "known.yaml", status=1)
+
+
+def test_a_half_result_that_looks_unwritten_by_chance_is_ranked_by_its_error():
+    marker = np.full(2, POISON, np.uint8).view(np.float16)
+    rules = rules_for(catalogue()["identity"], marker.dtype)
+    trial = Trial(plain_case(np.nextafter(marker, np.float16(0))), oracle_for(rules))
+    (fault,) = trial.judge(Outcome(outputs=[marker])).faults
+    assert (fault.rule, fault.error) == ("accuracy", 1)
 
 
 def test_a_kernel_that_always_raises_fails_whatever_the_severities(project):

@@ -17,10 +17,10 @@ from conformance.judge.flushing import as_read_when_flushing, with_subnormals_fl
 from conformance.judge.kinds import kinds_at
 from conformance.judge.severity import remoteness, severities
 from conformance.judge.terms import KINDS, SEVERITIES
-from conformance.judge.values import ACCURACY, RIGHT, RULES, Comparison, absolute_errors, compare, measure
+from conformance.judge.values import ACCURACY, RIGHT, RULES, UNWRITTEN, Comparison, absolute_errors, compare, measure
 from conformance.oracle.expected import NO_EDGE, Expected, Oracle, parts_of
+from conformance.spec.dtypes import GROUPS, Array, bits_of
 from conformance.spec.dtypes import KINDS as DTYPE_KINDS
-from conformance.spec.dtypes import Array, bits_of
 
 _SAMPLED = 8
 """Elements of each output, for measuring how sharp a verdict is."""
@@ -134,6 +134,9 @@ class Trial:
             return known[2]
         wrong = compare(got, self.expected[output], rules, worst_so_far, each)
         wrong = self._despite_flushing(wrong, output, got) if len(wrong.positions) and rules.flush_to_zero else wrong
+        if got.dtype in GROUPS["half"] and self.case.out is None:
+            # One half value in 65,536 has the bytes that mark an unwritten element, and this call has no `out`.
+            wrong.rules[(wrong.rules == UNWRITTEN) & (wrong.errors > 0)] = ACCURACY
         self._compared[output] = (raw, worst_so_far, wrong)
         return wrong
 
