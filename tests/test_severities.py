@@ -81,9 +81,10 @@ def test_an_integer_that_does_not_wrap_around_still_fails_but_at_the_edge(projec
         ("def sum(x): return np.int64(x.sum(dtype=np.int8))", "int8"),
         ("def prod(x): return np.abs(x.prod())", "int64"),
         ("def bitwise_invert(x): return -x", "uint8"),
+        ("def negative(x): return x.copy()", "uint8"),
     ],
 )
-def test_a_wrong_integer_whose_true_value_fits_is_wrong(project, kernel, dtype):
+def test_a_wrong_integer_that_did_not_overflow_is_wrong(project, kernel, dtype):
     project.kernels(kernel, dtypes=(dtype,))
     (result,) = project.results(*CHECK, "--dtype", dtype, status=1)
     assert result["findings"][0]["severity"] == "wrong"

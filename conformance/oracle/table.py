@@ -123,7 +123,7 @@ class Table:
             rows["limit"] = np.maximum(rows["limit"], self._rules.bound)
             if scale := self._error_scale(output):
                 _scale_error(rows, evaluate(self.formula(scale), inputs, real_dtype(dtype), exact=exact))
-        elif _works_on_bits(self._spec.written_out(text)):
+        elif _wraps_by_design(self._spec.written_out(text)):
             rows["wrapped"] = False
         return rows
 
@@ -156,9 +156,10 @@ class Table:
 
 
 @lru_cache(maxsize=1024)
-def _works_on_bits(text: str) -> bool:
-    """The result of such a formula is a pattern of bits, so an inverted or shifted one has not overflowed."""
-    return any(isinstance(node, Apply) and node.function.startswith("bitwise_") for node in walk(parse(text)))
+def _wraps_by_design(text: str) -> bool:
+    """An inverted or shifted pattern of bits has not overflowed, and nearly every unsigned negation wraps around."""
+    functions = {node.function for node in walk(parse(text)) if isinstance(node, Apply)}
+    return functions == {"negative"} or any(function.startswith("bitwise_") for function in functions)
 
 
 def _change_with_argument(formula: Node, inputs: Inputs, wanted: Array) -> Array:
