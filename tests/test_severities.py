@@ -5,13 +5,21 @@ import platform
 import subprocess
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
+from conformance.cases.case import plain_case
+from conformance.cases.job import Outcome
+from conformance.cases.layout import POISON
+from conformance.judge.verdict import Trial
+from conformance.oracle import oracle_for
 from conformance.report.junit import as_junit
 from conformance.report.markdown import as_markdown
 from conformance.report.page import as_html
 from conformance.report.results import Results
 from conformance.selftest.measure import measure
+from conformance.spec.catalogue import catalogue
+from conformance.spec.overrides import rules_for
 
 CHECK = ("check", "--quick", "--backend", "kernels.py")
 ONE_OF_EACH = """
@@ -41,6 +49,81 @@ def test_every_report_leads_with_what_is_wrong(project):
     ]
     assert "    x = [-0.0]" in project.run(*CHECK, "--op", "abs,silu", "--fail-on", "wrong,refused", "--verbose")
     assert "did you mean wrong" in project.run(*CHECK, "--fail-on", "wrnog", status=2)
+
+
+SATURATING = """
+    def saturated(exact, dtype):
+        return np.array(np.clip(np.array(exact, object), np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+    def add(x1, x2): return saturated(x1.astype(object) + x2.astype(object), x1.dtype)
+    def sum(x): return saturated(x.astype(object).sum(), np.int64)
+    def prod(x):
+        overflows = np.abs(x.astype(float)).prod() > 2.0**64
+        return np.int64(np.iinfo(np.int64).max) if overflows else x.prod(dtype=np.int64)
+    def pow(x1, x2):
+        overflows = np.abs(x1.astype(float)) ** x2 > 2.0**64
+        return np.where(overflows, np.iinfo(x1.dtype).max, x1 ** np.maximum(x2, 0))
+"""
+
+
+def severities_by_op(results):
+    return {result["op"]: {finding["severity"] for finding in result["findings"]} for result in results}
+
+
+def test_an_integer_that_does_not_wrap_around_still_fails_but_at_the_edge(project):
+    project.kernels(SATURATING, dtypes=("int64",))
+    results = project.results(*CHECK, "--dtype", "int64", status=1)
+    assert severities_by_op(results) == {op: {"edge"} for op in ("add", "sum", "prod", "pow")}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [
+        ("def sum(x): return np.int64(x.sum(dtype=np.int8))", "int8"),
+        ("def prod(x): return np.abs(x.prod())", "int64"),
+        ("def bitwise_invert(x): return -x", "uint8"),
+        ("def negative(x): return x.copy()", "uint8"),
+    ],
+)
+def test_a_wrong_integer_that_did_not_overflow_is_wrong(project, kernel, dtype):
+    project.kernels(kernel, dtypes=(dtype,))
+    (result,) = project.results(*CHECK, "--dtype", dtype, status=1)
+    assert result["findings"][0]["severity"] == "wrong"
+
+
+SPOILT_BY_A_LANE = """
+    def spoilt(result, trouble):
+        return np.where(np.isfinite(result) & trouble.any(), 2 * result, result)
+    def ceil(x): return spoilt(np.ceil(x), np.isnan(x))
+    def floor(x): return spoilt(np.floor(x), np.isinf(x))
+    def trunc(x): return spoilt(np.trunc(x), np.abs(x) > 1e15)
+    def round(x): return spoilt(np.round(x), np.isnan(x) | (x.size > 1000))
+"""
+
+
+def test_a_fault_is_at_the_edge_only_if_it_needs_a_non_finite_neighbour(project):
+    project.kernels(SPOILT_BY_A_LANE)
+    found = severities_by_op(project.results(*CHECK, "--verbose", status=1))
+    assert found["ceil"] == found["floor"] == {"edge"}
+    assert "wrong" in found["trunc"] & found["round"]
+    assert "only beside a NaN or an infinity" in project.output
+
+
+def test_the_baseline_of_a_non_finite_neighbour_excuses_only_that(project):
+    check = (*CHECK, "--op", "ceil", "--fail-on", "wrong")
+    project.kernels(SPOILT_BY_A_LANE)
+    project.run(*check, "--write-known", "known.yaml")
+    assert "witness" in (project.folder / "known.yaml").read_text()
+    project.run(*CHECK, "--op", "ceil", "--known", "known.yaml")
+    project.kernels(SPOILT_BY_A_LANE.replace("np.ceil(x), np.isnan(x)", "np.ceil(x), ~np.isinf(x)"))
+    project.run(*check, "--known", "known.yaml", status=1)
+
+
+def test_a_half_result_that_looks_unwritten_by_chance_is_ranked_by_its_error():
+    marker = np.full(2, POISON, np.uint8).view(np.float16)
+    rules = rules_for(catalogue()["identity"], marker.dtype)
+    trial = Trial(plain_case(np.nextafter(marker, np.float16(0))), oracle_for(rules))
+    (fault,) = trial.judge(Outcome(outputs=[marker])).faults
+    assert (fault.rule, fault.error) == ("accuracy", 1)
 
 
 def test_a_kernel_that_always_raises_fails_whatever_the_severities(project):
