@@ -17,7 +17,7 @@ def test_an_example_passes(project, root, example):
         ("matmul", "range(tl.cdiv(k, TILE))", "range(max(k // TILE, 1))", 33, "from 33 along k"),
         ("matmul", "columns * bias_step", "columns", 4, "when bias has gaps"),
         ("matmul", '"ieee"', '"tf32"', 4, "within TF32's error"),
-        ("attention", "mixed * decay[:, None]", "mixed", 40 * 32, "along length"),
+        ("attention", "mixed * decay[:, None]", "mixed", 65 * 64, "along length"),
         ("attention", "<= rows[:, None]", "<= rows[:, None] + 1", 32, "of the result are wrong"),
         ("backward", "*dy.stride()", "y.shape[1], 1", 4, "when the upstream gradient"),
         ("backward", "lanes +=", "lanes =", 257, "from 257 along width"),

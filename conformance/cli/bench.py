@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from conformance.bench.workloads import ELEMENTWISE_LAYOUTS, FOLD_LAYOUTS, IMAGE_LAYOUTS, workloads
-from conformance.cli import options, terminal
+from conformance.cli import options, pairs, terminal
 from conformance.errors import UsageError
+from conformance.pairs.sources import of_kernel_files
 from conformance.report import tables
 from conformance.report.results import Results, Timing
 from conformance.run.plan import make_plan
@@ -34,7 +35,7 @@ def _sizes(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 
 
 @click.command()
-@options.selection
+@options.together(options.selection, options.reference)
 @click.option(
     "--size",
     multiple=True,
@@ -73,16 +74,24 @@ def bench(**given: Any) -> None:
     conformance bench --op exp --size 65536
     conformance bench -b numba -b torch -b jax --op scan --size 2^24 --json speed.json
     conformance bench -b opencl -b torch:cuda --op conv2d --batch 64
+    conformance bench --reference task.py --backend solution.py
     """
     from conformance.bench.measure import Bench, value_ranges
 
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(given["threads"])))
+    if given["reference"]:
+        return pairs.bench(pairs.of_tasks(given["reference"], given["backend"], given["op"], given["dtype"]), given)
     if hasattr(os, "sched_setaffinity"):
         # XLA has no setting for its threads, but it counts the cores that it may use.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-given["threads"] :])
     ops, timings, complete = catalogue(*given["specs"]), list[Timing](), False
     try:
-        plan = make_plan(InProcess(), given["backend"], given["op"], given["dtype"], given["specs"], common_only=True)
+        selection = given["backend"], given["op"], given["dtype"], given["specs"]
+        plan = make_plan(InProcess(), *selection, common_only=True, with_pairs=True)
+        if not plan.cells:
+            return pairs.bench(of_kernel_files(plan.pairs, given["dtype"]), given)
+        for _, name in plan.pairs:
+            terminal.say(f"left out: {name} has a PyTorch reference, so it is timed alone, with --op", error=True)
         cells = [cell for cell in plan.cells if given["op"] or cell.op in USUAL_OPS] or plan.cells
         if not given["dtype"]:
             cells = list({cell.op: cell for cell in sorted(cells, key=lambda cell: cell.dtype == "float32")}.values())

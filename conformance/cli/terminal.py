@@ -85,7 +85,8 @@ def print_plan(plan: Plan) -> None:
     for reason in plan.unavailable:
         say(f"left out: {reason}", error=True)
     for name, survey in plan.surveys.items():
-        say(f"{name}: {details_text(survey.description.details)}")
+        if survey.dtypes or not survey.description.pairs:
+            say(f"{name}: {details_text(survey.description.details)}")
         if survey.description.ignored:
             say(f"{name}: ignored, since they match no op: {', '.join(survey.description.ignored)}")
         for note in survey.description.notes:

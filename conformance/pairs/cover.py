@@ -138,8 +138,10 @@ class Cover:
         """Each axis takes each size beside small others, and then all take whole tiles, or just miss them."""
         may_be_empty = self._contract.layouts is None or "empty" in self._contract.layouts
         for name, rule in self.sizes.rules.items():
+            # Programs have empty batches, as when an expert gets no tokens, but no empty features.
+            empty = [0] * (may_be_empty and name in self._example.axes[0][:1])
             wished = (*(_QUICK_SIZES if self._quick else _SIZES), *(rule.sizes or ()), *filter(None, [rule.max]))
-            for turn, size in enumerate(dict.fromkeys(map(rule.nearest, (*wished, *[0] * may_be_empty)))):
+            for turn, size in enumerate(dict.fromkeys(map(rule.nearest, (*wished, *empty)))):
                 others = self._chosen(size_classes.SHORT if turn % 3 == 2 else size_classes.TINY)
                 # Integers add exactly, so one lost term shows however long the line is.
                 kind = "integers" if turn % 2 == size // 1000 % 2 and not self._contract.grad else "signed"

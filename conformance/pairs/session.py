@@ -23,13 +23,27 @@ from conformance.pairs.portable.pair import Call, Pair, Results, full_precision
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
 from conformance.pairs.portable.sides import Watching
 from conformance.pairs.slabs import Slabs, find_slabs
-from conformance.pairs.terms import UPSTREAM, Example, Facts, Fault, Outcome, PairContract
+from conformance.pairs.terms import UPSTREAM, Example, Facts, Fault, Outcome, PairContract, Times
+from conformance.pairs.timing import time_both
 from conformance.report.numbers import listing
 from conformance.spec.overrides import ML
 
 _BYTES_FOR_AN_ELEMENT = 150
 """Of the largest tensor, for the enclosures that are alive at once."""
 _LISTED_WHOLE = 16
+
+
+class _Measuring(Watching):
+    """Notes the size of each tensor that the oracle will hold. Among them are the scores of a fused attention."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda tensor: self.sizes.append(tensor.numel()))
+        self.sizes: list[int] = []
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op.__name__.startswith("_scaled_dot_product") and "backward" not in op.__name__:
+            self.sizes.append(math.prod(args[0].shape[:-1]) * args[1].shape[-2])
+        return super().__torch_dispatch__(op, types, args, kwargs)
 
 
 class Session:
@@ -110,6 +124,7 @@ class Session:
                 self.pair.written = tuple(sorted({*self.pair.written, position}))
         if not (results.outputs or self.pair.written):
             raise Unjudgeable("the reference returns no tensor, and writes to none of its inputs")
+        example.results = len(results.returned)
         example.largest = max([*sizes, *(x.numel() for x in before.tensors if x.shape[:1] == example.shapes[0][:1])])
 
         def sizes_computed(changed: dict[str, int]) -> list[int] | None:
@@ -125,11 +140,11 @@ class Session:
 
     def _eager(self, call: Call, recipe: Recipe, *, may_write: bool = False) -> tuple[Results, list[int]]:
         """With the size of each tensor that it computes."""
-        sizes: list[int] = []
         call = copied(call) if self._writes_inputs and not may_write else call
-        with full_precision(), self.pair.sides.keeping_buffers(), Watching(lambda x: sizes.append(x.numel())):
+        with full_precision(), self.pair.sides.keeping_buffers(), _Measuring() as measured:
             results = self.pair.run("reference", call, recipe)
-        return results, sizes
+        self._synchronize()
+        return results, measured.sizes
 
     def prepare(self, recipe: Recipe, is_whole: bool) -> Outcome | None:
         """An outcome if the case is not to be called."""
@@ -138,6 +153,8 @@ class Session:
             self._case.enter_context(self.pair.sides.using(recipe))
             call = self.pair.call_for(recipe)
             eager, sizes = self._eager(call, recipe)
+            if len(eager.returned) != self._examples[recipe.example].results:
+                raise ValueError("the reference returns another number of tensors than for its example")
             eager.returned = [
                 torch.empty_like(y, device="meta").requires_grad_(y.requires_grad) for y in eager.returned
             ]
@@ -169,10 +186,13 @@ class Session:
         if not self._is_device_working():
             raise UsageError(f"a generated input broke the reference, so declare its `values`: {first_line(cause)}")
 
+    def _synchronize(self) -> None:
+        if self._device.type != "cpu":
+            torch.accelerator.synchronize(self._device)
+
     def _is_device_working(self) -> bool:
         try:
-            if self._device.type != "cpu":
-                torch.accelerator.synchronize(self._device)
+            self._synchronize()
         except RuntimeError:
             return False
         return True
@@ -184,8 +204,7 @@ class Session:
             self._after = copied(judge.call)
             with self.pair.sides.keeping_buffers():
                 self._got, self._earlier = self.pair.run_kernel(self._after, judge.recipe, judge.eager)
-                if self._device.type != "cpu":
-                    torch.accelerator.synchronize(self._device)
+                self._synchronize()
         except torch.OutOfMemoryError as error:
             return Outcome(skipped="memory", detail=first_line(error))
         except NotImplementedError as error:
@@ -226,6 +245,10 @@ class Session:
             reach = y.double().nan_to_num(0, 0, 0).abs().max().item() * 0.05 if y.numel() else 0
             if not has_same_bits(y, again) and not torch.allclose(y.double(), again.double(), 0, reach, equal_nan=True):
                 raise Unjudgeable("the reference gave two results for one input: it is random, or keeps a state")
+
+    def times(self) -> Times:
+        self.close()
+        return time_both(self.pair, Recipe(self._seed), self._synchronize, bool(self._may_write))
 
     def describe_call(self) -> tuple[list[str], int]:
         """Of the case that was last prepared: a line for each input, and the elements of the largest."""

@@ -74,6 +74,8 @@ class Example:
     shapes: list[tuple[int, ...]]
     axes: list[list[str]] = field(default_factory=list)
     free: dict[str, Axis] = field(default_factory=dict)
+    results: int = 0
+    """How many tensors the reference returns."""
     largest: int = 0
     """The elements of the largest tensor that the reference computes."""
 
@@ -144,3 +146,11 @@ class Outcome:
     """The arithmetic that was allowed because PyTorch's own op has it."""
     operands: list[str] = field(default_factory=list)
     size: int = 0
+
+
+@dataclass
+class Times:
+    seconds: dict[str, list[float]]
+    """For the kernel and for the reference, the mean time of a call in each burst."""
+    elements: int
+    bytes: int

@@ -1,7 +1,10 @@
-"""A pair as a unit of work of `conformance check`, and the replay of its findings."""
+"""A pair as a unit of work of `conformance check` or `bench`, and the replay of its findings."""
 
 import multiprocessing
+import statistics
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,7 @@ from conformance.errors import UsageError
 from conformance.pairs.holders import Isolated
 from conformance.pairs.portable.recipe import Recipe
 from conformance.pairs.terms import Pairing, Source
-from conformance.report.results import Finding, Result, status_of
+from conformance.report.results import Finding, Result, Timing, status_of
 from conformance.run.check import CheckUnit, run_check
 from conformance.run.settings import Settings
 
@@ -35,31 +38,59 @@ def run_unit(unit: Unit) -> list[Result]:
 
 
 def run_pair(unit: PairUnit) -> list[Result]:
+    with _holding(unit) as holder:
+        return _examined(holder, unit)
+
+
+def time_pair(unit: PairUnit) -> tuple[list[Result], list[Timing]]:
+    """A kernel is timed only once it has passed, on its first example and beside its reference."""
+    with _holding(unit) as holder:
+        results = _examined(holder, unit)
+        cell: dict[str, Any] = {"op": results[0].op, "dtype": results[0].dtype, "case": "its example"}
+        if not all(result.status == "pass" for result in results):
+            verdict = "not judged" if any(x.unjudged for x in results) else min(results, key=lambda x: x.rank).severity
+            return results, [
+                Timing(backend=unit.cell.backend, **cell, elements=0, bytes=0, note=f"{verdict}: not timed")
+            ]
+        times = holder.ask("times")
+    medians = {side: statistics.median(seconds) for side, seconds in times.seconds.items()}
+    timings = []
+    for side, other, backend in (("kernel", "reference", unit.cell.backend), ("reference", "kernel", "its reference")):
+        low, _, high = statistics.quantiles(times.seconds[side])
+        timing = Timing(backend=backend, **cell, elements=times.elements, bytes=times.bytes, seconds=medians[side])
+        timing.spread, timing.ratio = (high - low) / medians[side], medians[other] / medians[side]
+        timings.append(timing)
+    timings[0].max_ulp = results[0].max_ulp
+    return results, timings
+
+
+@contextmanager
+def _holding(unit: PairUnit) -> Iterator[Isolated]:
+    # Dask marks its workers as daemons, which may not start processes.
+    multiprocessing.current_process().daemon = False
+    holder = Isolated(unit.cell.source, unit.settings.profile, unit.settings.seed)
+    try:
+        yield holder
+    finally:
+        holder.restart()
+
+
+def _examined(holder: Isolated, unit: PairUnit) -> list[Result]:
     """A pair that cannot be judged has a result that says why, so that the others of a folder go on."""
     # Here, so that the process that only plans and prints never loads MPFR.
     from conformance.pairs.examination import examine
 
-    # Dask marks its workers as daemons, which may not start processes.
-    multiprocessing.current_process().daemon = False
-    source, settings = unit.cell.source, unit.settings
+    source, backend, settings = unit.cell.source, unit.cell.backend, unit.settings
     if unit.deadline is not None:
         settings = replace(settings, budget=max(unit.deadline - time.time(), 0) / unit.turns_left)
-    holder = Isolated(source, settings.profile, settings.seed)
     try:
-        results = examine(holder, source, unit.cell.backend, settings)
+        results = examine(holder, source, backend, settings)
         for result in results if settings.notes_sources else ():
             result.sources = holder.ask("sources", Path(source.backend) if source.backend.endswith(".py") else None)
-        return results
     except UsageError as error:
-        cell = {
-            "backend": unit.cell.backend,
-            "op": source.name,
-            "dtype": source.dtype or "",
-            "reference": source.reference or "",
-        }
-        return [Result(**cell, status="unsupported", obstacle=str(error))]  # type: ignore[arg-type]
-    finally:
-        holder.restart()
+        results = [Result(backend=backend, op=source.name, dtype=source.dtype or "", status="unsupported")]
+        results[0].obstacle, results[0].reference = str(error), source.reference or ""
+    return results
 
 
 def replay_pair(backend: str | None, stored: Result, finding: Finding, settings: Settings) -> Result:

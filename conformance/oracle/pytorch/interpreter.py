@@ -4,7 +4,7 @@ An op without a rule is left to PyTorch's own decomposition of it, whose steps c
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -27,6 +27,8 @@ from conformance.spec.overrides import load_profile
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _READS_VALUES = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
 _LEAVING = ("numpy", "__array__", "__dlpack__")
+_WIDENING_COMPOSITES = ("rms_norm",)
+"""PyTorch has turned these into float32 steps before the interpreter sees them."""
 _ALIASES = ("_unsafe_view", "detach_", "_reshape_alias")
 
 
@@ -54,6 +56,9 @@ class Interpreter(TorchDispatchMode):
         self._decomposing: list[Any] = []
         self._outer_dtype: torch.dtype | None = None
         """The half type of the op that is being decomposed, to which each step of its textbook formula may round."""
+        self._outer_dtypes_of_nodes: dict[int, torch.dtype] = {}
+        """The same for the steps of a backward pass, by the numbers of autograd's nodes."""
+        self.is_textbook = load_profile(allowance.profile).textbook
         self.ops: set[str] = set()
 
     @classmethod
@@ -63,10 +68,29 @@ class Interpreter(TorchDispatchMode):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        functions = _Functions(self.shadows, load_profile(self._allowance.profile).textbook)
+        functions = _Functions(self)
         # The backend is for attention that PyTorch's own layers call, out of the sight of `functions`.
         with np.errstate(all="ignore"), sdpa_kernel(SDPBackend.MATH), functions, self:
             yield
+
+    @contextmanager
+    def inside_op(self, first_operand: Any) -> Iterator[None]:
+        """PyTorch computes an op of a half type in float32. A kernel may round each step of it to that type."""
+        if self._outer_dtype or not self.is_textbook or first_operand.dtype not in HALF_TYPES:
+            yield
+            return
+        self._outer_dtype, first_node = first_operand.dtype, torch.autograd._get_sequence_nr()
+        try:
+            yield
+        finally:
+            nodes = range(first_node, torch.autograd._get_sequence_nr())
+            self._outer_dtypes_of_nodes |= dict.fromkeys(nodes, self._outer_dtype)
+            self._outer_dtype = None
+
+    def _rounding_dtype(self, dtype: torch.dtype) -> torch.dtype:
+        node = torch._C._current_autograd_node()
+        outer = self._outer_dtype or (node and self._outer_dtypes_of_nodes.get(node._sequence_nr()))
+        return outer if outer and dtype == torch.float32 else dtype
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
@@ -153,8 +177,7 @@ class Interpreter(TorchDispatchMode):
         floats = [x.dtype for x in _tensors(results, args) if x.is_floating_point() or x.is_complex()]
         for dtype in (dtype for dtype in floats if dtype not in FLOAT_TYPES):
             raise Unjudgeable(f"there is no rule for {self._named(op)} in {dtype}")
-        dtype = floats[0] if floats else torch.float32
-        dtype = self._outer_dtype if self._outer_dtype and dtype == torch.float32 else dtype
+        dtype = self._rounding_dtype(floats[0] if floats else torch.float32)
         step = Step(op, arguments, results, dtype, self._allowance, self.shadows)
         if arguments.get("reduce") or (enclosures := RULES[step.name](step)) is None:
             return False
@@ -164,17 +187,14 @@ class Interpreter(TorchDispatchMode):
         return True
 
     def _decomposed(self, op: Any, inputs: list[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        result, outer_dtype = NotImplemented, self._outer_dtype
+        result = NotImplemented
         if op in decomposition_table and op not in self._decomposing:
-            if not self._decomposing and inputs and inputs[0].dtype in HALF_TYPES:
-                self._outer_dtype = inputs[0].dtype if load_profile(self._allowance.profile).textbook else None
             self._decomposing.append(op)
             try:
-                with self:
+                with self.inside_op(inputs[0]) if inputs else nullcontext(), self:
                     result = decomposition_table[op](*args, **kwargs)
             finally:
                 self._decomposing.pop()
-                self._outer_dtype = outer_dtype
         if result is NotImplemented:
             raise Unjudgeable(f"there is no rule for {self._named(op)}, and PyTorch does not decompose it")
         return result
@@ -190,17 +210,20 @@ def _require_certain(shadows: Shadows, tensor: Any, reader: str) -> None:
 class _Functions(TorchFunctionMode):
     """Spells out attention, and watches for values that leave PyTorch, which no enclosure could follow."""
 
-    def __init__(self, shadows: Shadows, rounds_scores: bool) -> None:
+    def __init__(self, interpreter: Interpreter) -> None:
         super().__init__()
-        self._shadows, self._rounds_scores = shadows, rounds_scores
+        self._interpreter = interpreter
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
         if function is torch.nn.functional.scaled_dot_product_attention:
-            return attention(*args, **(kwargs or {}), rounds_scores=self._rounds_scores)
+            return attention(*args, **(kwargs or {}), rounds_scores=self._interpreter.is_textbook)
+        if name in _WIDENING_COMPOSITES:
+            with self._interpreter.inside_op(_tensors(args, kwargs)[0]):
+                return function(*args, **(kwargs or {}))
         if name == "data_ptr" or (name in _LEAVING and args[0].is_floating_point()):
             raise Unjudgeable(f"the reference computes outside PyTorch (Tensor.{name}), where there are no rules")
         if name in ("tolist", *_LEAVING):
             with torch._C._DisableTorchDispatch():
-                _require_certain(self._shadows, args[0], f"Tensor.{name}")
+                _require_certain(self._interpreter.shadows, args[0], f"Tensor.{name}")
         return function(*args, **(kwargs or {}))

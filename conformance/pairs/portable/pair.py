@@ -95,10 +95,7 @@ class Pair:
             may_index = x.dtype in (torch.int32, torch.int64) and x.numel() > 0
             indexed = [name for name in before if may_index and name not in names and before[name] > x.max()]
             has_changed = any(after[name] != before[name] for name in indexed)
-            yield (
-                torch.Size(map(after.get, names)),
-                max(min(map(after.__getitem__, indexed)), 1) if has_changed else None,
-            )
+            yield torch.Size(map(after.get, names)), min(map(after.__getitem__, indexed)) if has_changed else None
 
     @property
     def trained(self) -> list[str]:

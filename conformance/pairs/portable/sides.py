@@ -81,15 +81,22 @@ class Sides:
 
     def keeping_buffers(self) -> AbstractContextManager[None]:
         """A call may update the reference's buffers, as a batch norm does, and the next one must not see that."""
-        module = getattr(self.reference, "__self__", self.reference)
-        return _overwritten([(x, x) for x in module.buffers()] if isinstance(module, torch.nn.Module) else [])
+        return _keeping_buffers(self.reference)
 
     @contextmanager
     def using(self, recipe: Recipe) -> Iterator[None]:
         values, held = self.values(recipe), held_tensors(self.kernel) if self.state else {}
         writes = [(held[other], values[name]) for name, other in self.names.items()]
-        with _overwritten([*writes, *((self.state[name], x) for name, x in values.items())]):
+        with (
+            _keeping_buffers(self.kernel),
+            _overwritten([*writes, *((self.state[name], x) for name, x in values.items())]),
+        ):
             yield
+
+
+def _keeping_buffers(function: Any) -> AbstractContextManager[None]:
+    module = getattr(function, "__self__", function)
+    return _overwritten([(x, x) for x in module.buffers()] if isinstance(module, torch.nn.Module) else [])
 
 
 @contextmanager

@@ -116,7 +116,9 @@ def _resized(x: Any, shape: Any) -> Any:
 
 def _integers(kind: str, shape: Any, example: Any, generator: Any, bound: int | None) -> Any:
     values = _resized(example, shape)
-    if bound is not None:
+    if bound is not None and values.numel():
+        if not bound:
+            raise ValueError("an empty axis has no valid index")
         # A negative index is a marker, such as the target that a loss ignores.
         fresh = torch.randint(-1, bound, shape, generator=generator, device=example.device).to(example.dtype) % bound
         return values.where(values < 0, fresh)
