@@ -45,6 +45,7 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     install_project(session)
+    install(session, "torch==2.13.0")
     pytest(session, "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "worksteal")
 
 

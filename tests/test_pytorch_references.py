@@ -186,6 +186,13 @@ def test_a_faulty_backward_pass_is_caught(backward, said):
     assert said in failure(sine_with(backward), torch.sin, X, grad=True)
 
 
+def test_a_gradient_that_was_not_judged_is_no_pass():
+    def sorted_sines(x):
+        return x.sin().repeat(1, 2).sort().values
+
+    assert "no element of the gradient of x is defined" in failure(sorted_sines, sorted_sines, X, grad=True)
+
+
 def test_weights_vary_on_both_sides_and_are_put_back():
     reference = torch.nn.Sequential(torch.nn.Linear(100, 8), torch.nn.BatchNorm1d(8))
     kernel = torch.nn.Sequential(torch.nn.Linear(100, 8), torch.nn.BatchNorm1d(8))

@@ -38,10 +38,12 @@ class Coarse:
         self._forms, self._kinds = set[object](), set[str]()
 
     def cases(self, case: Case) -> Iterator[Case]:
-        """The first view, stretch, sequence and shared buffer are kept as they are."""
+        """The first views, stretch, sequence and shared buffer are kept as they are."""
         shapes, turn = tuple(case.shapes), next(self._turns)
         kinds = {
             "view": "stepped" in case.traits,
+            # A library without negative strides is given a copy of a reversed view.
+            **{trait: trait in case.traits and "reversed" not in case.traits for trait in ("stepped", "transposed")},
             "stretch": case.stretch,
             "earlier": case.earlier,
             "shared": case.sharing,

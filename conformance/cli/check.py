@@ -95,7 +95,8 @@ def check(**given: Any) -> None:
                 done[unit.cell] = results
                 advance()
     results = [result for cell in cells for result in done.get(cell, ())]
-    run = terminal.describe_run("check", plan, settings, given["shard"], given["large"], *settings.shapes, *pairings)
+    usual = settings if plan.cells else replace(settings, profile=settings.profile or ML)
+    run = terminal.describe_run("check", plan, usual, given["shard"], given["large"], *settings.shapes, *pairings)
     pairs.describe(run, pairings, results)
     run.complete = len(done) == len(cells)
     run.sources = terminal.sources_of(plan, settings) if is_shard else {}

@@ -14,6 +14,7 @@ from conformance.report.results import Result, Results, Run, Timing
 from conformance.report.tables import details_text, timing_table
 from conformance.run.plan import Plan
 from conformance.run.settings import Settings
+from conformance.spec.overrides import ML
 
 
 def of_tasks(reference: Path, backends: Sequence[str], ops: Sequence[str], dtypes: Sequence[str]) -> list[Pairing]:
@@ -48,7 +49,7 @@ def bench(pairings: Sequence[Pairing], given: Mapping[str, Any]) -> None:
             results, timings = results + verdicts, timings + times
             advance()
         complete = True
-    run = terminal.describe_run("bench", Plan([], {}, []), Settings())
+    run = terminal.describe_run("bench", Plan([], {}, []), Settings(profile=ML))
     run.complete, run.versions["threads"] = complete, str(given["threads"])
     describe(run, pairings, results)
     if given["json_file"]:

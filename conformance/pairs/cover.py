@@ -172,4 +172,4 @@ class Cover:
 
 def label(recipe: Recipe) -> str:
     """What tells a case from the others of a run, whatever the seed."""
-    return f"{recipe.example}.{recipe.draw}" + " again" * recipe.earlier
+    return f"{recipe.example}.{recipe.draw} {recipe.values[0]}" + " again" * recipe.earlier

@@ -1,5 +1,6 @@
 """Tries a pair on its cover, and gives a result for each dtype of its examples."""
 
+import math
 import statistics
 import time
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from conformance.pairs import findings
 from conformance.pairs.cover import TRAITS, Cover
 from conformance.pairs.holders import Holder
 from conformance.pairs.portable.recipe import Recipe
-from conformance.pairs.terms import Facts, Fault, Outcome, Source
+from conformance.pairs.terms import BLUNT_SHARE, GRADIENT, Facts, Fault, Outcome, Source
 from conformance.report.results import Result, status_of
 from conformance.run.settings import Settings
 from conformance.run.worker import Died
@@ -20,8 +21,8 @@ from conformance.spec.overrides import ML, load_profile
 _MOST_DEATHS = 3
 _TO_COMPILE = 15
 """A first call gets so many times the timeout, since nvcc takes a minute or two for a PyTorch extension."""
-_BLUNT_SHARE = 0.5
-"""Where so much of the true value is allowed as error, a pass would say nothing."""
+_SHARE_OF_A_ZERO = 1e6
+"""A true value so far below its bound is a zero, apart from float64's own rounding."""
 _OF_OTHER_SCALES = frozenset(("large", "small", "tiny", "raised", "lowered", "outliers", "special", "integers"))
 """A verdict must not rest on these values alone."""
 _GRANTS = {"winograd": "Winograd's form or an FFT", "half_accumulator": "sums in the half type"}
@@ -145,13 +146,15 @@ class Examination:
         """Why a kernel without a finding has not passed."""
         if refused := [outcome.detail for outcome in self._given() if outcome.skipped]:
             return f"the kernel refused its own example: {refused[0]}"
-        outputs = [name for x in self._given() for name in x.results if not name.startswith("the gradient")]
-        for name in (name for x in self._given() for name in x.lost if name in outputs):
+        lost = [name for outcome in self._given() for name in outcome.lost]
+        for name in (name for name in lost if not name.startswith(GRADIENT)):
             return f"on its own inputs, {name} is lost in its rounding error: PyTorch's is as large as the true value"
+        # A gradient may rightly cancel to zero, as that of a bias before a batch norm does.
+        outputs = [name for outcome in self._given() for name in outcome.results if name not in lost]
         everyday = [x for recipe, x in self.outcomes.items() if _OF_OTHER_SCALES.isdisjoint(recipe.values)]
         for name in outputs:
             shares = [outcome.allowed[name] for outcome in everyday if name in outcome.allowed]
-            if shares and min(shares) >= _BLUNT_SHARE:
+            if shares and BLUNT_SHARE <= min(shares) < (_SHARE_OF_A_ZERO if name.startswith(GRADIENT) else math.inf):
                 return f"{name} is lost in its rounding error: what is allowed is as large as the true value"
             if not any(name in outcome.allowed or outcome.results.get(name) for outcome in everyday):
                 return f"no element of {name} is defined: it is NaN, overflows, or depends on how a value was rounded"
@@ -163,12 +166,14 @@ class Examination:
             yield f"the error of {_GRANTS[name]} was allowed where PyTorch's own result has it"
         for outcome in (outcome for outcome in self._given() if not outcome.skipped and not outcome.faults):
             for name, judged in outcome.results.items():
-                if not judged or outcome.allowed.get(name, 0) >= _BLUNT_SHARE:
-                    is_ever_sharp = any(x.allowed.get(name, 1) < _BLUNT_SHARE for x in outcomes)
+                if not judged or outcome.allowed.get(name, 0) >= BLUNT_SHARE:
+                    is_ever_sharp = any(x.allowed.get(name, 1) < BLUNT_SHARE for x in outcomes)
                     rest = "only sharper inputs judged it" if is_ever_sharp else "it was not judged"
                     yield f"on the example itself, the bound of {name} is as large as its values, so {rest}"
         if undecided := sum(outcome.skipped == "undecided" for outcome in outcomes):
             yield f"{undecided} cases were not judged, since the reference's control flow depended on a rounding"
+        if invalid := [outcome.detail for outcome in outcomes if outcome.skipped == "invalid"]:
+            yield f"{len(invalid)} cases were not tried, since they were not valid: {invalid[0]}"
         if not self.facts.contract.axes:
             yield "only the shapes and layouts of its examples were tried: `axes` lets them vary"
         for index in self.covers:

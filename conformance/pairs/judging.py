@@ -14,7 +14,7 @@ from conformance.pairs.portable.pair import Call, Pair, Results, upstream_for
 from conformance.pairs.portable.recipe import Recipe
 from conformance.pairs.slabs import Slabs
 from conformance.pairs.tally import Tally
-from conformance.pairs.terms import UPSTREAM, Element, Fault, Outcome
+from conformance.pairs.terms import BLUNT_SHARE, UPSTREAM, Element, Fault, Outcome
 from conformance.spec.contract import Tolerance
 from conformance.spec.overrides import ML, load_profile
 
@@ -92,7 +92,9 @@ class Judge:
 
         def is_within(tolerance: Tolerance) -> bool:
             (again,) = self._tallies(tolerance, got, around=tally.element)
-            return not any(x.wrong for x in again) and again[output].judged > 0
+            # Long sums in a half type allow so much that they would explain any fault.
+            is_blunt = "half_accumulator" in tolerance.arithmetic and (again[output].allowed_share or 0) >= BLUNT_SHARE
+            return not any(x.wrong for x in again) and again[output].judged > 0 and not is_blunt
 
         if "special" in self.recipe.values:
             severity = "edge"

@@ -23,7 +23,7 @@ from conformance.pairs.portable.pair import Call, Pair, Results, full_precision
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
 from conformance.pairs.portable.sides import Watching
 from conformance.pairs.slabs import Slabs, find_slabs
-from conformance.pairs.terms import UPSTREAM, Example, Facts, Fault, Outcome, PairContract, Times
+from conformance.pairs.terms import GRADIENT, UPSTREAM, Example, Facts, Fault, Outcome, PairContract, Times
 from conformance.pairs.timing import time_both
 from conformance.report.numbers import listing
 from conformance.spec.overrides import ML
@@ -141,7 +141,7 @@ class Session:
     def _eager(self, call: Call, recipe: Recipe, *, may_write: bool = False) -> tuple[Results, list[int]]:
         """With the size of each tensor that it computes."""
         call = copied(call) if self._writes_inputs and not may_write else call
-        with full_precision(), self.pair.sides.keeping_buffers(), _Measuring() as measured:
+        with full_precision(in_cublas_too=True), self.pair.sides.keeping_buffers(), _Measuring() as measured:
             results = self.pair.run("reference", call, recipe)
         self._synchronize()
         return results, measured.sizes
@@ -166,8 +166,7 @@ class Session:
         except Exception as error:
             self._require_device(error)
             return Outcome(skipped="invalid", detail=first_line(error))
-        needed = _BYTES_FOR_AN_ELEMENT * largest
-        if self._device.type == "cpu" and not self._slabs[key] and needed > psutil.virtual_memory().available:
+        if not self._slabs[key] and (needed := _BYTES_FOR_AN_ELEMENT * largest) > self._memory():
             return Outcome(skipped="memory", detail=f"its rows depend on each other, and need about {needed >> 30} GiB")
         names = list(self._result_names(recipe, call, eager))
         self._judge = Judge(
@@ -175,12 +174,17 @@ class Session:
         )
         return None
 
+    def _memory(self) -> int:
+        if self._device.type == "cuda":
+            return torch.cuda.get_device_properties(self._device).total_memory
+        return psutil.virtual_memory().available
+
     def _result_names(self, recipe: Recipe, call: Call, eager: Results) -> Iterator[str]:
         inputs, count = self._examples[recipe.example].inputs, len(eager.returned)
         yield from ["the result"] if count == 1 else (f"result {position}" for position in range(count))
         yield from (f"{inputs[position]} afterwards" for position in self.pair.written)
         differentiated = [*(inputs[position] for position in call.differentiated), *self.pair.trained]
-        yield from (f"the gradient of {name}" for name in differentiated[: len(eager.gradients)])
+        yield from (GRADIENT + name for name in differentiated[: len(eager.gradients)])
 
     def _require_device(self, cause: Exception) -> None:
         if not self._is_device_working():

@@ -8,7 +8,7 @@ import torch
 from conformance.oracle.arrays.enclosure import Enclosure
 from conformance.oracle.pytorch import parts
 from conformance.oracle.pytorch.step import dtype_name
-from conformance.pairs.terms import Element
+from conformance.pairs.terms import BLUNT_SHARE, Element
 from conformance.spec.contract import Tolerance
 from conformance.spec.dtypes import DTYPES
 from conformance.spec.ordinary import result_range
@@ -101,7 +101,7 @@ class Tally:
     def is_lost(self) -> bool:
         """The typical error is as large as the true value."""
         shares = torch.cat([torch.empty(0), *self._error_shares])
-        return len(shares) > 0 and shares.median().item() >= 0.5
+        return len(shares) > 0 and shares.median().item() >= BLUNT_SHARE
 
     def places(self) -> list[str]:
         """Only what can hardly be luck."""

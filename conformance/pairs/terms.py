@@ -11,6 +11,9 @@ from conformance.spec.fields import OneOrMore
 
 UPSTREAM = "upstream"
 """The name by which `inplace` lets a backward pass overwrite the gradient that it is given."""
+GRADIENT = "the gradient of "
+BLUNT_SHARE = 0.5
+"""Where so much of the true value is allowed as error, a pass would say nothing."""
 FaultKey = tuple[str, Severity, str | None]
 
 

@@ -18,9 +18,9 @@ from torch.utils._pytree import tree_leaves
 
 from conformance.oracle.arrays.enclosure import Enclosure
 from conformance.oracle.pytorch import folds, moves, parts, pointwise, pooling, products  # noqa: F401 (they fill RULES)
-from conformance.oracle.pytorch.attention import attention
 from conformance.oracle.pytorch.device_array import from_tensor
 from conformance.oracle.pytorch.shadows import Shadows
+from conformance.oracle.pytorch.spelt_out import attention, extreme
 from conformance.oracle.pytorch.step import FLOAT_TYPES, HALF_TYPES, RULES, Allowance, Step, Undecided, Unjudgeable
 from conformance.spec.overrides import load_profile
 
@@ -208,7 +208,7 @@ def _require_certain(shadows: Shadows, tensor: Any, reader: str) -> None:
 
 
 class _Functions(TorchFunctionMode):
-    """Spells out attention, and watches for values that leave PyTorch, which no enclosure could follow."""
+    """Spells some functions out, and watches for values that leave PyTorch, which no enclosure could follow."""
 
     def __init__(self, interpreter: Interpreter) -> None:
         super().__init__()
@@ -218,6 +218,12 @@ class _Functions(TorchFunctionMode):
         name = getattr(function, "__name__", "")
         if function is torch.nn.functional.scaled_dot_product_attention:
             return attention(*args, **(kwargs or {}), rounds_scores=self._interpreter.is_textbook)
+        is_extreme = name in ("amax", "amin") or (name in ("max", "min") and len(args) == 1 and not kwargs)
+        if is_extreme and args and args[0].requires_grad and args[0].ndim and self._interpreter.shadows.has(args[0]):
+            with torch._C._DisableTorchDispatch():
+                is_rounded = self._interpreter.shadows.read(args[0]).uncertain
+            if is_rounded and (kwargs or {}).keys() <= {"dim", "keepdim"}:
+                return extreme(*args, **(kwargs or {}), name=name)
         if name in _WIDENING_COMPOSITES:
             with self._interpreter.inside_op(_tensors(args, kwargs)[0]):
                 return function(*args, **(kwargs or {}))

@@ -3,7 +3,7 @@
 import copy
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -203,18 +203,22 @@ def _poison(like: Sequence[Any]) -> None:
 
 
 @contextmanager
-def full_precision() -> Iterator[None]:
-    """By default cuDNN rounds float32 operands to TF32, and cuBLAS adds partial sums in a half type."""
-    flags = [(torch.backends.cudnn, "allow_tf32")]
-    flags += [(torch.backends.cuda.matmul, f"allow_{name}_reduced_precision_reduction") for name in ("fp16", "bf16")]
-    before = [getattr(*flag) for flag in flags]
-    try:
+def full_precision(*, in_cublas_too: bool = False) -> Iterator[None]:
+    """By default cuDNN rounds float32 operands to TF32, and cuBLAS adds partial sums in a half type.
+
+    TF32 in cuBLAS is off by default, so a kernel is left with that setting as its author chose it.
+    """
+    cublas = torch.backends.cuda.matmul
+    flags = [(torch.backends.cudnn, "allow_tf32"), *[(cublas, "allow_tf32")] * in_cublas_too]
+    flags += [(cublas, f"allow_{name}_reduced_precision_reduction") for name in ("fp16", "bf16")]
+    with ExitStack() as restoring:
         for flag in flags:
-            setattr(*flag, False)
+            # PyTorch refuses to read a flag once its newer settings have chosen a precision for each op.
+            with suppress(RuntimeError):
+                if getattr(*flag):
+                    restoring.callback(setattr, *flag, True)
+                    setattr(*flag, False)
         yield
-    finally:
-        for flag, setting in zip(flags, before, strict=True):
-            setattr(*flag, setting)
 
 
 def cast(x: Any, dtype: str | None, device: Any = None) -> Any:

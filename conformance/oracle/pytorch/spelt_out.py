@@ -1,4 +1,4 @@
-"""The textbook form of PyTorch's fused attention, whose kernels have no decomposition."""
+"""Functions that the interpreter runs in another form than PyTorch's own."""
 
 import math
 from typing import Any
@@ -18,7 +18,7 @@ def attention(
     enable_gqa: bool = False,
     rounds_scores: bool,
 ) -> Any:
-    """The probabilities always round to the dtype, as flash attention's do. The arguments have PyTorch's names."""
+    """PyTorch's fused kernels have no decomposition. The probabilities round to the dtype, as flash attention's do."""
     if enable_gqa:
         key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     if not rounds_scores and query.itemsize < torch.float32.itemsize:
@@ -29,3 +29,14 @@ def attention(
     if attn_mask is not None:
         scores = scores.masked_fill(~attn_mask, -math.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
     return torch.dropout(scores.softmax(-1).to(value.dtype), dropout_p, train=True) @ value
+
+
+def extreme(input: Any, dim: Any = (), keepdim: bool = False, *, name: str) -> Any:
+    """`amax` or `amin`, with a gradient that follows an index.
+
+    PyTorch's own finds the winners by comparing each element with the result, which enclosures can never decide.
+    """
+    axes = [dim] if isinstance(dim, int) else list(dim or range(input.ndim))
+    for axis in axes:
+        input = getattr(input, name.removeprefix("a"))(axis, keepdim=True).values
+    return input if keepdim else input.squeeze(axes)
