@@ -98,6 +98,17 @@ def caching_by_address():
     return lambda x: results.setdefault(x.data_ptr(), (x, softmax(x)))[1].clone()
 
 
+def keeping_an_address():
+    """As a CUDA graph does if its input is copied inside it."""
+    recorded = []
+
+    def kernel(x):
+        recorded[:] = recorded if recorded[2:] else [*recorded, x]
+        return softmax(recorded[-1])
+
+    return kernel
+
+
 def with_one_buffer():
     buffer = torch.empty_like(X)
     return lambda x: buffer.copy_(softmax(x))
@@ -111,6 +122,7 @@ def with_one_buffer():
         (lambda x: softmax(x.half().float()), "wrong: softmax float32"),
         (lambda x: x.exp() / x.exp().sum(-1, keepdim=True), "it does not show on the task's own inputs"),
         (caching_by_address(), "after a call with other values in the same tensors"),
+        (keeping_an_address(), "so it keeps something from that call"),
         (with_one_buffer(), "[overwritten]"),
         (lambda x: x.copy_(softmax(x)), "it wrote to x"),
         (lambda x: softmax(x).double(), "got float64, wanted float32"),
@@ -153,6 +165,10 @@ def test_sizes_and_layouts_shrink():
 def test_a_narrowed_operand_shows_at_any_length():
     x, w = normals(2, 50000), normals(50000, 2)
     assert 'declare "arithmetic": ["tf32"]' in failure(lambda x, w: x.half().float() @ w, torch.matmul, x, w)
+
+
+def test_the_end_of_a_long_product_is_judged():
+    assert "on inputs near 1 or -1" in failure(lambda x: x[:, :-1].prod(1), lambda x: x.prod(1), normals(4, 2000))
 
 
 def test_a_misplaced_causal_mask_shows_in_bfloat16():

@@ -79,12 +79,11 @@ def check(**given: Any) -> None:
     with executor(jobs, given["scheduler"]) as pool:
         plan = Plan([], {}, [])
         if not tasks:
-            options_of_plan = {"notes_sources": is_shard, "with_pairs": True}
-            plan = make_plan(pool, *selection, settings.spec_folders, settings.quick, **options_of_plan)
+            plan = make_plan(pool, *selection, given["specs"], settings.quick, notes_sources=is_shard, with_pairs=True)
             terminal.print_plan(plan)
         pairings = tasks or of_kernel_files(plan.pairs, given["dtype"])
         index, count = given["shard"] or (1, 1)
-        cells = [*plan.cells, *pairings][index - 1 :: count]
+        cells = list[Cell | Pairing]([*plan.cells, *pairings])[index - 1 :: count]
         _check_shapes_fit(settings.shapes, plan, ops)
         if given["large"] and not plan.cells:
             raise UsageError("--large is for the ops of the catalogue: give a PyTorch reference a large example")

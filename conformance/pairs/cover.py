@@ -21,6 +21,8 @@ _VALUES_AND_WEIGHTS = (
     (("outliers", "signed"), AS_GIVEN),
     (("large",), AS_GIVEN),
     (("tiny",), "unbiased"),
+    # A long product of any other values leaves the range.
+    (("units", "signed"), AS_GIVEN),
     (("lowered", "signed"), AS_GIVEN),
     (("sparse",), "unbiased"),
     (("integers",), AS_GIVEN),
@@ -31,7 +33,7 @@ _VALUES_AND_WEIGHTS = (
     (("signed", "lone"), AS_GIVEN),
     (("signed", "outliers"), "sparse"),
 )
-_QUICK = 9
+_QUICK = 10
 _WITH_TIES = ("lone", "sparse", "integers")
 """They put inputs on the corners of `relu` and `max`, where any of several gradients is right."""
 _UPSTREAMS = (
@@ -109,9 +111,10 @@ class Cover:
 
     def recipes(self, has_weights: bool, has_specials: bool) -> Iterator[Recipe]:
         """Those after the first."""
+        yield replace(self.first, earlier=True, moved=True)
         yield replace(self.first, earlier=True, queued=self._on_gpu)
         classes = _VALUES_AND_WEIGHTS[:_QUICK] if self._quick else _VALUES_AND_WEIGHTS
-        seen = {((AS_GIVEN,), AS_GIVEN)}
+        seen: set[tuple[tuple[str, ...], str]] = {((AS_GIVEN,), AS_GIVEN)}
         for values, weights in (*classes, *[(("special",), AS_GIVEN)] * has_specials):
             choice = values[: len(self._example.inputs)], weights if has_weights else AS_GIVEN
             if choice not in seen and not self._has_ties(choice[0]):
@@ -172,4 +175,4 @@ class Cover:
 
 def label(recipe: Recipe) -> str:
     """What tells a case from the others of a run, whatever the seed."""
-    return f"{recipe.example}.{recipe.draw} {recipe.values[0]}" + " again" * recipe.earlier
+    return f"{recipe.example}.{recipe.draw} {recipe.values[0]}" + " again" * recipe.earlier + " moved" * recipe.moved

@@ -94,7 +94,7 @@ class Examination:
         for cover in self.covers.values():
             first = self.outcomes[cover.first] = self.outcome_of(cover.first)
             if first.skipped in ("undecided", "memory", "invalid"):
-                too_large = "it is too large to judge here: " * (first.skipped == "memory")
+                too_large = "it could not be judged here: " * (first.skipped == "memory")
                 raise UsageError(too_large + first.detail)
         if self.is_dying:
             return
@@ -156,7 +156,7 @@ class Examination:
             shares = [outcome.allowed[name] for outcome in everyday if name in outcome.allowed]
             if shares and BLUNT_SHARE <= min(shares) < (_SHARE_OF_A_ZERO if name.startswith(GRADIENT) else math.inf):
                 return f"{name} is lost in its rounding error: what is allowed is as large as the true value"
-            if not any(name in outcome.allowed or outcome.results.get(name) for outcome in everyday):
+            if not shares and not any(outcome.results.get(name) for outcome in self._given()):
                 return f"no element of {name} is defined: it is NaN, overflows, or depends on how a value was rounded"
         return ""
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -32,11 +32,7 @@ def error_in_ulp(fault: Fault) -> float:
 
 
 def _showing(fault: Fault) -> Showing:
-    return Showing(
-        fault.rule + fault.key[0].removeprefix(fault.rule) * (fault.rule == "raised"),
-        fault.elements,
-        float(f"{error_in_ulp(fault):.3g}"),
-    )
+    return Showing(fault.key[0], fault.elements, float(f"{error_in_ulp(fault):.3g}"))
 
 
 def add_findings(examination: "Examination", result: Result) -> None:
@@ -71,7 +67,7 @@ def add_findings(examination: "Examination", result: Result) -> None:
 def _join_chance_groups(groups: dict[FaultKey, list[Sighting]]) -> None:
     """Now and then a gross fault is small enough for some declaration. It is still the same fault."""
     for rule, severity, within in list(groups):
-        key, gross = (rule, severity, within), groups.get((rule, severity, None), [])
+        key, gross = (rule, severity, within), groups.get((rule, severity, False), [])
         if within and len(groups[key]) < len(gross) and not any(_is_in_distribution(x) for x, _ in groups[key]):
             gross += groups.pop(key)
 
@@ -137,9 +133,10 @@ def finding_for(source: Source, recipe: Recipe, fault: Fault, outcome: Outcome, 
             source=asdict(source), recipe=asdict(recipe), cases={label(x): _showing(y) for x, y in sightings}
         ),
     )
-    finding.suggestion = (
-        for_arithmetic(fault.within) if fault.within else FOR_ML if fault.severity == "inexact" else None
-    )
+    finding.suggestion = FOR_ML if fault.severity == "inexact" else None
+    if fault.within:
+        counts = Counter(name for _, other in sightings for name in other.within)
+        finding.suggestion = for_arithmetic(max(fault.within, key=counts.__getitem__))
     if element := fault.element:
         finding.index, finding.got, finding.wanted = list(element.index), f"{element.got:.9g}", f"{element.wanted:.9g}"
         if math.isfinite(element.error):

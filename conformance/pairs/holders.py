@@ -87,8 +87,9 @@ def _guarded(host: Any, function: Any, *arguments: Any) -> Any:
         return function(*arguments)
     except UsageError as error:
         return UsageError(str(error))
-    except Exception:
-        return RuntimeError(traceback.format_exc())
+    except Exception as error:
+        is_memory = isinstance(error, MemoryError) or "out of memory" in str(error)
+        return UsageError("the memory ran out") if is_memory else RuntimeError(traceback.format_exc())
 
 
 def _load(source: Source, profile: str | None, seed: int) -> None:

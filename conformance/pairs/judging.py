@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 
+from conformance.judge.terms import Severity
 from conformance.oracle.pytorch.interpreter import Interpreter
 from conformance.oracle.pytorch.step import HALF_TYPES, Allowance, Unjudgeable, dtype_name
-from conformance.pairs.portable.layouts import copy_of, memory_of
-from conformance.pairs.portable.pair import Call, Pair, Results, upstream_for
+from conformance.pairs.portable.layouts import memory_of
+from conformance.pairs.portable.pair import Call, Pair, Results, copied, upstream_for
 from conformance.pairs.portable.recipe import Recipe
 from conformance.pairs.slabs import Slabs
 from conformance.pairs.tally import Tally
@@ -20,10 +21,6 @@ from conformance.spec.overrides import ML, load_profile
 
 _CONVOLUTIONS = frozenset(("convolution",))
 _PRODUCTS = _CONVOLUTIONS | {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
-
-
-def copied(call: Call) -> Call:
-    return replace(call, tensors=list(map(copy_of, call.tensors)))
 
 
 @dataclass
@@ -88,7 +85,8 @@ class Judge:
         output = next(position for position, tally in enumerate(tallies) if tally.wrong)
         tally, others = tallies[output], [name for name, x in zip(self.names, tallies, strict=True) if x.wrong][1:]
         under_ml, eager_fails = replace(self.tolerance, profile=ML), any(x.wrong for x in of_eager)
-        within, severity = None, "wrong"
+        within: tuple[str, ...] = ()
+        severity: Severity = "wrong"
 
         def is_within(tolerance: Tolerance) -> bool:
             (again,) = self._tallies(tolerance, got, around=tally.element)
@@ -102,12 +100,12 @@ class Judge:
             severity = "inexact"
         else:
             declaring = {x: replace(under_ml, arithmetic=under_ml.arithmetic | {x}) for x in self._declarable()}
-            within = next((name for name, tolerance in declaring.items() if is_within(tolerance)), None)
+            within = tuple(name for name, tolerance in declaring.items() if is_within(tolerance))
             # A kernel is not blamed for an arrangement that PyTorch itself uses here. TF32 is only ever a choice.
-            if within and within != "tf32" and eager_fails:
-                granted = self._tallies(declaring[within], got, self.eager)
+            for name in (name for name in within if eager_fails and name != "tf32"):
+                granted = self._tallies(declaring[name], got, self.eager)
                 if not any(x.wrong for side in granted for x in side):
-                    outcome.granted = within
+                    outcome.granted = name
                     return granted
         assert tally.element is not None
         is_special = not (math.isfinite(tally.element.got) and math.isfinite(tally.element.wanted))
@@ -116,14 +114,14 @@ class Judge:
         detail += f", and some of {', '.join(others)}" * bool(others)
         places, fails_too = tally.places(), of_eager[output].wrong > 0
         wrong = sum(x.wrong for x in tallies)
-        outcome.faults = [Fault(rule, detail, severity, output, tally.element, wrong, places, within, fails_too)]  # type: ignore[arg-type]
+        outcome.faults = [Fault(rule, detail, severity, output, tally.element, wrong, places, within, fails_too)]
         return [tallies, of_eager]
 
     def _declarable(self) -> Iterator[str]:
         dtypes = {x.dtype for x in (*self.call.tensors, *self.eager.tensors)}
         applies = {
-            "winograd": self._ops & _CONVOLUTIONS,
             "tf32": self._ops & _PRODUCTS and torch.float32 in dtypes,
+            "winograd": self._ops & _CONVOLUTIONS,
             "half_accumulator": dtypes.intersection(HALF_TYPES),
         }
         return (name for name, holds in applies.items() if holds and name not in self.tolerance.arithmetic)

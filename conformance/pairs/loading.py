@@ -15,12 +15,18 @@ from conformance.pairs.terms import PairContract, Source
 from conformance.protocol import load_backend
 from conformance.user_module import import_kernels
 
+_OUT_OF_MEMORY = ("out of memory", "_ALLOC_FAILED", "can't allocate memory")
 _SHARED_KEYS = ("profile", "arithmetic", "atol", "rtol", "layouts", "values")
 """Those at the top of a kernel file's contract that hold for its pairs too."""
 
 
 def first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}"
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """Another process may have taken it, and CUDA's libraries each have their own way to say so."""
+    return isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
 def read_contract(fields: Any) -> PairContract:

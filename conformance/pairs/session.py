@@ -17,9 +17,10 @@ import torch
 from conformance.errors import UsageError, unknown
 from conformance.oracle.pytorch.step import Undecided, Unjudgeable, dtype_name
 from conformance.pairs import axes
-from conformance.pairs.judging import Judge, changed_inputs, copied, has_same_bits, memory_faults, misshapen
-from conformance.pairs.loading import first_line, input_names
-from conformance.pairs.portable.pair import Call, Pair, Results, full_precision
+from conformance.pairs.judging import Judge, changed_inputs, has_same_bits, memory_faults, misshapen
+from conformance.pairs.loading import first_line, input_names, lacks_memory
+from conformance.pairs.portable.layouts import memory_of
+from conformance.pairs.portable.pair import POISON, Call, Pair, Results, copied, full_precision
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
 from conformance.pairs.portable.sides import Watching
 from conformance.pairs.slabs import Slabs, find_slabs
@@ -31,6 +32,7 @@ from conformance.spec.overrides import ML
 _BYTES_FOR_AN_ELEMENT = 150
 """Of the largest tensor, for the enclosures that are alive at once."""
 _LISTED_WHOLE = 16
+_NO_MEMORY = "the memory ran out; on a GPU that several jobs share, --jobs 1 leaves more"
 
 
 class _Measuring(Watching):
@@ -111,8 +113,6 @@ class Session:
         before = self.pair.call_for(recipe)
         try:
             results, sizes = self._eager(after := copied(before), recipe, may_write=True)
-        except torch.OutOfMemoryError as error:
-            raise Unjudgeable(f"the reference ran out of memory: {first_line(error)}") from error
         except Exception as error:
             raise UsageError(f"the reference raised on its own example: {first_line(error)}") from error
         if not all(isinstance(y, torch.Tensor) for y in results.outputs):
@@ -161,9 +161,9 @@ class Session:
             largest = max([*sizes, *(x.numel() for x in call.tensors[:1])])
             if (key := (recipe.example, recipe.sizes)) not in self._slabs:
                 self._slabs[key] = find_slabs(call, eager, largest, lambda part: self._eager(part, recipe)[0])
-        except torch.OutOfMemoryError as error:
-            return Outcome(skipped="memory", detail=first_line(error))
         except Exception as error:
+            if lacks_memory(error):
+                return Outcome(skipped="memory", detail=_NO_MEMORY)
             self._require_device(error)
             return Outcome(skipped="invalid", detail=first_line(error))
         if not self._slabs[key] and (needed := _BYTES_FOR_AN_ELEMENT * largest) > self._memory():
@@ -209,11 +209,11 @@ class Session:
             with self.pair.sides.keeping_buffers():
                 self._got, self._earlier = self.pair.run_kernel(self._after, judge.recipe, judge.eager)
                 self._synchronize()
-        except torch.OutOfMemoryError as error:
-            return Outcome(skipped="memory", detail=first_line(error))
         except NotImplementedError as error:
             return Outcome(skipped="refused", detail=str(error))
         except Exception as error:
+            if lacks_memory(error):
+                return Outcome(skipped="memory", detail=_NO_MEMORY)
             if not self._is_device_working():
                 return Outcome([Fault("crash", f"it broke its device: {first_line(error)}")])
             return Outcome([Fault("raised", first_line(error), "refused")])
@@ -228,14 +228,19 @@ class Session:
             inputs = self._examples[judge.recipe.example].inputs
             changed = [inputs[position] for position in changed_inputs(judge.call, self._after)]
             faults += memory_faults(changed, self._after, got, self._earlier, judge.recipe, self._may_write)
+            for x in self._after.tensors:
+                # A kernel that has kept an input, or its address, must not find the same values there next time.
+                memory_of(x).fill_(POISON)
             self._after = self._earlier = None  # type: ignore[assignment]
             got.returned = []
             got.outputs = [y.to(z.dtype) for y, z in zip(got.outputs, judge.eager.outputs, strict=True)]
             outcome = judge.values(got)
-        except torch.OutOfMemoryError as error:
-            return Outcome(faults, "" if faults else "memory", first_line(error))
         except Undecided as error:
             return Outcome(faults, "" if faults else "undecided", str(error))
+        except (MemoryError, RuntimeError) as error:
+            if not lacks_memory(error):
+                raise
+            return Outcome(faults, "" if faults else "memory", _NO_MEMORY)
         if any(fault.reference_fails for fault in outcome.faults):
             self._require_repeatable()
         is_unfinished = any(fault.rule == "unfinished" for fault in faults)

@@ -24,6 +24,7 @@ _VALUES = {
     "large": "64 times as large as the example's",
     "small": "a thousandth of the example's",
     "tiny": "near 2e-7",
+    "units": "near 1 or -1",
     "raised": "near 100",
     "lowered": "near -100",
     "integers": "that are small integers",
@@ -48,7 +49,9 @@ def shrunk(
             recipe = changed
         return holds
 
-    for name in ("queued", "earlier", "weights", "upstream", "layouts", "values"):
+    attempt(queued=False)
+    attempt(earlier=False, moved=False, queued=False)
+    for name in ("weights", "upstream", "layouts", "values"):
         attempt(**{name: getattr(_PLAIN, name)})
     if recipe.weights != AS_GIVEN:
         any(attempt(only=name) for name in weights[:_MOST_WEIGHTS_TRIED])
@@ -102,7 +105,8 @@ def causes(
     if small.queued:
         yield "while earlier work is queued on the current stream, so it runs on another stream and does not wait"
     elif small.earlier:
-        yield "after a call with other values in the same tensors, so it keeps something from that call"
+        tensors = "other tensors" if small.moved else "other values in the same tensors"
+        yield f"after a call with {tensors}, so it keeps something from that call"
     if small.weights != AS_GIVEN:
         yield f"when {small.only or 'a weight'} is not as it was initialised"
     for name, layout in _layouts_needed(small, example).items():

@@ -14,7 +14,7 @@ UPSTREAM = "upstream"
 GRADIENT = "the gradient of "
 BLUNT_SHARE = 0.5
 """Where so much of the true value is allowed as error, a pass would say nothing."""
-FaultKey = tuple[str, Severity, str | None]
+FaultKey = tuple[str, Severity, bool]
 
 
 class PairContract(Limits):
@@ -117,16 +117,16 @@ class Fault:
     elements: int = 0
     places: list[str] = field(default_factory=list)
     """Where the wrong elements lie, in words."""
-    within: str | None = None
-    """The declared arithmetic that would allow it."""
+    within: tuple[str, ...] = ()
+    """Each declared arithmetic that would allow it."""
     reference_fails: bool = False
     """PyTorch's own result for the reference is past the bound too."""
 
     @property
     def key(self) -> FaultKey:
         """Faults with different keys have different causes. A NaN and a wrong number may have the same one."""
-        rule = "accuracy" if self.element else self.rule
-        return rule + (self.detail.partition(":")[0] if rule == "raised" else ""), self.severity, self.within
+        rule = f"raised {self.detail.partition(':')[0]}" if self.rule == "raised" else self.rule
+        return "accuracy" if self.element else rule, self.severity, bool(self.within)
 
 
 @dataclass

@@ -42,8 +42,9 @@ def _applied(step: Step, name: str, *arguments: Enclosure, **params: Any) -> Enc
 
 
 def added(step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
-    def add(*pair: Enclosure) -> Enclosure:
-        return step.rounded(map_rules.add(*(_with_masks_infinite(step, x) for x in pair), step.arithmetic))
+    def add(first: Enclosure, second: Enclosure) -> Enclosure:
+        first, second = _with_masks_infinite(step, first), _with_masks_infinite(step, second)
+        return step.rounded(map_rules.add(first, second, step.arithmetic))
 
     return parts.in_pieces(add, a, b)
 

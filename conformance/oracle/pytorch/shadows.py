@@ -57,7 +57,7 @@ class Shadows:
         geometry, elements = _Geometry.of(tensor), storage.nbytes() // tensor.itemsize
         if tensor.numel() != elements:
             everything = tensor.as_strided((elements,), (1,), 0)
-            x = parts.joined([self.read(everything), x], lambda pair, _: _overwritten(*pair, geometry))
+            x = parts.joined([self.read(everything), x], lambda pair, _: _overwritten(pair[0], pair[1], geometry))
             geometry = _Geometry.of(everything)
         self._shadows[storage] = _Shadow(x, geometry)
 

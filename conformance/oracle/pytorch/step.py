@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -110,11 +110,12 @@ class Step:
 
 Rule = Callable[[Step], Enclosure | Sequence[Enclosure] | None]
 """It gives an enclosure for each result, or None to leave this call to PyTorch's decomposition."""
+SomeRule = TypeVar("SomeRule", bound=Rule)
 RULES: dict[str, Rule] = {}
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
+def rule(*names: str) -> Callable[[SomeRule], SomeRule]:
+    def register(function: SomeRule) -> SomeRule:
         RULES.update(dict.fromkeys(names, function))
         return function
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
-from conformance.pairs.portable.layouts import laid_out, memory_of
+from conformance.pairs.portable.layouts import copy_of, laid_out, memory_of
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
 from conformance.pairs.portable.sides import BuiltSides, Sides
 from conformance.pairs.portable.values import drawn, is_mask, varied_input
@@ -20,6 +20,8 @@ _EARLIER_CALLS = 3
 """A kernel that records a CUDA graph may warm up first."""
 _QUEUED_CYCLES = 40_000_000
 """About 20 ms, in which the host can launch all of a kernel's work."""
+POISON = 255
+"""These bytes are a NaN in each float dtype."""
 _POISONED_BLOCKS, _MOST_POISONED_BYTES = 4, 1 << 30
 
 
@@ -130,20 +132,23 @@ class Pair:
 
     def run_kernel(self, call: Call, recipe: Recipe, like: Results) -> tuple[Results, Results | None]:
         """With what it gave in the call before, if the recipe has one. The kernel may write to the call's tensors."""
-        earlier = None
-        if recipe.earlier:
-            wanted = [memory_of(x).clone() for x in call.tensors]
-            other = replace(recipe, draw=recipe.draw + 1, values=("signed",))
-            others = [memory_of(x) for x in self.call_for(other).tensors]
-            for _ in range(_EARLIER_CALLS):
-                _refill(call, others)
-                earlier = self.run("kernel", call, other, like)
+        if not recipe.earlier:
+            _poison(like.tensors)
+            return self.run("kernel", call, recipe, like), None
+        held, other = copied(call), replace(recipe, draw=recipe.draw + 1, values=("signed",))
+        others = self.call_for(other)
+        for _ in range(_EARLIER_CALLS):
+            _refill(call, others)
+            earlier = self.run("kernel", call, other, like)
         _poison(like.tensors)
-        if recipe.earlier:
-            if recipe.queued and any(x.is_cuda for x in call.tensors):
-                torch.cuda.synchronize()
-                torch.cuda._sleep(_QUEUED_CYCLES)
-            _refill(call, wanted)
+        if recipe.moved:
+            results = self.run("kernel", held, recipe, like)
+            call.tensors[:] = held.tensors
+            return results, earlier
+        if recipe.queued and any(x.is_cuda for x in call.tensors):
+            torch.cuda.synchronize()
+            torch.cuda._sleep(_QUEUED_CYCLES)
+        _refill(call, held)
         return self.run("kernel", call, recipe, like), earlier
 
 
@@ -188,18 +193,22 @@ def _within(values: Any, low: float, high: float) -> Any:
     return values.nan_to_num(0).clamp(inward[0], inward[1])
 
 
-def _refill(call: Call, memories: Sequence[Any]) -> None:
-    for x, memory in zip(call.tensors, memories, strict=True):
-        memory_of(x).copy_(memory)
+def copied(call: Call) -> Call:
+    return replace(call, tensors=list(map(copy_of, call.tensors)))
+
+
+def _refill(call: Call, source: Call) -> None:
+    for x, values in zip(call.tensors, source.tensors, strict=True):
+        memory_of(x).copy_(memory_of(values))
         torch.autograd.graph.increment_version(x)
 
 
 def _poison(like: Sequence[Any]) -> None:
-    """Fills the memory that the allocator would hand out next. Every bit set is a NaN in each float dtype."""
+    """Fills the memory that the allocator would hand out next."""
     blocks = []
     for x in like:
         count = min(_POISONED_BLOCKS, _MOST_POISONED_BYTES // max(x.nbytes, 1) + 1)
-        blocks += [torch.full((x.nbytes,), 255, dtype=torch.uint8, device=x.device) for _ in range(count)]
+        blocks += [torch.full((x.nbytes,), POISON, dtype=torch.uint8, device=x.device) for _ in range(count)]
 
 
 @contextmanager

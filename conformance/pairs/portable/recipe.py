@@ -25,6 +25,8 @@ class Recipe:
     """The values and the layout of the gradients that a backward pass is given."""
     earlier: bool = False
     """The kernel is first called with other values in the same tensors."""
+    moved: bool = False
+    """After those earlier calls, it is given other tensors."""
     queued: bool = False
     """The inputs are written by work that is still queued on the GPU when the kernel is called."""
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from conformance.pairs.portable.layouts import copy_of, memory_of
-from conformance.pairs.portable.pair import Call, Pair, full_precision, given_sides, task_sides, upstream_for
+from conformance.pairs.portable.layouts import memory_of
+from conformance.pairs.portable.pair import Pair, copied, full_precision, given_sides, task_sides, upstream_for
 from conformance.pairs.portable.recipe import Recipe
 
 
@@ -50,9 +50,7 @@ def reproduce(recipe: Recipe, *, rule: str, element: Any, options: dict[str, Any
         pair = Pair(*_load(**where, seed=recipe.seed), **options)
         with pair.sides.using(recipe):
             before, call = pair.call_for(recipe), pair.call_for(recipe)
-            wanted = pair.run(
-                "reference", Call(list(map(copy_of, call.tensors)), call.rebuild, call.differentiated), recipe
-            )
+            wanted = pair.run("reference", copied(call), recipe)
             got, earlier = pair.run_kernel(call, recipe, wanted)
     if where["device"].startswith("cuda"):
         torch.cuda.synchronize()

@@ -135,7 +135,8 @@ class BuiltSides(Sides):
         if self.state:
             self._trace()
         self.kernel, self.reference = finish(kernel), finish(reference)
-        self.state, self._built_for = state_of(self.reference), None if self.replaced else (AS_GIVEN, None)
+        self.state = state_of(self.reference)
+        self._built_for: tuple[str, str | None] | None = None if self.replaced else (AS_GIVEN, None)
 
     def _trace(self) -> None:
         unique = {name: x for name, x in self.initial.items() if not is_constant(x)}

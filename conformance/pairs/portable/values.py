@@ -15,6 +15,8 @@ _OUTLIER = 24_000
 """An activation of SmolLM2-135M reaches it."""
 _FAR = 100
 """Whole rows of GPT-2's logits lie below minus this."""
+_MEAN_MAGNITUDE = math.sqrt(2 / math.pi)
+"""Of a standard normal."""
 _LONE_TERMS = 4
 _TF32_SPARE_BITS = 13
 _NEARLY_HALF = 0x0FE0
@@ -47,6 +49,7 @@ _CLASSES: dict[str, Callable[[Any, float, Any], Any]] = {
     "raised": lambda x, scale, _: x.add_(_FAR),
     "lowered": lambda x, scale, _: x.sub_(_FAR),
     "integers": lambda x, scale, _: x.mul_(2).round_().add_(0),
+    "units": lambda x, scale, _: x.abs().sub_(_MEAN_MAGNITUDE).div_(16).exp_().copysign_(x),
     "lopsided": lambda x, scale, _: _lopsided(x.mul_(scale)),
     "sparse": lambda x, scale, g: x.mul_(4 * scale).masked_fill_(_sprinkled(x, 15 / 16, g), 0),
     "lone": lambda x, scale, g: x.mul_(4 * scale).masked_fill_(
