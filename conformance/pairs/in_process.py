@@ -30,7 +30,7 @@ def check_pair(
     )
     for dtype in float_names(dtypes):
         # In inference mode, which the caller may be in, PyTorch would keep no record for a backward pass.
-        with torch.inference_mode(False), full_precision():
+        with torch.inference_mode(torch.is_inference_mode_enabled() and not contract.grad), full_precision():
             session = Session(
                 *given_pair(kernel, reference, examples, dtype), contract, settings.profile, settings.seed
             )

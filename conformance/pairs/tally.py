@@ -18,7 +18,7 @@ _MOST_UNITS = 16
 """As for any op: a wider allowance gets a larger unit."""
 _SAMPLE, _PIECE = 1 << 12, 1 << 25
 _TILES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
-_LUCK = 1e-3
+_LUCK, _LEAST_IN_A_PATTERN = 1e-3, 6
 
 
 class Tally:
@@ -133,6 +133,6 @@ def _span_text(where: list[int], size: int, wrong: int) -> str:
     if first == last:
         return f"at {first}" + " (the last)" * (last == size - 1)
     if step > 1:
-        return f"at every {step} places from {first}"
+        return f"at every {step} places from {first}" * (len(where) >= _LEAST_IN_A_PATTERN)
     tile = next((tile for tile in _TILES if first == size // tile * tile > 0), None) if last == size - 1 else None
     return f"from {first} to {last} of {size}" + (f" (the last tile of {tile}, which is partial)" if tile else "")

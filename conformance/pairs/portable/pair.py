@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflat
 from conformance.pairs.portable.layouts import copy_of, laid_out, memory_of
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
 from conformance.pairs.portable.sides import BuiltSides, Sides
-from conformance.pairs.portable.values import drawn, is_mask, varied_input
+from conformance.pairs.portable.values import RESAMPLED, drawn, is_mask, varied_input
 from conformance.pairs.portable.weights import held_tensors
 
 _EARLIER_CALLS = 3
@@ -135,7 +135,7 @@ class Pair:
         if not recipe.earlier:
             _poison(like.tensors)
             return self.run("kernel", call, recipe, like), None
-        held, other = copied(call), replace(recipe, draw=recipe.draw + 1, values=("signed",))
+        held, other = copied(call), replace(recipe, draw=recipe.draw + 1, values=(RESAMPLED,))
         others = self.call_for(other)
         for _ in range(_EARLIER_CALLS):
             _refill(call, others)

@@ -8,6 +8,8 @@ import torch
 
 from conformance.pairs.portable.recipe import AS_GIVEN
 
+RESAMPLED = "resampled"
+"""Other values than the example's, drawn from among them, so they are valid wherever those are."""
 _SAMPLE = 1 << 16
 _LEAST_MASK = -1e4
 """Older models hide an element by adding this."""
@@ -151,10 +153,11 @@ def varied_input(kind: str, shape: Any, example: Any, generator: Any, bound: int
             logits = drawn("signed", shape, example.new_empty(0, dtype=torch.float32), generator)
             return normalise(logits * {"large": 4, "small": 0.25}.get(kind, 1), axis).to(example.dtype)
     sample = _sample(example)
-    if kind == AS_GIVEN and len(sample):
-        places = torch.randint(len(sample), shape, generator=generator, device=example.device)
-        return _with_structure(sample[places].to(example.dtype), example)
+    is_like_the_example = kind in (AS_GIVEN, RESAMPLED)
+    if is_like_the_example and len(sample):
+        places = torch.randint(len(sample), shape, generator=generator, device=example.device, dtype=torch.int32)
+        return _with_structure(sample.to(example.dtype).index_select(0, places.flatten()).view(shape), example)
     scale = sample.nan_to_num(0, 0, 0).square().mean().sqrt().item()
-    values = drawn("signed" if kind == AS_GIVEN else kind, shape, example, generator, scale if scale > 0 else 1)
+    values = drawn("signed" if is_like_the_example else kind, shape, example, generator, scale if scale > 0 else 1)
     most = math.inf if kind == "special" else torch.finfo(example.dtype).max / 2
     return _with_structure(values.clamp_(-most, most), example)
