@@ -132,23 +132,26 @@ class Pair:
 
     def run_kernel(self, call: Call, recipe: Recipe, like: Results) -> tuple[Results, Results | None]:
         """With what it gave in the call before, if the recipe has one. The kernel may write to the call's tensors."""
-        if not recipe.earlier:
-            _poison(like.tensors)
-            return self.run("kernel", call, recipe, like), None
-        held, other = copied(call), replace(recipe, draw=recipe.draw + 1, values=(RESAMPLED,))
-        others = self.call_for(other)
-        for _ in range(_EARLIER_CALLS):
-            _refill(call, others)
-            earlier = self.run("kernel", call, other, like)
+        earlier, held = None, copied(call) if recipe.earlier else call
+        if recipe.earlier:
+            other = replace(recipe, draw=recipe.draw + 1, values=(RESAMPLED,))
+            others = self.call_for(other)
+            for _ in range(_EARLIER_CALLS):
+                _refill(call, others)
+                earlier = self.run("kernel", call, other, like)
         _poison(like.tensors)
-        if recipe.moved:
-            results = self.run("kernel", held, recipe, like)
-            call.tensors[:] = held.tensors
-            return results, earlier
-        if recipe.queued and any(x.is_cuda for x in call.tensors):
+        # Only a queued case leaves work pending, so that a kernel that does not wait for it fails just there.
+        if on_gpu := any(x.is_cuda for x in call.tensors):
             torch.cuda.synchronize()
-            torch.cuda._sleep(_QUEUED_CYCLES)
-        _refill(call, held)
+        if recipe.moved:
+            # Swapped, so that the old tensors stay alive with the earlier values.
+            call.tensors[:], held.tensors[:] = list(held.tensors), list(call.tensors)
+        elif recipe.earlier:
+            if recipe.queued and on_gpu:
+                torch.cuda._sleep(_QUEUED_CYCLES)
+            _refill(call, held)
+            if on_gpu and not recipe.queued:
+                torch.cuda.synchronize()
         return self.run("kernel", call, recipe, like), earlier
 
 
