@@ -225,6 +225,9 @@ def test_a_gamma_of_ones_hides_nothing():
     assert "only when weight is not as it was" in failure(lambda x: F.rms_norm(x, [100], None, 1e-6), norm, X)
     for kernel in (lambda x: llama_norm(x, norm.weight), lambda x: llama_norm(x, copied)):
         assert_conforms(kernel, norm, examples=[X], quick=True)
+    doubled = 2 * copied
+    with pytest.warns(UserWarning, match="weight: not varied"):
+        assert_conforms(lambda x: llama_norm(x, doubled) / 2, norm, examples=[X], quick=True)
 
 
 def test_an_input_that_the_reference_writes_to_is_a_result():

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from conformance.errors import UsageError
+from conformance.judge.values import LARGEST_ERROR
 from conformance.pairs import findings
 from conformance.pairs.cover import TRAITS, Cover
 from conformance.pairs.holders import Holder
@@ -59,7 +60,14 @@ class Examination:
 
     def outcome_of(self, recipe: Recipe, *, again: bool = False) -> Outcome:
         if again or recipe not in self._probes:
-            self._probes[recipe] = self._try(recipe)
+            try:
+                self._probes[recipe] = self._try(recipe)
+            except UsageError as error:
+                # A kernel that corrupts memory may take the harness with it, and what was found must be kept.
+                if not self._is_faulty:
+                    raise
+                self._deaths = _MOST_DEATHS
+                return Outcome(skipped="invalid", detail=str(error))
         return self._probes[recipe]
 
     def _try(self, recipe: Recipe) -> Outcome:
@@ -94,8 +102,7 @@ class Examination:
         for cover in self.covers.values():
             first = self.outcomes[cover.first] = self.outcome_of(cover.first)
             if first.skipped in ("undecided", "memory", "invalid"):
-                too_large = "it could not be judged here: " * (first.skipped == "memory")
-                raise UsageError(too_large + first.detail)
+                raise UsageError(first.detail)
         if self.is_dying:
             return
         self.weights, self._notes = self._of_harness("weights")
@@ -123,17 +130,15 @@ class Examination:
         left_out = {name: sum(outcome.skipped == name for outcome in outcomes) for name in ("memory", "time")}
         result.left_out = {name: count for name, count in left_out.items() if count}
         result.profile, result.contract, result.any_order = self.profile, self.facts.contract.written, True
-        result.reference, result.max_ulp = (
-            self.source.reference or "",
-            round(min(max(x.worst for x in outcomes), 1e30), 4),
-        )
+        result.reference = self.source.reference or ""
+        result.max_ulp = round(min(max(outcome.worst for outcome in outcomes), LARGEST_ERROR), 4)
         layouts = {
             TRAITS.get(x, "contiguous") for recipe, y in self.outcomes.items() if y.judged for x in recipe.layouts
         }
         result.layouts, result.notes = sorted(layouts), [*self._notes, *self._remarks()]
         shares = [share for outcome in judged for share in outcome.allowed.values()]
         result.allowed_error = float(f"{statistics.median(shares):.2g}") if shares else None
-        if not result.findings:
+        if all(finding.known for finding in result.findings):
             result.obstacle = self._obstacle()
             result.blunt = bool(result.obstacle and judged)
         result.status = status_of(result.findings, 0 if result.obstacle else result.elements)

@@ -1,5 +1,6 @@
 """Checks a pair in the caller's own process, and leaves its modules as they were."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,4 +39,7 @@ def check_pair(
                 results += examine(InProcess(session), source, source.backend, settings)
             finally:
                 session.close()
+            # A pass prints nothing here, so this is the only place to say that it left some weights out.
+            for remark in session.weights()[1]:
+                warnings.warn(remark, stacklevel=3)
     return results

@@ -3,14 +3,12 @@
 A death in the second step is the kernel's. One in the others is not.
 """
 
-import math
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import psutil
 import torch
 
@@ -19,33 +17,18 @@ from conformance.oracle.pytorch.step import Undecided, Unjudgeable, dtype_name
 from conformance.pairs import axes
 from conformance.pairs.judging import Judge, changed_inputs, has_same_bits, memory_faults, misshapen
 from conformance.pairs.loading import first_line, input_names, lacks_memory
+from conformance.pairs.operand_text import operand_text
 from conformance.pairs.portable.layouts import memory_of
 from conformance.pairs.portable.pair import POISON, Call, Pair, Results, copied, full_precision
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
-from conformance.pairs.portable.sides import Watching
-from conformance.pairs.slabs import Slabs, find_slabs
+from conformance.pairs.slabs import Measuring, Slabs, find_slabs
 from conformance.pairs.terms import GRADIENT, UPSTREAM, Example, Facts, Fault, Outcome, PairContract, Times
 from conformance.pairs.timing import time_both
-from conformance.report.numbers import listing
 from conformance.spec.overrides import ML
 
 _BYTES_FOR_AN_ELEMENT = 150
 """Of the largest tensor, for the enclosures that are alive at once."""
-_LISTED_WHOLE = 16
 _NO_MEMORY = "the memory ran out; on a GPU that several jobs share, --jobs 1 leaves more"
-
-
-class _Measuring(Watching):
-    """Notes the size of each tensor that the oracle will hold. Among them are the scores of a fused attention."""
-
-    def __init__(self) -> None:
-        super().__init__(lambda tensor: self.sizes.append(tensor.numel()))
-        self.sizes: list[int] = []
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op.__name__.startswith("_scaled_dot_product") and "backward" not in op.__name__:
-            self.sizes.append(math.prod(args[0].shape[:-1]) * args[1].shape[-2])
-        return super().__torch_dispatch__(op, types, args, kwargs)
 
 
 class Session:
@@ -86,7 +69,7 @@ class Session:
             "not varied, since it is not clear where the kernel keeps them": [
                 x for x in parameters if x not in sides.varying
             ],
-            "given the task's values, since the solution starts with others": getattr(sides, "replaced", []),
+            "given the task's values, since the solution starts with others": sides.replaced,
             "no gradient was judged, since the kernel has no such weight": [
                 x for x in parameters if self.pair.grad and sides.state[x].requires_grad and x not in self.pair.trained
             ],
@@ -141,7 +124,7 @@ class Session:
     def _eager(self, call: Call, recipe: Recipe, *, may_write: bool = False) -> tuple[Results, list[int]]:
         """With the size of each tensor that it computes."""
         call = copied(call) if self._writes_inputs and not may_write else call
-        with full_precision(in_cublas_too=True), self.pair.sides.keeping_buffers(), _Measuring() as measured:
+        with full_precision(in_cublas_too=True), self.pair.sides.keeping_buffers(), Measuring() as measured:
             results = self.pair.run("reference", call, recipe)
         self._synchronize()
         return results, measured.sizes
@@ -167,7 +150,7 @@ class Session:
             self._require_device(error)
             return Outcome(skipped="invalid", detail=first_line(error))
         if not self._slabs[key] and (needed := _BYTES_FOR_AN_ELEMENT * largest) > self._memory():
-            return Outcome(skipped="memory", detail=f"its rows depend on each other, and need about {needed >> 30} GiB")
+            return Outcome(skipped="memory", detail=f"it cannot be cut into slabs, and needs about {needed >> 30} GiB")
         names = list(self._result_names(recipe, call, eager))
         self._judge = Judge(
             self.pair, recipe, call, eager, names, self._tolerance, self._slabs[key], is_whole, self._writes_inputs
@@ -262,13 +245,10 @@ class Session:
     def describe_call(self) -> tuple[list[str], int]:
         """Of the case that was last prepared: a line for each input, and the elements of the largest."""
         call, recipe = self._judge.call, self._judge.recipe
-        lines = [
-            f"{name} = {_listing(x)}  {dtype_name(x.dtype)}, shape {tuple(x.shape)}, strides {x.stride()}"
-            + f", offset {x.storage_offset()}" * bool(x.storage_offset())
-            for name, x in zip(self._examples[recipe.example].inputs, call.tensors, strict=True)
-        ]
+        inputs = zip(self._examples[recipe.example].inputs, call.tensors, strict=True)
+        lines = [operand_text(name, x) for name, x in inputs]
         if recipe.weights != AS_GIVEN and recipe.only:
-            lines.append(f"{recipe.only} = {_listing(self.pair.sides.values(recipe)[recipe.only])}")
+            lines.append(operand_text(recipe.only, self.pair.sides.values(recipe)[recipe.only]))
         return lines, max(x.numel() for x in call.tensors)
 
     def close(self) -> None:
@@ -276,14 +256,3 @@ class Session:
         self._case.close()
         for name in ("_judge", "_after", "_got", "_earlier"):
             vars(self).pop(name, None)
-
-
-def _listing(x: Any) -> str:
-    """A large tensor is shown by the first and the last of its elements."""
-    x = x.detach()
-    shown = x if x.numel() <= _LISTED_WHOLE else torch.cat([x[(0,) * (x.ndim - 1)][:3], x[(-1,) * (x.ndim - 1)][-3:]])
-    values = shown.float() if shown.dtype == torch.bfloat16 else shown
-    if shown is x:
-        return listing(np.asarray(values.cpu()))
-    texts = list(map(str, np.asarray(values.cpu())))
-    return f"[{', '.join([*texts[: math.ceil(len(texts) / 2)], '...', *texts[len(texts) // 2 :]])}]"

@@ -1,5 +1,6 @@
 """Cuts a large call into slabs along its first axis, so that its enclosures fit in memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,12 +8,26 @@ from typing import Any
 import torch
 
 from conformance.pairs.portable.pair import Call, Results
+from conformance.pairs.portable.sides import Watching
 
 _SLAB = {"cpu": 1 << 20, "cuda": 1 << 24}
 """The elements of the largest tensor in one slab."""
 _AGREEMENT = {torch.float16: 4e-3, torch.bfloat16: 3e-2}
 _AGREEMENT_OF_WIDE_TYPES = 1e-4
 """As shares of the largest result. Two runs of one row may add their terms in other orders."""
+
+
+class Measuring(Watching):
+    """Notes the size of each tensor that the oracle will hold. Among them are the scores of a fused attention."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda tensor: self.sizes.append(tensor.numel()))
+        self.sizes: list[int] = []
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op.__name__.startswith("_scaled_dot_product") and "backward" not in op.__name__:
+            self.sizes.append(math.prod(args[0].shape[:-1]) * args[1].shape[-2])
+        return super().__torch_dispatch__(op, types, args, kwargs)
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ class Sides:
         self.names = counterparts(self.state, held_tensors(kernel)) if self.state else {}
         """The kernel's name for each weight that it is known to have."""
         self.varying = self._find_varying()
+        self.replaced: list[str] = []
 
     def _spare(self) -> list[Any]:
         """The kernel's tensors that the reference has nothing like."""
@@ -127,7 +128,7 @@ class BuiltSides(Sides):
         self._build, self._finish = build_kernel, finish
         self.initial = {name: tensor.detach().clone() for name, tensor in state_of(reference).items()}
         self._events: dict[str, Event] = {}
-        self.replaced: list[str] = []
+        self.replaced = []
         """The weights that the kernel starts with other values of."""
         kernel = build_kernel()
         self.state = state_of(reference)
