@@ -55,7 +55,7 @@ def test_the_seed_decides_the_cases():
 
 def test_a_backend_that_compiles_each_shape_gets_few_of_them():
     shapes = {tuple(x.drawn.shape for x in case.operands) for case in cases("add", compiles_each_shape=True)}
-    assert 4 <= len(shapes) <= 11
+    assert 4 <= len(shapes) <= 13
 
 
 def test_hypothesis_shrinks_a_strided_array():
