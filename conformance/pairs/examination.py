@@ -137,7 +137,7 @@ class Examination:
         }
         result.layouts, result.notes = sorted(layouts), [*self._notes, *self._remarks()]
         shares = [share for outcome in judged for share in outcome.allowed.values()]
-        result.allowed_error = float(f"{statistics.median(shares):.2g}") if shares else None
+        result.allowed_error = float(f"{statistics.median([x for x in shares if x] or [0]):.2g}") if shares else None
         if all(finding.known for finding in result.findings):
             result.obstacle = self._obstacle()
             result.blunt = bool(result.obstacle and judged)
