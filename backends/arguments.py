@@ -1,5 +1,6 @@
 """Checks and conversions of the arrays that a caller passes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ def as_host_array(operand: Any) -> Array:
         if isinstance(operand, np.ma.MaskedArray):
             raise TypeError("masked arrays are not supported: pass array.filled() or array.data")
         exported = hasattr(operand, "__dlpack__") and not isinstance(operand, np.ndarray)
+        if exported and hasattr(operand, "resolve_neg"):
+            # PyTorch conjugates and negates a view by setting a flag, which DLPack does not carry.
+            operand = operand.resolve_conj().resolve_neg()
         operand = np.from_dlpack(operand) if exported else np.asarray(operand)
     dtype = operand.dtype
     if dtype not in KINDS:
@@ -36,6 +40,17 @@ def scalar_array(value: complex, dtype: DType) -> Array:
         return np.array(value, dtype)
     with np.errstate(over="ignore"):
         return np.array(float(value) if is_inexact(dtype) and isinstance(value, int) else value, dtype)
+
+
+def comparable(operands: Sequence[Any]) -> list[Any]:
+    """A Python integer past the range of an integer array compares with each element as an infinity does."""
+    ranges = [np.iinfo(x.dtype) for x in operands if hasattr(x, "dtype") and x.dtype.kind in "iu"]
+    return [
+        np.array(np.inf if x > 0 else -np.inf, np.float32)
+        if type(x) is int and any(not limits.min <= x <= limits.max for limits in ranges)
+        else x
+        for x in operands
+    ]
 
 
 def check_out(spec: Spec, signature: Signature, targets: list[Any], *, given_as_tuple: bool) -> None:

@@ -8,15 +8,16 @@ from typing import Any, Generic
 
 import numpy as np
 
-from backends.arguments import as_host_array, check_out, scalar_array
+from backends.arguments import as_host_array, check_out, comparable, scalar_array
 from backends.calls import Call, Native, Run, output_order
 from backends.ops import Ops
 from conformance.protocol import Backend, Support
 from conformance.spec.axes import Params, Shape
 from conformance.spec.catalogue import catalogue
-from conformance.spec.dtypes import PYTHON_SCALARS, Array, DType
+from conformance.spec.dtypes import KINDS, PYTHON_SCALARS, Array, DType
 from conformance.spec.model import Spec
 from conformance.spec.signature import accepted_params, bind, resolve
+from conformance.spec.steps import COMPARISONS
 
 _PLAIN_PARAMS = frozenset((bool, int, float, str, tuple, type, type(None)))
 """Those whose repr says all about them."""
@@ -90,12 +91,17 @@ class KernelSet(Ops, Backend, Generic[Native]):
         """The function for an op."""
         prepared: dict[Any, _PreparedCall] = {}
         arity, ndarray = len(spec.inputs), np.ndarray
+        compares, folds = spec.name in COMPARISONS, spec.group in ("reduction", "scan")
 
         def kernel(*operands: Any, out: Any = None, **params: Any) -> Any:
             if len(operands) != arity:
                 operands, params = bind(spec, operands, params)  # type: ignore[assignment]
             if params and not _PLAIN_PARAMS.issuperset(map(type, params.values())):
                 params = accepted_params(spec, params)
+            if compares and int in map(type, operands):
+                operands = tuple(comparable(list(map(self._accept, operands))))
+            if folds and out is not None:
+                operands = (self._as_wide_as(operands[0], out), *operands[1:])
             targets = () if out is None else out if type(out) is tuple else (out,)
             arrays, key = [*operands, *targets], (repr(params) if params else "", out is None)
             for position, x in enumerate(arrays):
@@ -130,6 +136,13 @@ class KernelSet(Ops, Backend, Generic[Native]):
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *catalogue().paths})
+
+    def _as_wide_as(self, operand: Any, out: Any) -> Any:
+        """As in NumPy, a fold into a wider float is computed in it, so it neither rounds nor overflows on the way."""
+        operand = self._accept(operand)
+        are_floats = all(hasattr(x, "dtype") and KINDS.get(x.dtype) == "float" for x in (operand, out))
+        is_wider = are_floats and out.dtype.itemsize > operand.dtype.itemsize
+        return self.astype(operand, dtype=out.dtype) if is_wider else operand
 
     def _accept(self, operand: Any, *, is_target: bool = False) -> Any:
         """An argument as an array of this set, a NumPy array, a Python scalar or None."""

@@ -200,3 +200,24 @@ def test_a_corrupt_or_unwritable_cache_costs_only_time(project, name):
         path.write_bytes(path.read_bytes()[:50])
     assert project.python("-c", code, **caches).stdout == "-2\n"
     assert project.python("-c", code, **dict.fromkeys(caches, str(files[0] / "under-a-file"))).stdout == "-2\n"
+
+
+def test_a_comparison_takes_an_integer_past_the_range(kernels):
+    x = np.array([0, 255], np.uint8)
+    for op, number in itertools.product(("less", "greater_equal", "equal", "not_equal"), (-1, 255, 256, 2**70)):
+        assert getattr(kernels, op)(x, number).tolist() == getattr(np, op)(x, number).tolist()
+        assert getattr(kernels, op)(number, x).tolist() == getattr(np, op)(number, x).tolist()
+
+
+def test_a_fold_into_a_wider_float_does_not_overflow(kernels):
+    x = np.full(3, 60000, np.float16)
+    assert kernels.sum(x, out=np.empty((), F32)) == 180000
+    assert kernels.cumsum(x, out=np.empty(3, F32)).tolist() == [60000, 120000, 180000]
+
+
+def test_a_tensor_that_is_negated_by_a_flag_keeps_its_sign(kernels):
+    import torch
+
+    z = torch.tensor([1 + 2j]).conj()
+    assert kernels.add(z.imag, 0).tolist() == [-2]
+    assert kernels.add(z, 0).tolist() == [1 - 2j]
