@@ -230,6 +230,17 @@ def test_a_gamma_of_ones_hides_nothing():
         assert_conforms(lambda x: llama_norm(x, doubled) / 2, norm, examples=[X], quick=True)
 
 
+def test_a_step_that_does_nothing_at_the_initial_weights_is_needed():
+    class Peak(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x.tanh()).logsumexp(1).relu()
+
+    peak = Peak(100, 64)
+    assert "only when bias is not" in failure(
+        lambda x: F.linear(x.tanh(), peak.weight, peak.bias).logsumexp(1), peak, X
+    )
+
+
 def test_an_input_that_the_reference_writes_to_is_a_result():
     def step(x, dx):
         x.sub_(dx, alpha=0.1)

@@ -24,6 +24,7 @@ _VALUES_AND_WEIGHTS = (
     # A long product of any other values leaves the range.
     (("units", "signed"), AS_GIVEN),
     (("lowered", "signed"), AS_GIVEN),
+    (("signed",), "lowered"),
     (("sparse",), "unbiased"),
     (("integers",), AS_GIVEN),
     (("raised", "signed"), AS_GIVEN),
@@ -33,7 +34,7 @@ _VALUES_AND_WEIGHTS = (
     (("signed", "lone"), AS_GIVEN),
     (("signed", "outliers"), "sparse"),
 )
-_QUICK = 10
+_QUICK = 11
 _WITH_TIES = ("lone", "sparse", "integers")
 """They put inputs on the corners of `relu` and `max`, where any of several gradients is right."""
 _UPSTREAMS = (

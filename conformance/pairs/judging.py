@@ -121,8 +121,8 @@ class Judge:
         dtypes = {x.dtype for x in (*self.call.tensors, *self.eager.tensors)}
         applies = {
             "tf32": self._ops & _PRODUCTS and torch.float32 in dtypes,
-            "winograd": self._ops & _CONVOLUTIONS,
             "half_accumulator": dtypes.intersection(HALF_TYPES),
+            "winograd": self._ops & _CONVOLUTIONS,
         }
         return (name for name, holds in applies.items() if holds and name not in self.tolerance.arithmetic)
 

@@ -12,6 +12,8 @@ import torch
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
 
 _SPARSE_TERMS = 8
+_LOWERED_BY = 8
+"""A step after a maximum or a logsumexp meets no negative number unless all of the biases are low."""
 _DEEPEST = 4
 
 
@@ -71,6 +73,8 @@ def varied(name: str, tensor: Any, is_parameter: bool, recipe: Recipe) -> Any:
         return tensor
     if recipe.weights == "unbiased" and "bias" in name:
         return torch.zeros_like(tensor)
+    if recipe.weights == "lowered" and "bias" in name:
+        return tensor - _LOWERED_BY
     generator = torch.Generator(tensor.device).manual_seed(recipe.seed + zlib.crc32(name.encode()))
     normals = torch.randn(tensor.shape, generator=generator, device=tensor.device)
     if is_constant(tensor) and (is_parameter or not tensor.any()):
