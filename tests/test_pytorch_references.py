@@ -79,6 +79,7 @@ TARGET = torch.tensor([3, 99, -100, 0, 41, 7, 7, 62, 98, 15, 20, 33])
             {},
         ),
         (F.binary_cross_entropy, F.binary_cross_entropy, [X.sigmoid(), (X > 0).float()], {"grad": True}),
+        (lambda x: x.sum().view(1), lambda x: x.flatten().sum(0, keepdim=True), [X], {"grad": True}),
         (lambda x: x.relu_(), torch.relu, [X], {"inplace": "input0"}),
         (lambda x: x * (1 if x.sum() > 0 else 2), lambda x: x if (x * 3).sum() > 0 else x + x, [X], {}),
         (torch.tanh, torch.tanh, [X], {"dtypes": ["float16", torch.float64], "profile": "default"}),

@@ -216,11 +216,7 @@ def replay(files: Sequence[Path], backend: str | None, specs: tuple[Path, ...], 
                 name = backend or result.backend
                 for finding in (finding for finding in result.findings if finding.case or finding.pair):
                     if finding.pair:
-                        in_force = replace(
-                            settings,
-                            profile=result.profile if result.profile != result.contract.get("profile", ML) else None,
-                        )
-                        outcomes.append(replay_pair(backend, result, finding, in_force))
+                        outcomes.append(replay_pair(backend, result, finding, timeout))
                     else:
                         outcomes.append(replay_finding(name, worker_for(name, folders), result, finding, settings))
                     terminal.print_findings(outcomes[-1:], verbose=True)

@@ -10,7 +10,7 @@ import torch
 from conformance.judge.terms import Severity
 from conformance.oracle.pytorch.interpreter import Interpreter
 from conformance.oracle.pytorch.step import HALF_TYPES, Allowance, Unjudgeable, dtype_name
-from conformance.pairs.portable.layouts import memory_of
+from conformance.pairs.portable.layouts import has_same_bits, memory_of
 from conformance.pairs.portable.pair import Call, Pair, Results, copied, upstream_for
 from conformance.pairs.portable.recipe import Recipe
 from conformance.pairs.slabs import Slabs
@@ -139,10 +139,6 @@ def misshapen(got: Results, wanted: Results, names: Sequence[str]) -> Iterator[F
             yield Fault("dtype", f"{name}: got {dtype_name(y.dtype)}, wanted {dtype_name(z.dtype)}", output=output)
         elif y.device != z.device:
             yield Fault("result", f"{name} is on {y.device}, and the reference's is on {z.device}", output=output)
-
-
-def has_same_bits(first: Any, second: Any) -> bool:
-    return torch.equal(*(x.detach().contiguous().flatten().view(torch.uint8) for x in (first, second)))
 
 
 def changed_inputs(before: Call, after: Call) -> list[int]:

@@ -15,10 +15,10 @@ import torch
 from conformance.errors import UsageError, unknown
 from conformance.oracle.pytorch.step import Undecided, Unjudgeable, dtype_name
 from conformance.pairs import axes
-from conformance.pairs.judging import Judge, changed_inputs, has_same_bits, memory_faults, misshapen
+from conformance.pairs.judging import Judge, changed_inputs, memory_faults, misshapen
 from conformance.pairs.loading import first_line, input_names, lacks_memory
 from conformance.pairs.operand_text import operand_text
-from conformance.pairs.portable.layouts import memory_of
+from conformance.pairs.portable.layouts import has_same_bits, memory_of
 from conformance.pairs.portable.pair import POISON, Call, Pair, Results, copied, full_precision
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
 from conformance.pairs.slabs import Measuring, Slabs, find_slabs

@@ -71,7 +71,10 @@ def _find_tasks(reference: Path, patterns: Sequence[str]) -> dict[str, Path]:
 
 
 def _sources_for(tasks: dict[str, Path], backend: str, *, is_one_task: bool) -> Iterator[Source]:
-    """A solution in a folder has its task's name, or KernelBench's name for a sample of it. Of one task, all are."""
+    """A solution in a folder has its task's name, or KernelBench's name for a sample of it.
+
+    If none is named after a lone task, they all solve it.
+    """
     path = Path(backend)
     if is_pytorch(backend) or not path.is_dir():
         if not is_pytorch(backend) and not (path.is_file() and len(tasks) == 1):
@@ -79,17 +82,13 @@ def _sources_for(tasks: dict[str, Path], backend: str, *, is_one_task: bool) -> 
             raise UsageError(f"{backend}: {problem} (a backend for --reference is a solution, torch or torch:compile)")
         yield from (Source(name, backend, str(task)) for name, task in tasks.items())
         return
-    files = {file.relative_to(path).with_suffix("").as_posix(): file for file in _python_files(path)}
+    task_files = {task.resolve() for task in tasks.values()}
+    solutions = [file for file in _python_files(path) if file.resolve() not in task_files]
+    files = {file.relative_to(path).with_suffix("").as_posix(): file for file in solutions}
     for name, task in tasks.items():
-        if name in files:
-            yield Source(name, str(files[name]), str(task))
-            continue
-        samples = {key: file for key, file in files.items() if _is_sample_of(file, task)}
-        yield from (
-            Source(key, str(file), str(task))
-            for key, file in (samples or files if is_one_task else samples).items()
-            if file != task
-        )
+        named = {key: file for key, file in files.items() if key == name or _is_sample_of(file, task)}
+        chosen = files if is_one_task and not named else named
+        yield from (Source(key, str(file), str(task)) for key, file in chosen.items())
 
 
 def _is_sample_of(file: Path, task: Path) -> bool:

@@ -16,6 +16,7 @@ from conformance.pairs.terms import Pairing, Source
 from conformance.report.results import Finding, Result, Timing, status_of
 from conformance.run.check import CheckUnit, run_check
 from conformance.run.settings import Settings
+from conformance.spec.overrides import ML
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,14 @@ def _examined(holder: Isolated, unit: PairUnit) -> list[Result]:
     return results
 
 
-def replay_pair(backend: str | None, stored: Result, finding: Finding, settings: Settings) -> Result:
+def replay_pair(backend: str | None, stored: Result, finding: Finding, timeout: float) -> Result:
     from conformance.pairs.examination import Examination
     from conformance.pairs.findings import finding_for
 
     assert finding.pair is not None
+    # A profile that the kernel's contract set is left to the contract as it is now.
+    is_set_by_option = stored.profile != stored.contract.get("profile", ML)
+    settings = Settings(profile=stored.profile if is_set_by_option else None, timeout=timeout)
     source = Source(**finding.pair.source)
     source = replace(source, backend=backend or source.backend)
     recipe = Recipe(**{name: _frozen(value) for name, value in finding.pair.recipe.items()})

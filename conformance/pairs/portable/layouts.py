@@ -10,6 +10,7 @@ from conformance.pairs.portable.recipe import AS_GIVEN
 _GUARD = 64
 """In elements, after the last one."""
 _ROW_GAP = 8
+_INTEGERS_BY_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def _strides(shape: Any, order: list[int], step: int = 1, gap: int = 0) -> list[int]:
@@ -58,3 +59,7 @@ def memory_of(view: Any) -> Any:
 def copy_of(view: Any) -> Any:
     """With the same strides, and the same elements around it."""
     return memory_of(view).clone().view(view.dtype).as_strided(view.shape, view.stride(), view.storage_offset())
+
+
+def has_same_bits(first: Any, second: Any) -> bool:
+    return torch.equal(*(x.detach().view(_INTEGERS_BY_SIZE.get(x.itemsize, x.dtype)) for x in (first, second)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from conformance.pairs.portable.layouts import memory_of
+from conformance.pairs.portable.layouts import has_same_bits, memory_of
 from conformance.pairs.portable.pair import Pair, copied, full_precision, given_sides, task_sides, upstream_for
 from conformance.pairs.portable.recipe import Recipe
 
@@ -40,10 +40,6 @@ def _load(name: str, backend: str, reference: str | None, dtype: str | None, dev
     return task_sides(task, kernel_class, device, dtype, seed)
 
 
-def _differ(first: Any, second: Any) -> bool:
-    return not torch.equal(*(x.detach().contiguous().flatten().view(torch.uint8) for x in (first, second)))
-
-
 def reproduce(recipe: Recipe, *, rule: str, element: Any, options: dict[str, Any], **where: Any) -> None:
     """`element` has the result and the index that were wrong, the true value as text, and the error that is allowed."""
     with full_precision():
@@ -62,10 +58,12 @@ def reproduce(recipe: Recipe, *, rule: str, element: Any, options: dict[str, Any
         stands = not (abs(value - float(true)) <= allowed or repr(value) == true)
     elif rule == "input-changed":
         after = [*map(memory_of, call.tensors), *got.upstream]
-        stands = any(map(_differ, after, [*map(memory_of, before.tensors), *upstream_for(got.upstream, recipe)]))
+        stands = not all(
+            map(has_same_bits, after, [*map(memory_of, before.tensors), *upstream_for(got.upstream, recipe)])
+        )
     elif rule in ("unfinished", "overwritten"):
         results = earlier if earlier and rule == "overwritten" else got
-        stands = any(map(_differ, results.returned, results.outputs))
+        stands = not all(map(has_same_bits, results.returned, results.outputs))
     else:
         kinds = [
             [getattr(y, "shape", y) for y in x.outputs] + [getattr(y, "dtype", None) for y in x.outputs]
