@@ -1,6 +1,7 @@
 """`nox` runs the first four sessions. The others need a peer library, a system package, a GPU or more time."""
 
 import os
+from importlib.util import find_spec
 
 import nox
 
@@ -25,6 +26,9 @@ def install_project(session: nox.Session) -> None:
 
 
 def pytest(session: nox.Session, *arguments: str) -> None:
+    # Every session collects the tests of PyTorch references. A build that is installed already is kept.
+    if find_spec("torch") is None:
+        install(session, "torch==2.13.0")
     session.run("python", "-m", "pytest", *arguments, *session.posargs)
 
 
@@ -45,7 +49,6 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     install_project(session)
-    install(session, "torch==2.13.0")
     pytest(session, "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "worksteal")
 
 

@@ -49,8 +49,8 @@ USUAL_PRODUCTS = {
     ),
 }
 SLOW = {name for name, x in specimens().items() if x.kernel.__module__ == products.__name__} - USUAL_PRODUCTS
-# Of the others, every third is enough to show a generator that has lost a kind of case.
-SLOW |= specimens().keys() - set(list(specimens())[::3]) - SMALLEST.keys() - USUAL_PRODUCTS - CORRECT_ON_LONG_LINES
+# Of the others, every sixth is enough to show a generator that has lost a kind of case.
+SLOW |= specimens().keys() - set(list(specimens())[::6]) - SMALLEST.keys() - USUAL_PRODUCTS - CORRECT_ON_LONG_LINES
 SLOW |= NEED_LARGE | SLOW_TO_SHRINK | MISSED_WHEN_QUICK - {"logsumexp_adding_in_order"}
 
 
