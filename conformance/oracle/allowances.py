@@ -10,7 +10,7 @@ from conformance.spec.model import EXACT
 from conformance.spec.ordinary import result_range
 from conformance.spec.overrides import Rules
 
-_MOST_UNITS = 16
+MOST_UNITS = 16
 """A wider allowance gets a larger unit, since an error of millions of ULP beside a result near zero says nothing."""
 
 
@@ -24,7 +24,7 @@ def allow(rows: Array, errors: Any, *, besides: bool = False) -> None:
     bound = widened["limit"] * widened["unit"]
     reach = bound + errors if besides else np.maximum(bound, errors)
     unit = np.maximum(
-        widened["unit"], np.ldexp(0.5, np.frexp(errors / _MOST_UNITS)[1]) * (errors > _MOST_UNITS * widened["unit"])
+        widened["unit"], np.ldexp(0.5, np.frexp(errors / MOST_UNITS)[1]) * (errors > MOST_UNITS * widened["unit"])
     )
     widened["residual"] *= (widened["unit"] / unit)[:, None]
     widened["unit"], widened["limit"], widened["pinned"] = unit, reach / unit, False

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from conformance.pairs.cover import Sizes
 from conformance.pairs.portable.recipe import AS_GIVEN, Recipe
-from conformance.pairs.terms import Example
+from conformance.pairs.terms import TILES, Example
 
 _PLAIN = Recipe()
 _MOST_WEIGHTS_TRIED = 12
-_TILES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
 _LEAST_SIZES = 3
 """Fewer failing sizes may share a pattern by chance."""
 _LAYOUTS = {
@@ -64,7 +63,7 @@ def shrunk(
         current = sizes.given | dict(recipe.sizes)
         failing, passing = current[name], rule.least - 1
         # Small sizes first, and then one past each tile, since a tail fails at some sizes and not at the next.
-        for size in sorted({rule.nearest(size) for size in (1, 2, 3, *(tile + 1 for tile in _TILES))}):
+        for size in sorted({rule.nearest(size) for size in (1, 2, 3, *(tile + 1 for tile in TILES))}):
             if size < failing and attempt(sizes=tuple((current | {name: size}).items())):
                 failing = size
             elif size < failing:
@@ -141,10 +140,10 @@ def causes(
 def _tiles_needed(wrong: list[int], right: list[int], fails_at: Callable[[int], bool]) -> str | None:
     """The first of `wrong` is the shrunk case's. A neighbouring size that breaks the pattern must pass."""
     right = [size for size in right if size >= min(wrong)]
-    for tile in _TILES:
+    for tile in TILES:
         if not any(size % tile for size in wrong) and any(size % tile for size in right):
             return None if fails_at(wrong[0] + 1) else f"a multiple of {tile}"
-    for tile in reversed(_TILES):
+    for tile in reversed(TILES):
         is_pattern = all(size % tile for size in wrong) and any(size % tile == 0 for size in right)
         if is_pattern and not fails_at(-(-wrong[0] // tile) * tile):
             return f"not a multiple of {tile}"

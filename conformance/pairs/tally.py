@@ -3,21 +3,20 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
+from conformance.oracle.allowances import MOST_UNITS
 from conformance.oracle.arrays.enclosure import Enclosure
 from conformance.oracle.pytorch import parts
 from conformance.oracle.pytorch.step import dtype_name
-from conformance.pairs.terms import BLUNT_SHARE, Element
+from conformance.pairs.terms import BLUNT_SHARE, TILES, Element
 from conformance.spec.contract import Tolerance
 from conformance.spec.dtypes import DTYPES
 from conformance.spec.ordinary import result_range
 from conformance.spec.overrides import Profile
 
-_MOST_UNITS = 16
-"""As for any op: a wider allowance gets a larger unit."""
 _SAMPLE, _PIECE = 1 << 12, 1 << 25
-_TILES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
 _LUCK, _LEAST_IN_A_PATTERN = 1e-3, 6
 
 
@@ -58,7 +57,7 @@ class Tally:
         wrong, left_open, place = torch.stack([is_wrong.sum(), is_open.sum(), excess.argmax()]).tolist()
         self.wrong, self.left_open = self.wrong + wrong, self.left_open + left_open
         self.judged += got.numel() - left_open
-        index = tuple(int(at) for at in _unravelled(place, got.shape))
+        index = tuple(map(int, np.unravel_index(place, tuple(got.shape))))
         if (worst := excess[index].item()) > self._excess and left_open < got.numel():
             value, reach = wanted[index].item(), allowed[index].item()
             self._excess, at = worst, index if rows is None else (int(rows[index[0]]), *index[1:])
@@ -113,16 +112,12 @@ class Tally:
         return found
 
 
-def _unravelled(place: int, shape: Any) -> list[int]:
-    return [place // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)]
-
-
 def _unit(value: float, allowed: float, dtype: Any) -> float:
     if not dtype.is_floating_point:
         return 1
     form = torch.finfo(dtype)
     size = max(abs(value) if math.isfinite(value) else 0, form.tiny)
-    return max(math.ldexp(form.eps, math.frexp(size)[1] - 1), allowed / _MOST_UNITS)
+    return max(math.ldexp(form.eps, math.frexp(size)[1] - 1), allowed / MOST_UNITS)
 
 
 def _span_text(where: list[int], size: int, wrong: int) -> str:
@@ -134,5 +129,5 @@ def _span_text(where: list[int], size: int, wrong: int) -> str:
         return f"at {first}" + " (the last)" * (last == size - 1)
     if step > 1:
         return f"at every {step} places from {first}" * (len(where) >= _LEAST_IN_A_PATTERN)
-    tile = next((tile for tile in _TILES if first == size // tile * tile > 0), None) if last == size - 1 else None
+    tile = next((tile for tile in TILES if first == size // tile * tile > 0), None) if last == size - 1 else None
     return f"from {first} to {last} of {size}" + (f" (the last tile of {tile}, which is partial)" if tile else "")

@@ -14,6 +14,8 @@ UPSTREAM = "upstream"
 GRADIENT = "the gradient of "
 BLUNT_SHARE = 0.5
 """Where so much of the true value is allowed as error, a pass would say nothing."""
+TILES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
+"""The sizes by which a finding explains a tail, with the largest first."""
 FaultKey = tuple[str, Severity, bool]
 
 

@@ -1,6 +1,5 @@
 """A pair as a unit of work of `conformance check` or `bench`, and the replay of its findings."""
 
-import multiprocessing
 import statistics
 import time
 from collections.abc import Iterator
@@ -67,8 +66,6 @@ def time_pair(unit: PairUnit) -> tuple[list[Result], list[Timing]]:
 
 @contextmanager
 def _holding(unit: PairUnit) -> Iterator[Isolated]:
-    # Dask marks its workers as daemons, which may not start processes.
-    multiprocessing.current_process().daemon = False
     holder = Isolated(unit.cell.source, unit.settings.profile, unit.settings.seed)
     try:
         yield holder

@@ -27,7 +27,7 @@ from conformance.spec.yaml_file import YamlFile
 FORMAT = 2
 BUILT_IN = tuple(sorted((SPECS / "known").glob("*.yaml")))
 
-_ERROR_GROWTH = 1.5
+ERROR_GROWTH = 1.5
 
 Need = Literal[Trait, "out"]
 Limit = Annotated[Float, Field(ge=0)]
@@ -145,7 +145,7 @@ class KnownFailure(Record):
         then = (self.cases or {}).get(case)
         if then is None or then.rule != showing.rule or SEVERITIES.index(severity) < SEVERITIES.index(self.severity):
             return False
-        return showing.ulp <= then.ulp * _ERROR_GROWTH and not is_more_frequent(
+        return showing.ulp <= then.ulp * ERROR_GROWTH and not is_more_frequent(
             (0, then.elements), (0, showing.elements)
         )
 

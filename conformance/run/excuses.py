@@ -9,11 +9,9 @@ import numpy as np
 from conformance.cases.job import Outcome
 from conformance.judge.fault import Fault, FaultKey
 from conformance.judge.verdict import Trial
-from conformance.report.known import KnownFailure, excuse_for
+from conformance.report.known import ERROR_GROWTH, KnownFailure, excuse_for
 from conformance.report.results import is_more_frequent
 from conformance.run.evidence import Evidence
-
-_ERROR_GROWTH = 1.5
 
 
 class Excuses:
@@ -48,7 +46,7 @@ class Excuses:
         is_nearby = (
             np.isfinite(error)
             and abs(np.complex128(now - then)) <= error
-            and abs(np.complex128(now - wanted)) <= _ERROR_GROWTH * error
+            and abs(np.complex128(now - wanted)) <= ERROR_GROWTH * error
         )
         if not (is_nearby or now == then or (cmath.isnan(now) and cmath.isnan(then))):
             self.outgrown[entry.reason] = f"its example now gives {got.flat[position]}, which is another wrong value"

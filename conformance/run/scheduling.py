@@ -39,8 +39,6 @@ def default_jobs() -> int:
 
 def worker_for(backend: str, spec_folders: tuple[Path, ...]) -> Worker:
     """This thread's process for a backend, which is kept from one unit to the next."""
-    # Dask marks its workers as daemons, which may not start processes.
-    multiprocessing.current_process().daemon = False
     workers = _local.__dict__.setdefault("workers", {})
     if (backend, spec_folders) not in workers:
         workers[backend, spec_folders] = Worker(backend, spec_folders)

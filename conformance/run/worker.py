@@ -6,6 +6,7 @@ what a kernel finished before it crashed is still there to read.
 
 import gc
 import math
+import multiprocessing
 import os
 import pickle
 import signal
@@ -121,6 +122,8 @@ class Worker:
 
     def _start(self) -> None:
         if self._process is None:
+            # Dask marks its workers as daemons, which may not start processes.
+            multiprocessing.current_process().daemon = False
             self._pipe, theirs = WORKER_CONTEXT.Pipe()
             self._process = WORKER_CONTEXT.Process(target=_serve, args=(theirs, dict(os.environ)))
             # At exit, multiprocessing waits for its children, and this one would wait for a question.
