@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,28 @@ from backends.expressions.maps import Map, expression_for, op_map, scalar_values
 from backends.expressions.stencils import STENCILS, Stencil, stencil_for
 from backends.expressions.values import working_dtype
 from backends.kernel_set import KernelSet
-from backends.windows import ConvolutionPlan, WindowPlan, plan_convolution, plan_window
+from backends.windows import WindowPlan, plan_window
 from conformance.spec.axes import Params
 from conformance.spec.borrowing import definition_of
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Spec
 
-_OTHER_LAYERS = ("batch_norm", "conv2d", "quantized_conv2d")
+DEDICATED = {
+    "matmul": "contraction",
+    "attention": "attention",
+    **dict.fromkeys(("conv1d", "conv2d", "conv_transpose2d", "quantized_conv2d"), "convolution"),
+    **dict.fromkeys(("sort", "argsort", "topk"), "sorting"),
+    "scatter_add": "scatter",
+}
+"""For each op that has a primitive to itself, the module of each set whose `prepare` runs it."""
 
 
 class CompiledSet(KernelSet[Native]):
     """A kernel is prepared from any views of the operands, and is then passed arrays that start where those do."""
 
-    _has_float64 = True
+    has_float64 = True
+    _package: str
 
     @abstractmethod
     def _map(self, work: Map, scalars: Params, inputs: Sequence[Native], outputs: Sequence[Native]) -> Run: ...
@@ -38,22 +47,22 @@ class CompiledSet(KernelSet[Native]):
     @abstractmethod
     def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run: ...
 
-    @abstractmethod
-    def _convolution(self, steps: layers.ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run: ...
-
     def _computes_wide(self, spec: Spec, dtype: DType) -> bool:
         """Whether an elementwise op is computed in float64, though its result is narrower."""
-        return spec.rounds_to_integer and self._has_float64
+        return spec.rounds_to_integer and self.has_float64
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
         if spec.elementwise:
             return [dtype for dtype in spec.supported if expression_for(spec.name, dtype)]
-        return spec.supported if spec.name in (*FOLDS, *STENCILS, *_OTHER_LAYERS) else ()
+        return spec.supported if spec.name in (*FOLDS, *STENCILS, *DEDICATED, "batch_norm") else ()
 
     def _prepare(self, call: Call[Any]) -> Run:
-        if any(x is None for x in call.inputs):
-            return self._with_defaults(call)
         spec, signature, params = call.spec, call.signature, call.signature.params
+        module = DEDICATED.get(spec.name)
+        if any(x is None for x in call.inputs) and module in (None, "convolution"):
+            return self._with_defaults(call)
+        if module:
+            return import_module(f"{self._package}.{module}").prepare(self, call)
         stored = tuple(x.dtype for x in call.inputs)
         if spec.elementwise:
             wide = self._computes_wide(spec, signature.dtype)
@@ -66,10 +75,6 @@ class CompiledSet(KernelSet[Native]):
             return self._stencil(
                 stencil, stencil.scalar_values(params), plan_window(call.inputs, call.outputs[0], params)
             )
-        if spec.family == "convolution":
-            steps = layers.convolution_steps(signature.dtype, stored, self._has_float64)
-            plan = plan_convolution(call.inputs, call.outputs[0], params)
-            return self._convolution(steps, layers.convolution_scalars(params), plan)
         return self._batch_norm(call)
 
     def _with_defaults(self, call: Call[Any]) -> Run:
@@ -77,21 +82,23 @@ class CompiledSet(KernelSet[Native]):
         params, fillers = call.signature.params, {}
         _, operands, _ = definition_of(call.spec, call.signature.dtype, params)
         built_in = catalogue()[call.spec.name].inputs
-        length = call.inputs[0].shape[params["axis"]] if "axis" in params else call.inputs[1].shape[0]
+        binding = call.signature.binding
+        assert binding
         for position, (operand, dtype) in enumerate(zip(operands, call.signature.input_dtypes, strict=True)):
             if call.inputs[position] is None:
                 # A user's spec of a built-in op may test `given` in its formula, and state no default.
                 default = built_in[position].default if operand.default is None else operand.default
+                shape = binding.shape_of(binding.parts(*binding.patterns[position].names))
                 element = self.asarray(np.full(1, default, dtype))
-                fillers[position] = self.as_strided(element, (length,), (0,), 0)
+                fillers[position] = self.as_strided(element, shape, (0,) * len(shape), 0)
         run = self._prepare(replace(call, inputs=list(map(fillers.get, range(len(call.inputs)), call.inputs))))
         return lambda *arrays: run(*map(fillers.get, range(len(arrays)), arrays))
 
     def _batch_norm(self, call: Call[Any]) -> Run:
         (x, mean, var, gamma, beta), dtype, params = call.inputs, call.signature.dtype, call.signature.params
         trailing = (..., *[None] * (x.ndim - 1 - params["axis"] % x.ndim))
-        new_factors: Callable[[], Any] = self._allocator(var.shape, working_dtype(dtype))
-        first = layers.channel_factor(dtype, (var.dtype, gamma.dtype), self._has_float64)
+        new_factors: Callable[[], Any] = self.allocator(var.shape, working_dtype(dtype))
+        first = layers.channel_factor(dtype, (var.dtype, gamma.dtype), self.has_float64)
         compute_factors = self._map(first, params, [var, gamma], [new_factors()])
         operands = [x, mean[trailing], new_factors()[trailing], beta[trailing]]
         second = layers.channel_affine(dtype, tuple(own.dtype for own in operands))

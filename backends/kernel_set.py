@@ -15,7 +15,7 @@ from conformance.protocol import Backend, Support
 from conformance.spec.axes import Params, Shape
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import KINDS, PYTHON_SCALARS, Array, DType
-from conformance.spec.model import Spec
+from conformance.spec.model import Input, Spec
 from conformance.spec.signature import accepted_params, bind, resolve
 from conformance.spec.steps import COMPARISONS
 
@@ -62,7 +62,7 @@ class KernelSet(Ops, Backend, Generic[Native]):
         """The dtypes in which the set has a kernel for the op."""
 
     @abstractmethod
-    def _allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], Native]:
+    def allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], Native]:
         """Of new arrays whose axes lie in memory in `order` from the outermost, or in C order."""
 
     @abstractmethod
@@ -177,10 +177,14 @@ class _PreparedCall:
         self._writable = [
             self._is_plain(y) and y.dtype == dtype for y, dtype in zip(targets, signature.result_dtypes, strict=False)
         ]
-        shape = targets[0].shape if targets else signature.shape
-        order = output_order(spec, shape, [x for x in accepted if hasattr(x, "strides")])
-        self._allocators = [kernels._allocator(shape, dtype, order) for dtype in signature.result_dtypes]
-        self._is_empty = 0 in shape
+        shapes = [target.shape for target in targets] or signature.shapes
+        strided = [x for x in accepted if hasattr(x, "strides")]
+        self._allocators = [
+            kernels.allocator(shape, dtype, output_order(spec, shape, strided))
+            for shape, dtype in zip(shapes, signature.result_dtypes, strict=True)
+        ]
+        self._is_empty = all(0 in shape for shape in shapes)
+        self._of_positions = [k for k, x in enumerate(spec.inputs) if x.position_axis and operands[k] is not None]
         self._runs: dict[tuple[bool, ...], Run] = {}
         self._usual_run: Run | None = None
 
@@ -190,7 +194,7 @@ class _PreparedCall:
             return output
         outputs = [allocate() for allocate in self._allocators]
         self._run((), self._inputs(operands), outputs)
-        if len(outputs) == 1 and not (self._foreign or self._is_empty):
+        if len(outputs) == 1 and not (self._foreign or self._is_empty or self._of_positions):
             self._usual_run = self._runs[()]
         outputs = list(map(self._kernels.to_numpy, outputs)) if self._downloads else outputs
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -212,9 +216,28 @@ class _PreparedCall:
                 np.copyto(target, self._kernels.to_numpy(output), casting="unsafe")
 
     def _inputs(self, operands: list[Any]) -> list[Any]:
+        for position in self._of_positions:
+            self._check_positions(self._spec.inputs[position], operands[position])
         for position in self._foreign:
             operands[position] = self._native(operands[position], self._signature.input_dtypes[position])
         return operands
+
+    def _check_positions(self, operand: Input, positions: Any) -> None:
+        """Positions on a device are checked there, and only their extremes are fetched."""
+        assert self._signature.binding
+        least, greatest = operand.position_range(self._signature.binding.sizes)
+        ignored = self._signature.params[operand.ignores] if operand.ignores else None
+        on_device = type(positions) is self._kernels.array_type and type(positions) is not np.ndarray
+        library, positions = (self._kernels, positions) if on_device else (np, np.asarray(positions))
+        if 0 in positions.shape:
+            return
+        if ignored is not None and greatest >= least:
+            positions = library.where(library.equal(positions, ignored), 0, positions)
+        for extreme in (int(library.min(positions)), int(library.max(positions))):
+            if not least <= extreme <= greatest and extreme != ignored:
+                kind = "lengths" if operand.counts else "positions"
+                valid = f"{kind} go from {least} to {greatest}" if least <= greatest else "that axis is empty"
+                raise IndexError(f"{operand.name} holds {extreme}, but {valid}")
 
     def _native(self, operand: Any, dtype: DType) -> Any:
         return self._kernels.asarray(scalar_array(operand, dtype) if type(operand) in PYTHON_SCALARS else operand)

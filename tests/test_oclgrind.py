@@ -17,7 +17,7 @@ from conformance.spec.catalogue import catalogue
 
 cl, numpy = backends.load("opencl"), backends.load("numpy")
 assert "Oclgrind" in cl.describe()["device"]
-cl._device.allocate = lambda size: __import__("pyopencl").Buffer(cl.queue.context, 1, size)
+cl.device.allocate = lambda size: __import__("pyopencl").Buffer(cl.queue.context, 1, size)
 random = np.random.default_rng(0)
 
 

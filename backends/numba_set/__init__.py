@@ -7,19 +7,20 @@ from numba.core.registry import cpu_target
 
 from backends.calls import Call, Run
 from backends.compiled_set import CompiledSet
-from backends.expressions.layers import ConvolutionSteps
 from backends.expressions.maps import Map
 from backends.expressions.stencils import Stencil
 from backends.host_set import HostSet
-from backends.numba_set import convolution, elementwise, folds, stencils
+from backends.numba_set import elementwise, folds, stencils
 from backends.numba_set.functions import needs_float64
-from backends.windows import ConvolutionPlan, WindowPlan
+from backends.windows import WindowPlan
 from conformance.spec.axes import Params
 from conformance.spec.dtypes import Array, DType
 from conformance.spec.model import Spec
 
 
 class NumbaSet(HostSet, CompiledSet[Array]):
+    _package = __name__
+
     def describe(self) -> Mapping[str, str]:
         processor = cpu_target.target_context.codegen().magic_tuple()[1]
         return {
@@ -39,6 +40,3 @@ class NumbaSet(HostSet, CompiledSet[Array]):
 
     def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run:
         return stencils.prepare(stencil, scalars, plan)
-
-    def _convolution(self, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
-        return convolution.prepare(steps, scalars, plan)

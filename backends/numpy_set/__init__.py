@@ -1,31 +1,34 @@
 """NumPy's own loops, and SciPy's where NumPy has none, behind the shared interface."""
 
-import inspect
 import platform
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import scipy
 
 from backends.calls import Call, Run
 from backends.host_set import HostSet
-from backends.numpy_set import helpers
 from backends.numpy_set.calls import ACTIVATIONS, CALLS
+from backends.numpy_set.helpers import HELPERS, with_helpers
 from conformance.spec.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType
 from conformance.spec.model import Spec
 
 _RUNNER = """
 
 def run(*arrays, **params):
-    if arrays[0].dtype.name not in {halves}:
+    halves = [x.dtype for x in arrays if x is not None and x.dtype.name in {halves}]
+    if not halves:
         return kernel(*arrays, **params)
-    widened = [x if x is None or x.dtype == bool else x.astype(np.float32) for x in arrays]
-    result = np.asarray(kernel(*widened, **params))
-    return result.astype(arrays[0].dtype) if result.dtype == np.float32 else result
+    result = kernel(*[x.astype(np.float32) if x is not None and x.dtype in halves else x for x in arrays], **params)
+    results = map(np.asarray, result if isinstance(result, tuple) else [result])
+    dtype = params.get("dtype") or halves[0]
+    pairs = zip(results, {narrows})
+    results = tuple(y.astype(dtype) if y.dtype == np.float32 and narrows else y for y, narrows in pairs)
+    return results if isinstance(result, tuple) else results[0]
 """
-_HELPERS = dict(inspect.getmembers(helpers, inspect.isfunction))
 
 
 class NumpySet(HostSet):
@@ -34,12 +37,12 @@ class NumpySet(HostSet):
         return {"device": f"CPU ({extensions[-1]})", "numpy": np.__version__, "scipy": scipy.__version__}
 
     def script(self, spec: Spec) -> str:
-        source = f"kernel = {_source(spec.name)}"
-        # A helper calls only those before it in the file.
-        for helper in sorted(_HELPERS.values(), key=lambda own: -own.__code__.co_firstlineno):
-            source = f"{inspect.getsource(helper)}\n\n{source}" if helper.__name__ in source else source
-        head = "import scipy.special\n" * ("scipy." in source) + "Any = object\n\n\n" * ("Any" in source)
-        return head + source + "\n" + _RUNNER.format(halves=tuple(dtype.name for dtype in _widened(spec)))
+        source = with_helpers(f"kernel = {_source(spec.name)}")
+        head = "import scipy.special\n" * ("scipy." in source) + "import ml_dtypes\n" * ("ml_dtypes." in source)
+        head += "Any = object\n\n\n" * ("Any" in source)
+        narrows = tuple(dtype != FLOAT32 for dtype in spec.result_dtypes(FLOAT16, {}))
+        halves = tuple(dtype.name for dtype in _widened(spec))
+        return head + source + "\n" + _RUNNER.format(halves=halves, narrows=narrows)
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
         return spec.supported if _source(spec.name) else ()
@@ -71,10 +74,10 @@ def _widened(spec: Spec) -> tuple[DType, ...]:
 
 
 def _source(op: str) -> str | None:
-    return CALLS.get(op) or (op if op in _HELPERS else f"np.{op}" if callable(getattr(np, op, None)) else None)
+    return CALLS.get(op) or (op if op in HELPERS else f"np.{op}" if callable(getattr(np, op, None)) else None)
 
 
 @cache
 def _function(op: str) -> Any:
     """SciPy loads `special` when it is first used."""
-    return eval(str(_source(op)), {"np": np, "scipy": scipy, **_HELPERS})
+    return eval(str(_source(op)), {"np": np, "scipy": scipy, "ml_dtypes": ml_dtypes, **HELPERS})

@@ -10,14 +10,13 @@ import pyopencl as cl
 from backends.arguments import as_host_array
 from backends.calls import Call, Run
 from backends.compiled_set import CompiledSet
-from backends.expressions.layers import ConvolutionSteps
 from backends.expressions.maps import Map
 from backends.expressions.stencils import Stencil
 from backends.layout import extent
-from backends.opencl_set import convolution, elementwise, folds, stencils
+from backends.opencl_set import elementwise, folds, stencils
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device, choose_device, list_devices
-from backends.windows import ConvolutionPlan, WindowPlan
+from backends.windows import WindowPlan
 from conformance.spec.axes import Params, Shape
 from conformance.spec.dtypes import FLOAT64, Array, DType, as_dtype, real_dtype
 from conformance.spec.model import Spec
@@ -27,35 +26,36 @@ _SMALL = 1 << 18
 
 class OpenCLSet(CompiledSet[DeviceArray]):
     array_type = DeviceArray
+    _package = __name__
 
     def __init__(self, option: str | None = None) -> None:
         super().__init__()
         chosen = choose_device(option)
-        self._device = Device(cl.CommandQueue(cl.Context([chosen])))
-        self._has_float64 = self._device.has_float64
-        self.on_gpu = not self._device.cl.type & cl.device_type.CPU
+        self.device = Device(cl.CommandQueue(cl.Context([chosen])))
+        self.has_float64 = self.device.has_float64
+        self.on_gpu = not self.device.cl.type & cl.device_type.CPU
         self.opencl_queue = self.queue
 
     @property
     def queue(self) -> Any:
         """The `pyopencl.CommandQueue` that kernels run on. Make `pyopencl.array` arrays on it to share them."""
-        return self._device.queue
+        return self.device.queue
 
     @staticmethod
     def variants() -> Mapping[str, str]:
         return {f"opencl:{key}": f"{device.name} ({device.platform.name})" for key, device in list_devices().items()}
 
     def describe(self) -> Mapping[str, str]:
-        device = self._device.cl
+        device = self.device.cl
         return {"device": device.name, "platform": device.platform.name, "driver": device.driver_version}
 
     def largest_allocation(self) -> int | None:
         """The bytes of the largest array that the device can hold."""
-        return self._device.cl.max_mem_alloc_size
+        return self.device.cl.max_mem_alloc_size
 
     def asarray(self, array: Any) -> DeviceArray:
         array = self._accept(array)
-        return array if isinstance(array, DeviceArray) else DeviceArray.upload(self._device, as_host_array(array))
+        return array if isinstance(array, DeviceArray) else DeviceArray.upload(self.device, as_host_array(array))
 
     def to_numpy(self, array: DeviceArray) -> Array:
         accepted = self._accept(array)
@@ -70,7 +70,7 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         ).download()
 
     def copy(self, array: DeviceArray) -> DeviceArray:
-        result = DeviceArray.empty(self._device, array.shape, array.dtype)
+        result = DeviceArray.empty(self.device, array.shape, array.dtype)
         if array.strides != result.strides or not array.size:
             return self.astype(array, dtype=array.dtype, out=result)
         cl.enqueue_copy(
@@ -84,7 +84,7 @@ class OpenCLSet(CompiledSet[DeviceArray]):
             raise ValueError("the view reaches outside its buffer")
         size = buffer.itemsize
         return DeviceArray(
-            self._device,
+            self.device,
             buffer.buffer,
             tuple(shape),
             tuple(step * size for step in strides),
@@ -93,31 +93,31 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         )
 
     def synchronize(self, result: Any = None) -> None:
-        self._device.queue.finish()
+        self.device.queue.finish()
 
     def _adopt(self, operand: Any) -> Any:
         if isinstance(operand, DeviceArray):
-            if operand.device is not self._device:
+            if operand.device is not self.device:
                 raise ValueError("the array belongs to another OpenCL set: move it with to_numpy and asarray")
             return operand
         if "pyopencl.array" in sys.modules and isinstance(operand, sys.modules["pyopencl.array"].Array):
-            if operand.context != self._device.context:
+            if operand.context != self.device.context:
                 raise ValueError("the array is in another OpenCL context: make it on this set's `queue`")
             operand.finish()
             return DeviceArray(
-                self._device, operand.base_data, operand.shape, operand.strides, operand.offset, as_dtype(operand.dtype)
+                self.device, operand.base_data, operand.shape, operand.strides, operand.offset, as_dtype(operand.dtype)
             )
         return operand
 
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
-        if self._has_float64:
+        if self.has_float64:
             return super()._dtypes(spec)
         # Products of wider integers do not fit float32.
         fits = [dtype for dtype in super()._dtypes(spec) if not spec.rounded or dtype.itemsize == 1]
         return [dtype for dtype in fits if real_dtype(dtype) != FLOAT64]
 
-    def _allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], DeviceArray]:
-        return DeviceArray.allocator(self._device, shape, dtype, order)
+    def allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], DeviceArray]:
+        return DeviceArray.allocator(self.device, shape, dtype, order)
 
     def _overlap(self, first: DeviceArray, second: DeviceArray) -> bool:
         if first.buffer is not second.buffer:
@@ -138,8 +138,8 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         )
 
     def _prepare(self, call: Call[Any]) -> Run:
-        if real_dtype(call.signature.result_dtype) == FLOAT64 and not self._has_float64:
-            raise NotImplementedError(f"{self._device.cl.name} has no float64")
+        if real_dtype(call.signature.result_dtype) == FLOAT64 and not self.has_float64:
+            raise NotImplementedError(f"{self.device.cl.name} has no float64")
         # Each mix of dtypes would be a build of its own, so a small operand is converted in a pass before.
         pairs = enumerate(zip(call.inputs, call.signature.input_dtypes, strict=True))
         mixed = {k: dtype for k, (x, dtype) in pairs if x is not None and x.dtype != dtype and x.size <= _SMALL}
@@ -153,13 +153,10 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         return lambda *arrays: run(*converted(arrays))
 
     def _map(self, work: Map, scalars: Params, inputs: Sequence[DeviceArray], outputs: Sequence[DeviceArray]) -> Run:
-        return elementwise.prepare(self._device, work, scalars, inputs, outputs)
+        return elementwise.prepare(self.device, work, scalars, inputs, outputs)
 
     def _fold(self, call: Call[DeviceArray]) -> Run:
-        return folds.prepare(self._device, call)
+        return folds.prepare(self.device, call)
 
     def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run:
-        return stencils.prepare(self._device, stencil, scalars, plan)
-
-    def _convolution(self, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
-        return convolution.prepare(self._device, steps, scalars, plan)
+        return stencils.prepare(self.device, stencil, scalars, plan)

@@ -11,7 +11,7 @@ from conformance.cases.sketch import Sketch, benchmark_call, mended, shape_of
 from conformance.spec.axes import LEADING, Params, Shape
 from conformance.spec.borrowing import definition_of
 from conformance.spec.dtypes import BOOL, KINDS, Array, DType, real_dtype
-from conformance.spec.model import Benchmark, Spec
+from conformance.spec.model import Benchmark, Input, Spec
 from conformance.spec.program import usual_program
 from conformance.spec.signature import resolve
 
@@ -99,9 +99,15 @@ def workloads(
         views = list(map(dense, shapes, dtypes, ranges))
         binding = resolve(spec, views, params).binding
         assert binding is not None
-        indexed = [x.indexes and (0, binding.sizes[x.indexes] - 1) for x in spec.inputs]
+        indexed = [x.position_axis and _timed_positions(x, binding.sizes) for x in spec.inputs]
         views = [replace(view, values=values or view.values) for view, values in zip(views, indexed, strict=False)]
         yield Workload(spec.name, f"{name} {shape_text(shapes[0])}", tuple(views), params)
+
+
+def _timed_positions(operand: Input, sizes: Mapping[str, int]) -> tuple[int, int]:
+    """Positions are spread over their axis. Lengths are whole, so that every contender does the same work."""
+    greatest = operand.position_range(sizes)[1]
+    return greatest if operand.counts else 0, greatest
 
 
 def _chosen(offered: Sequence[str], sizes: Sequence[int], layouts: Sequence[str]) -> Iterator[tuple[str, int]]:

@@ -22,6 +22,7 @@ _RAW_CLASSES = ("extreme", "bits")
 """Integer inputs share these too: products of the ends of the range overflow a narrow accumulator."""
 _DOMAIN_SCALES = (1, 1, 1, 1, 1, 30, 1e-3, 1e-5, 0)
 """Small variances are where epsilon matters."""
+_IGNORED_SHARES = (0, 0, 0, 0.1, 0.3, 0.3, 0.8, 1)
 _RESULT_SPREAD = 50
 """In steps, of a quantised sum of products, so that most results do not saturate."""
 
@@ -35,7 +36,7 @@ class ArrayValues:
         assert signature.program and signature.binding
         program, binding, random = signature.program, signature.binding, self._random
         given = [position for position, is_given in enumerate(binding.given) if is_given]
-        data = [i for i in given if not (program.operands[i].mask or program.operands[i].indexes)]
+        data = [i for i in given if not (program.operands[i].mask or program.operands[i].position_axis)]
         folded = [i for i in data if program.folded.intersection(program.inputs[i].names)]
         if sketch.values == "telling" and "contract" in self._functions:
             # Products are sharp only where both factors are.
@@ -62,13 +63,8 @@ class ArrayValues:
     def _lines(self, position: int, shape: tuple[int, int], signature: Signature, sketch: Sketch, leads: bool) -> Array:
         assert signature.program and signature.binding
         operand, dtype, random = self._spec.inputs[position], signature.input_dtypes[position], self._random
-        if operand.indexes:
-            size = signature.binding.sizes[operand.indexes]
-            ends = random.choice([0, size - 1], shape)
-            indices = np.where(random.random(shape) < 0.2, ends, random.integers(0, max(size, 1), shape))
-            if size > np.iinfo(np.int8).max:
-                indices[-1, -1] = size - 1  # An index type that is too narrow shows at the far end, if anywhere.
-            return numbers.cast(indices, dtype)
+        if operand.position_axis:
+            return numbers.cast(self._positions(operand, shape, signature), dtype)
         if operand.mask or operand.dtype == "bool":
             return self._mask(shape, BOOL if random.random() < 0.5 else dtype)
         raw = sketch.values in _RAW_CLASSES and not is_inexact(dtype)
@@ -85,6 +81,19 @@ class ArrayValues:
         if leads or raw or sketch.values in _SHARED_CLASSES:
             return values.lines(sketch.values, shape, sketch.variant)
         return values.lines("plain", shape, 0)
+
+    def _positions(self, operand: Input, shape: tuple[int, int], signature: Signature) -> Array:
+        assert signature.binding
+        random, (least, greatest) = self._random, operand.position_range(signature.binding.sizes)
+        # Most kernels are called without negative positions, so half of the cases have none.
+        least = least if operand.wraps and random.random() < 0.5 else 0
+        ends = random.choice([least, greatest], shape)
+        positions = np.where(random.random(shape) < 0.2, ends, random.integers(least, max(greatest, 0) + 1, shape))
+        if greatest >= np.iinfo(np.int8).max:
+            positions[-1, -1] = greatest  # An index type that is too narrow shows at the far end, if anywhere.
+        if operand.ignores:
+            positions[random.random(shape) < random.choice(_IGNORED_SHARES)] = signature.params[operand.ignores]
+        return positions
 
     def _mask(self, shape: tuple[int, int], dtype: DType) -> Array:
         """Lines that keep most, few, a prefix or a suffix. Some keep nothing."""

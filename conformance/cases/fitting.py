@@ -75,7 +75,7 @@ def _writable_at(case: Case, position: int, spec: Spec, signature: Signature) ->
 
 def _with_admitted_values(case: Case, spec: Spec, rule: ValueRule) -> Case | None:
     for position, declared in enumerate(spec.inputs[: len(case.operands)]):
-        if not ((operand := case.operands[position]).absent or declared.indexes):
+        if not ((operand := case.operands[position]).absent or declared.position_axis):
             if (values := admitted_values(operand.drawn, rule)) is None:
                 return None
             case = case if values is operand.drawn else case.with_values(position, values)

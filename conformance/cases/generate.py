@@ -161,7 +161,7 @@ def _shared(case: Case, spec: Spec, way: Way) -> Case:
     arrays = {
         i: x.drawn
         for i, x in enumerate(case.operands)
-        if not (x.absent or spec.inputs[i].mask or spec.inputs[i].indexes)
+        if not (x.absent or spec.inputs[i].mask or spec.inputs[i].position_axis)
     }
     best: list[int] = []
     for position, first in arrays.items():
@@ -188,7 +188,7 @@ def _flawed(case: Case, flaw: str, dealer: Dealer) -> Case | None:
     if flaw == "axis":
         passes_axis = dealer.placing in case.params
         return replace(case, params={**case.params, str(dealer.placing): first.ndim}) if passes_axis else None
-    if not last or dealer.spec.inputs[last].indexes:
+    if not last or dealer.spec.inputs[last].position_axis:
         return None
     longer = case.operands[last].drawn
     return case.with_operand(last, Operand(np.ones([size + 1 for size in longer.shape], longer.dtype)))

@@ -66,7 +66,7 @@ def _input_kinds(spec: Spec, inputs: list[Array], signature: Signature, output: 
     labels = binding.outputs[output]
     index = dict(zip(labels, np.unravel_index(positions, binding.shape_of(labels) or 1), strict=False))
     for x, operand, axes in zip(inputs, program.operands, binding.inputs, strict=False):
-        if x is not None and not (operand.indexes or operand.mask):
+        if x is not None and not (operand.position_axis or operand.mask):
             apart = [label in index and label[0] not in program.mixed for label in axes]
             rarest = _rare_kinds(x).max(tuple(np.flatnonzero(np.logical_not(apart))), keepdims=True, initial=0)
             places = [index[label] if size > 1 else 0 for label, size in zip(axes, np.shape(rarest), strict=True)]

@@ -15,7 +15,7 @@ from conformance.spec.axes import LEADING, Label, Shape, alternatives, axes_of, 
 from conformance.spec.contract import LAST, Contract, SizeRule
 from conformance.spec.dtypes import BOOL, Array
 from conformance.spec.formula import Name, parse, walk
-from conformance.spec.model import Spec
+from conformance.spec.model import Input, Spec
 from conformance.spec.signature import Signature
 
 
@@ -58,11 +58,22 @@ def taken(case: Case, span: Span, axes: Shape, places: Array) -> Case:
         for place, axis in enumerate(span.axes[position]):
             if axis in picks and values.shape[place] == span.shape[axis]:
                 values = values.take(picks[axis], place, mode="wrap")
-        if program and program.operands[position].indexes in names and not operand.absent:
-            values = np.asarray((values[..., np.newaxis] == places).argmax(axis=-1), values.dtype)
+        if program and program.operands[position].position_axis in names and not operand.absent:
+            values = _moved_positions(values, program.operands[position], span.signature, places)
         return replace(operand, drawn=values)
 
     return replace(case, operands=tuple(starmap(cut, enumerate(case.operands))))
+
+
+def _moved_positions(values: Array, operand: Input, signature: Signature, places: Array) -> Array:
+    """Positions or lengths along an axis of which only `places` are left."""
+    assert signature.binding
+    if operand.counts:
+        return np.asarray((values[..., np.newaxis] > places).sum(axis=-1), values.dtype)
+    from_end, size = operand.wraps & (values < 0), signature.binding.sizes[str(operand.indexes)]
+    moved = ((values + size * from_end)[..., np.newaxis] == places).argmax(axis=-1) - len(places) * from_end
+    ignored = operand.ignores is not None and values == signature.params[operand.ignores]
+    return np.where(ignored, values, moved).astype(values.dtype)
 
 
 def rule_along(contract: Contract, span: Span, axis: int) -> SizeRule:
@@ -115,7 +126,7 @@ def with_ordinary_values(case: Case, spec: Spec) -> Case:
     def ordinary(turn: int, x: Operand) -> Operand:
         values = (np.arange(x.drawn.size) * 3 + turn) % 7 + 1
         values = values % 2 if x.drawn.dtype == BOOL else values
-        if x.absent or spec.inputs[turn].indexes or spec.inputs[turn].mask:
+        if x.absent or spec.inputs[turn].position_axis or spec.inputs[turn].mask:
             return x
         return replace(x, drawn=values.astype(x.drawn.dtype).reshape(x.drawn.shape))
 
@@ -209,7 +220,7 @@ def simpler_values(case: Case, span: Span, position: int, focus: Shape) -> Itera
     if (
         operand.absent
         or not values.size
-        or (span.signature.program and span.signature.program.operands[position].indexes)
+        or (span.signature.program and span.signature.program.operands[position].position_axis)
     ):
         return
     at = tuple(min(focus[axis], size - 1) for axis, size in zip(span.axes[position], values.shape, strict=True))
@@ -226,7 +237,11 @@ def simpler_values(case: Case, span: Span, position: int, focus: Shape) -> Itera
 def with_one_less(case: Case, span: Span, position: int, place: int) -> Case | None:
     """With a one in this place of an operand, unless one is there already."""
     values, program = case.operands[position].values.copy(), span.signature.program
-    if case.operands[position].absent or values.flat[place] == 1 or (program and program.operands[position].indexes):
+    if (
+        case.operands[position].absent
+        or values.flat[place] == 1
+        or (program and program.operands[position].position_axis)
+    ):
         return None
     values.flat[place] = 1
     return case.with_values(position, values)

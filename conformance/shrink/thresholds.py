@@ -69,7 +69,7 @@ def _suspects(laboratory: Laboratory, case: Case) -> Iterator[tuple[int, Array]]
     """Each is an operand, and where one value lies in it. The rarest kinds come first, and then the furthest from 1."""
     found = []
     for position, (declared, operand) in enumerate(zip(laboratory.spec.inputs, case.operands, strict=False)):
-        if not (operand.absent or declared.indexes or operand.drawn.dtype == dtypes.BOOL):
+        if not (operand.absent or declared.position_axis or operand.drawn.dtype == dtypes.BOOL):
             raw = np.ascontiguousarray(operand.values).view(f"V{operand.drawn.itemsize}").reshape(operand.drawn.shape)
             values = numbers.unique(operand.values.ravel())
             for value, kind in zip(values, kinds_of(values), strict=True) if len(values) <= _MOST_SUSPECTS else ():

@@ -14,7 +14,7 @@ from conformance.spec.yaml_file import Location, YamlFile
 
 Mistakes = Iterator[tuple[Location, str]]
 _FOR_AXES = ("sizes", "requires", "benchmarks")
-_OF_INPUTS_WITH_AXES = ("default", "broadcasts", "mask", "indexes")
+_OF_INPUTS_WITH_AXES = ("default", "broadcasts", "mask", "indexes", "wraps", "ignores", "counts")
 
 
 def checked_spec(file: YamlFile, fields: Any = None, under: Location = ()) -> Spec:
@@ -151,11 +151,23 @@ def _axes(spec: Spec) -> Mistakes:
             yield ["inputs", position, "broadcasts"], f"names axes of {operand.name}, which has {operand.axes}"
         if operand.optional and (only_here := axes - known - spec.sizes.keys()):
             yield ["inputs", position], f"the axis {min(only_here)} has no size when this input is left out"
-        if operand.indexes and operand.indexes not in known:
-            yield ["inputs", position, "indexes"], f"unknown axis {operand.indexes!r}"
-        if operand.indexes and KINDS[spec.input_dtypes(spec.supported[0])[position]] not in ("signed", "unsigned"):
+        if operand.position_axis and operand.position_axis not in known:
+            yield (
+                ["inputs", position, "counts" if operand.counts else "indexes"],
+                f"unknown axis {operand.position_axis!r}",
+            )
+        if operand.indexes and operand.counts:
+            yield ["inputs", position], "give either `indexes` or `counts`"
+        if (operand.wraps or operand.ignores) and not operand.indexes:
+            yield ["inputs", position], "`wraps` and `ignores` have no effect without `indexes`"
+        if operand.ignores and getattr(spec.parameters.get(operand.ignores), "type", None) != "int":
+            yield ["inputs", position, "ignores"], "this must name a parameter of type int"
+        if operand.position_axis and KINDS[spec.input_dtypes(spec.supported[0])[position]] not in (
+            "signed",
+            "unsigned",
+        ):
             yield ["inputs", position, "dtype"], "an index is an integer"
-        if operand.domain and (operand.indexes or operand.mask):
+        if operand.domain and (operand.position_axis or operand.mask):
             yield ["inputs", position, "domain"], "this has no effect on an index or a mask"
     for name in values & spec.sizes.keys():
         yield ["sizes", name], "an input, a parameter or a `let` has this name too"

@@ -1,5 +1,6 @@
 """The model of a spec file. docs/specs.md describes each field."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -92,10 +93,25 @@ class Input(Operand):
     """It is either of bools, of which true keeps an element, or added. Formulas see 0 for true and -inf for false."""
     indexes: Identifier | None = None
     """The axis in which its elements are positions."""
+    wraps: bool = False
+    """A negative position counts from the end."""
+    ignores: Identifier | None = None
+    """The parameter whose value it may hold in place of a position."""
+    counts: Identifier | None = None
+    """The axis of which its elements are lengths, from zero to the axis's size."""
+
+    @property
+    def position_axis(self) -> str | None:
+        return self.indexes or self.counts
+
+    def position_range(self, sizes: Mapping[str, int]) -> tuple[int, int]:
+        """The least and the greatest valid element, for an input of positions or lengths."""
+        size = sizes[str(self.position_axis)]
+        return -size if self.wraps else 0, size if self.counts else size - 1
 
     @property
     def promoted(self) -> bool:
-        return not (self.dtype or self.mask or self.indexes)
+        return not (self.dtype or self.mask or self.position_axis)
 
 
 class Output(Operand):
@@ -244,7 +260,7 @@ class Spec(Record):
 
     def input_dtypes(self, dtype: DType) -> tuple[DType, ...]:
         """What each input is converted to, unless it is a mask of bools."""
-        return tuple(_apply_rule(x.dtype or ("int64" if x.indexes else "same"), dtype) for x in self.inputs)
+        return tuple(_apply_rule(x.dtype or ("int64" if x.position_axis else "same"), dtype) for x in self.inputs)
 
     def result_dtypes(self, dtype: DType, params: Params) -> tuple[DType, ...]:
         shared, chosen = pick(self.result, dtype) or ("same",), params.get("dtype")

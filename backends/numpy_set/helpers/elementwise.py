@@ -1,0 +1,44 @@
+"""Scans and elementwise ops."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+
+def scan(step: Any, x: Any, axis: Any = None, reverse: bool = False, inclusive: bool = True) -> Any:
+    lines = x.reshape(-1) if axis is None else np.moveaxis(x, axis, 0)
+    order = slice(None, None, -1 if reverse else 1)
+    running = step.accumulate(lines[order])
+    if not inclusive:
+        info = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
+        low, high = (info.min, info.max) if info else (False, True) if x.dtype == bool else (-np.inf, np.inf)
+        running[1:] = running[:-1]
+        running[0] = {np.minimum: high, np.maximum: low}.get(step, step.identity)
+    return np.moveaxis(running[order], 0, axis or 0)
+
+
+def logistic(x: Any) -> Any:
+    """SciPy's expit gives zero for a subnormal result."""
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def normal_tail(x: Any) -> Any:
+    """SciPy's erfc gives zero for a subnormal result."""
+    tail = scipy.special.erfcx(np.abs(x) * 0.5**0.5) / 2 * np.exp(-x * x / 2)
+    return np.where(x < 0, 1 - tail, tail)
+
+
+def saturated(x: Any, dtype: Any) -> Any:
+    return np.clip(x, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def saturating_add(x1: Any, x2: Any) -> Any:
+    ends = np.iinfo(x1.dtype)
+    return np.clip(x1, ends.min - np.minimum(x2, 0), ends.max - np.maximum(x2, 0)) + x2
+
+
+def saturating_subtract(x1: Any, x2: Any) -> Any:
+    ends = np.iinfo(x1.dtype)
+    return np.clip(x1, ends.min + np.maximum(x2, 0), ends.max + np.minimum(x2, 0)) - x2

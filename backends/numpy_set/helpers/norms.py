@@ -1,0 +1,43 @@
+"""Normalisation layers."""
+
+from typing import Any
+
+import numpy as np
+
+
+def along_axis(vector: Any, default: float, x: Any, axis: int) -> Any:
+    return default if vector is None else vector.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+
+
+def batch_norm(x: Any, mean: Any, var: Any, gamma: Any = None, beta: Any = None, **params: Any) -> Any:
+    axis, activation = params.get("axis", 1), params.get("activation", "identity")
+    factor = along_axis(gamma, 1, x, axis) / np.sqrt(along_axis(var, 1, x, axis) + params.get("epsilon", 1e-5))
+    y = (x - along_axis(mean, 0, x, axis)) * factor + along_axis(beta, 0, x, axis)
+    lower = params.get("lower", 0) if activation == "lu_bounded_relu" else 0
+    return (
+        y if activation == "identity" else np.clip(y, lower, None if activation == "relu" else params.get("upper", 6))
+    )
+
+
+def line_mean(x: Any, axis: int) -> Any:
+    """NumPy adds in pairs only along the axis that is innermost in memory. Along others, a long float32 sum drifts."""
+    longest_in_float32 = 1 << 18
+    drifts = x.shape[axis] > longest_in_float32 and x.strides[axis] != x.itemsize
+    return np.mean(x, axis, np.float64 if drifts else None, keepdims=True).astype(x.dtype, copy=False)
+
+
+def rms_norm(x: Any, gamma: Any = None, axis: int = -1, epsilon: float = 1e-5) -> Any:
+    return x / np.sqrt(line_mean(x * x, axis) + epsilon) * along_axis(gamma, 1, x, axis)
+
+
+def layer_norm(x: Any, gamma: Any = None, beta: Any = None, axis: int = -1, epsilon: float = 1e-5) -> Any:
+    return rms_norm(x - line_mean(x, axis), gamma, axis, epsilon) + along_axis(beta, 0, x, axis)
+
+
+def local_response_norm(x: Any, size: int = 5, region: str = "cross_map", layout: str = "NCHW", **params: Any) -> Any:
+    total, alpha = x * x, params.get("alpha", 1e-4)
+    for axis in map(layout.index, {"cross_map": "C", "in_map_1d": "W", "in_map_2d": "HW"}[region]):
+        padded = np.pad(total, [(size // 2 * (own == axis),) * 2 for own in range(4)])
+        total = sum(np.moveaxis(np.lib.stride_tricks.sliding_window_view(padded, size, axis), -1, 0))
+        alpha /= size if params.get("scaled", True) else 1
+    return x / (params.get("kappa", 1) + alpha * total) ** params.get("beta", 0.5)
