@@ -20,11 +20,14 @@ class Param(Record):
     tries: tuple[Any, ...] = ()
     """The values that generated cases use besides the default."""
     choices: tuple[str, ...] = ()
+    """The values of a choice or a dtype. For `ints`, the words that it takes besides numbers."""
     minimum: Float = -math.inf
     maximum: Float = math.inf
     positive: bool = False
     length: Annotated[int, Field(ge=0, le=16)] = 0
     """How many integers an `ints` stands for. Fewer are each repeated, so (a, b) for four is (a, a, b, b)."""
+    must_be_named: bool = False
+    """A kernel is given it only if its signature names it: `**keywords` may be older than the parameter."""
     note: str = ""
 
     @model_validator(mode="before")
@@ -43,6 +46,8 @@ class Param(Record):
             raise ValueError("give a default, or values to try")
         if self.length and self.type != "ints":
             raise ValueError("only `ints` has a length")
+        if self.must_be_named and self.required:
+            raise ValueError("a parameter that must be named needs a default, for the kernels that do not name it")
         return self
 
     @cached_property
@@ -61,6 +66,10 @@ class Param(Record):
     def _normal_choices(self) -> tuple[Any, ...]:
         return tuple(map(self._convert, self.choices))
 
+    def is_word(self, value: Any) -> bool:
+        """Whether it is a word in place of numbers, as "same" is for a padding."""
+        return self.type == "ints" and bool(self.choices) and isinstance(value, str)
+
     def read(self, name: str, written: Any) -> Any:
         """The normal form of a value as a YAML file gives it."""
         return self.accept(name, _from_text(self.type, written))
@@ -72,10 +81,14 @@ class Param(Record):
         try:
             value = self._convert(value)
         except TypeError:
-            raise TypeError(f"{name} must be {_DESCRIPTIONS[self.type]}, not {value!r}") from None
+            raise TypeError(f"{name} must be {self._description}, not {value!r}") from None
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{name}: {error}") from None
-        if self.choices and value not in self._normal_choices:
+        if self.is_word(value):
+            if value not in self.choices:
+                raise ValueError(f"{name} must be {self._description}, not {value!r}")
+            return value
+        if self.choices and self.type != "ints" and value not in self._normal_choices:
             raise ValueError(f"{name} must be one of {', '.join(self.choices)}, not {str(value)!r}")
         if self.type == "scale":
             return _as_scale(name, value)
@@ -84,13 +97,23 @@ class Param(Record):
                 self._check_range(name, number)
         return value
 
-    def spread(self, name: str, value: int | tuple[int, ...]) -> tuple[int, ...]:
+    @property
+    def _description(self) -> str:
+        words = f", or one of {', '.join(self.choices)}" if self.type == "ints" and self.choices else ""
+        return _DESCRIPTIONS[self.type] + words
+
+    def spread(self, name: str, value: Any) -> Any:
+        """With `length` numbers. A word stays as it is."""
+        if self.is_word(value):
+            return value
         numbers, counts = listed(value), [count for count in range(1, self.length + 1) if self.length % count == 0]
         if len(numbers) not in counts:
             raise ValueError(f"{name} must have {' or '.join(map(str, counts))} numbers, not {value}")
         return tuple(number for number in numbers for _ in range(self.length // len(numbers)))
 
     def _convert(self, value: Any) -> Any:
+        if isinstance(value, str) and (self.type == "choice" or self.is_word(value)):
+            return next((choice for choice in self.choices if choice.lower() == value.lower()), value)
         match self.type:
             case "float" | "scale" if not isinstance(value, str):
                 return float(value)
@@ -102,8 +125,6 @@ class Param(Record):
                 return bool(value)
             case "dtype" if value is not None:
                 return as_dtype(value)
-            case "choice" if isinstance(value, str):
-                return next((choice for choice in self.choices if choice.lower() == value.lower()), value)
         raise TypeError
 
     def _check_range(self, name: str, number: float) -> None:
@@ -150,4 +171,4 @@ def _from_text(kind: Any, value: Any) -> Any:
         return read_number(value)
     if kind == "bool":
         return TypeAdapter(bool).validate_python(value)
-    return value if kind == "dtype" else int(value)
+    return value if kind == "dtype" or (kind == "ints" and value.isalpha()) else int(value)
