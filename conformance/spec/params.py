@@ -21,6 +21,8 @@ class Param(Record):
     """The values that generated cases use besides the default."""
     choices: tuple[str, ...] = ()
     """The values of a choice or a dtype. For `ints`, the words that it takes besides numbers."""
+    on_request: tuple[str, ...] = ()
+    """Choices that cases leave out, unless one is the default or the backend says that it has them."""
     minimum: Float = -math.inf
     maximum: Float = math.inf
     positive: bool = False
@@ -46,6 +48,8 @@ class Param(Record):
             raise ValueError("give a default, or values to try")
         if self.length and self.type != "ints":
             raise ValueError("only `ints` has a length")
+        if not set(self.on_request) <= set(self.choices):
+            raise ValueError("`on_request` names some of the choices")
         if self.must_be_named and self.required:
             raise ValueError("a parameter that must be named needs a default, for the kernels that do not name it")
         return self
@@ -59,7 +63,8 @@ class Param(Record):
         """Every value that generated cases use, the plainest first."""
         default = () if self.required else (self.default,)
         switches = (False, True) if self.type == "bool" else ()
-        values = (*default, *self.tries, *switches, *self.choices)
+        words = (word for word in self.choices if word not in self.on_request)
+        values = (*default, *self.tries, *switches, *words)
         return tuple(dict.fromkeys(self.accept("a value", value) for value in values))
 
     @cached_property
