@@ -13,6 +13,7 @@ from conformance.spec.dtypes import (
     FLOAT16,
     FLOAT32,
     KINDS,
+    SMALL_FLOATS,
     DType,
     FloatFormat,
     float_format,
@@ -25,7 +26,7 @@ COMPARISONS = ("equal", "not_equal", "less", "less_equal")
 
 def working_dtype(dtype: DType) -> DType:
     """What a stored dtype, or each part of it, is computed in."""
-    return FLOAT32 if dtype in (FLOAT16, BFLOAT16) else real_dtype(dtype)
+    return FLOAT32 if dtype in (FLOAT16, BFLOAT16, *SMALL_FLOATS) else real_dtype(dtype)
 
 
 class Trace(ABC):
@@ -39,6 +40,10 @@ class Trace(ABC):
     def own_version(self, name: str, dtype: DType) -> Callable[..., "Value"] | None:
         """A faster way to a `replaceable` function."""
         return None
+
+    def rarely(self, mask: "Value", usual: "Value", rare: Callable[[], "Value"]) -> "Value":
+        """`where(mask, rare(), usual)`. A set may skip `rare()` for a vector in which no lane needs it."""
+        return where(mask, rare(), usual)
 
     @abstractmethod
     def constant(self, number: Any, dtype: DType) -> "Value": ...

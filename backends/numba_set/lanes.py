@@ -14,10 +14,20 @@ from numba.core.registry import cpu_target
 
 from backends.expressions import convert
 from backends.expressions.values import Number, Trace, Value, from_parts, parts_of, where, working_dtype
-from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, KINDS, UINT64, DType, real_dtype
+from conformance.spec.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    KINDS,
+    SMALL_FLOATS,
+    UINT64,
+    DType,
+    real_dtype,
+)
 
 I32, I64, POINTER = ir.IntType(32), ir.IntType(64), ir.IntType(8).as_pointer()
-_UINT8 = np.dtype("uint8")
 _FLOAT_INSTRUCTIONS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negative": "fneg"}
 _INTEGER_INSTRUCTIONS = {
     "add": "add",
@@ -161,25 +171,28 @@ class Lanes(Trace):
         parts = [
             Value(self, self._shuffle(raw, raw, range(part, memory.count, count)), stored) for part in range(count)
         ]
-        decode = (
-            {BFLOAT16: convert.from_bfloat16, FLOAT16: convert.from_float16}.get(dtype) if stored != dtype else None
-        )
-        return from_parts([decode(part) if decode else part.to(working_dtype(dtype)) for part in parts])
+        if self._is_stored_as_bits(dtype):
+            return convert.from_bits(parts[0], dtype)
+        return from_parts([part.to(working_dtype(dtype)) for part in parts])
 
     def store(self, address: ir.Value, number: Number, dtype: DType) -> None:
-        stored = self._stored_dtype(dtype)
-        encode = {BFLOAT16: convert.to_bfloat16, FLOAT16: convert.to_float16}.get(dtype) if stored != dtype else None
+        stored, as_bits = self._stored_dtype(dtype), self._is_stored_as_bits(dtype)
         working = [part.to(working_dtype(dtype)) for part in parts_of(number)]
-        parts = [(encode(part) if encode else part.to(stored)).code for part in working]
+        parts = [(convert.to_bits(part, dtype) if as_bits else part.to(stored)).code for part in working]
         order = [lane + part * self.width for lane in range(self.width) for part in range(len(parts))]
         raw = self._shuffle(parts[0], parts[-1], order)
         self.builder.store(raw, self.builder.inttoptr(address, raw.type.as_pointer()), align=1)
 
     @staticmethod
-    def _stored_dtype(dtype: DType) -> DType:
-        if dtype == BFLOAT16 or (dtype == FLOAT16 and "+f16c" not in _features()):
-            return convert.UINT16
-        return _UINT8 if dtype == BOOL else real_dtype(dtype)
+    def _is_stored_as_bits(dtype: DType) -> bool:
+        """Whether it is a float that the processor has no instruction to convert."""
+        return dtype in (BFLOAT16, *SMALL_FLOATS) or (dtype == FLOAT16 and "+f16c" not in _features())
+
+    @classmethod
+    def _stored_dtype(cls, dtype: DType) -> DType:
+        if cls._is_stored_as_bits(dtype):
+            return np.dtype(f"u{dtype.itemsize}")
+        return convert.UINT8 if dtype == BOOL else real_dtype(dtype)
 
     def _shuffle(self, first: ir.Value, second: ir.Value, lanes: Sequence[int]) -> ir.Value:
         if list(lanes) == list(range(first.type.count)):

@@ -1,7 +1,7 @@
 """Traced values as OpenCL C."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,9 @@ from backends.expressions.values import (
     where,
     working_dtype,
 )
-from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, KINDS, DType, real_dtype
+from conformance.spec.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, KINDS, SMALL_FLOATS, DType, real_dtype
 
-_UINT8 = np.dtype("uint8")
+_CONVERTED_BY_HAND = (BFLOAT16, *SMALL_FLOATS)
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 _OPERATORS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "quotient": "/"},
@@ -41,9 +41,9 @@ def type_name(dtype: DType, width: int = 1) -> str:
 
 def storage(dtype: DType) -> tuple[DType, int]:
     """The dtype in which each part lies in memory, and the number of parts."""
-    if dtype in (FLOAT16, BFLOAT16):
-        return convert.UINT16, 1
-    return _UINT8 if dtype == BOOL else real_dtype(dtype), 2 if KINDS[dtype] == "complex" else 1
+    if dtype in (FLOAT16, *_CONVERTED_BY_HAND):
+        return np.dtype(f"u{dtype.itemsize}"), 1
+    return convert.UINT8 if dtype == BOOL else real_dtype(dtype), 2 if KINDS[dtype] == "complex" else 1
 
 
 def stored_type(dtype: DType, width: int = 1) -> str:
@@ -94,7 +94,7 @@ class Source(Trace):
             mask = self._converted(first.code, np.dtype(f"i{dtype.itemsize}"))
             return self.define(f"{mask} ? {arguments[1].code} : {arguments[2].code}", dtype)
         if name in COMPARISONS:
-            a, b = (x.to(_UINT8) if x.dtype == BOOL else x for x in arguments)
+            a, b = (x.to(convert.UINT8) if x.dtype == BOOL else x for x in arguments)
             return self.define(self._converted(f"{a.code} {_OPERATORS[name]} {b.code}", BOOL), BOOL)
         if name in _WRAPPING and not first.is_float:
             # Signed overflow is undefined, and a narrow scalar would be promoted to a signed int.
@@ -111,6 +111,15 @@ class Source(Trace):
 
     def own_version(self, name: str, dtype: DType) -> Any:
         return self._workarounds.get(name) if dtype == FLOAT32 else None
+
+    def rarely(self, mask: Value, usual: Value, rare: Callable[[], Value]) -> Value:
+        name, seen_outside = f"v{len(self._lines)}", dict(self._seen)
+        self._lines.append(f"{self._type(usual.dtype)} {name} = {usual.code};")
+        self._lines.append(f"if (any({mask.code})) {{" if self.width > 1 else f"if ({mask.code}) {{")
+        chosen = where(mask, rare(), usual)
+        self._lines.append(f"{name} = {chosen.code}; }}")
+        self._seen = seen_outside
+        return self.given(name, usual.dtype)
 
     def builtin(self, name: str, *arguments: Value) -> Value:
         return self.define(f"{name}({', '.join(x.code for x in arguments)})", arguments[0].dtype)
@@ -149,7 +158,7 @@ class Source(Trace):
         if count == 2:
             return from_parts([self.define(f"{code}.{half}", part) for half in ("even", "odd")])
         raw = self.given(code, part)
-        return convert.from_bfloat16(raw) if dtype == BFLOAT16 else raw.to(dtype)
+        return convert.from_bits(raw, dtype) if dtype in _CONVERTED_BY_HAND else raw.to(dtype)
 
     def encode(self, number: Number, dtype: DType, target: str) -> list[str]:
         """Statements that set a variable of the stored type."""
@@ -160,7 +169,7 @@ class Source(Trace):
             return [store, f"{target} = {halves}.bits;"]
         if len(parts) == 2:
             return [f"{target}.{half} = {part.code};" for half, part in zip(("even", "odd"), parts, strict=True)]
-        raw = convert.to_bfloat16(parts[0]) if dtype == BFLOAT16 else parts[0].to(storage(dtype)[0])
+        raw = convert.to_bits(parts[0], dtype) if dtype in _CONVERTED_BY_HAND else parts[0].to(storage(dtype)[0])
         return [f"{target} = {raw.code};"]
 
     def _room_for_halves(self) -> str:

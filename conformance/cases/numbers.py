@@ -5,13 +5,27 @@ from functools import cache
 
 import numpy as np
 
-from conformance.spec.dtypes import BOOL, KINDS, Array, DType, bits_of, float_format, integer_range, real_dtype
+from conformance.spec.dtypes import (
+    BOOL,
+    KINDS,
+    SMALL_FLOATS,
+    Array,
+    DType,
+    bit_width,
+    bits_of,
+    float_format,
+    integer_range,
+    real_dtype,
+)
 
 Random = np.random.Generator
 
 
 def cast(values: Array, dtype: DType) -> Array:
-    """Floats to any real dtype; an integer dtype saturates."""
+    """Floats to any real dtype; an integer dtype saturates, and so do finite values in a small float."""
+    if dtype in SMALL_FLOATS:
+        largest = float_format(dtype).max
+        return np.where(np.isfinite(values), np.clip(values, -largest, largest), values).astype(dtype)
     if KINDS[dtype] in ("float", "complex"):
         return values.astype(dtype)
     low, high = integer_range(dtype)
@@ -70,7 +84,10 @@ def any_bits(random: Random, size: int, dtype: DType) -> Array:
 
 
 def quieted(values: Array) -> Array:
-    if KINDS[values.dtype] in ("float", "complex"):
+    """Changes any bits into values to try. Those of a small float are all tried, with its spare bits cleared."""
+    if values.dtype in SMALL_FLOATS:
+        bits_of(values)[...] &= 2 ** bit_width(values.dtype) - 1
+    elif KINDS[values.dtype] in ("float", "complex"):
         parts = values.view(real_dtype(values.dtype))
         bits_of(parts)[parts != parts] |= 1 << (float_format(values.dtype).precision - 2)
     return values
@@ -92,6 +109,7 @@ def nudged(values: Array, steps: Array) -> Array:
     if values.dtype == BOOL:
         return values
     moved = (bits_of(values) + steps.astype(bits_of(values).dtype)).view(values.dtype)
+    moved = quieted(moved) if values.dtype in SMALL_FLOATS else moved
     return np.where(moved == moved, moved, values)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from conformance.oracle.expected import parts_of
-from conformance.spec.dtypes import Array, float_format, is_inexact
+from conformance.spec.dtypes import Array, flushed_below, is_inexact
 
 
 def as_read_when_flushing(values: Array, either_sign: bool) -> list[Array]:
@@ -19,5 +19,5 @@ def with_subnormals_flushed(values: Array, factor: float = 0.0) -> Array:
         return values
     parts = parts_of(values.flatten())
     size = np.abs(parts.astype(np.float64))
-    parts[(size > 0) & (size < float_format(values.dtype).tiny)] *= parts.dtype.type(factor)
+    parts[(size > 0) & (size < flushed_below(values.dtype))] *= parts.dtype.type(factor)
     return parts.view(values.dtype).reshape(values.shape)

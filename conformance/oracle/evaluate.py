@@ -108,7 +108,7 @@ def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: i
     inner, outer = np.where(negative, high, low), np.where(negative, low, high)
     rows, inner_unit = rounded_rows(outer, dtype), ulp_of(inner, dtype)
     unit, rounded = rows["unit"], round_to(inner, dtype, inner_unit)
-    agree = bits_of(rounded) == bits_of(rows["wanted"].astype(np.float64))
+    agree = bits_of(rounded.astype(dtype)) == bits_of(rows["wanted"])
     narrow = (high - low < unit * RESOLUTION) | (np.abs(inner) > 2 * float_format(dtype).max)
     rows["pinned"][:, 0] &= ~(low < high)
     rows["doubt"] = np.where(inner_unit < unit, UNIT_IN_DOUBT, SCREENED)

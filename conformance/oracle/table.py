@@ -18,6 +18,7 @@ from conformance.spec.dtypes import (
     FLOAT32,
     GROUPS,
     KINDS,
+    SMALL_FLOATS,
     Array,
     DType,
     bits_of,
@@ -104,7 +105,7 @@ class Table:
         elif rounds and KINDS[given] == KINDS[result] == "float" and is_screenable(formula):
             points = {name: around(values.astype(np.float64)) for name, values in inputs.items()}
             allow(rows, textbook_error(formula, points, result))
-        elif result in GROUPS["half"] and not np.can_cast(real_dtype(given), FLOAT32):
+        elif result in (*GROUPS["half"], *SMALL_FLOATS) and not np.can_cast(real_dtype(given), FLOAT32):
             # A conversion may pass through float32, and so round twice.
             allow(
                 rows,
@@ -119,6 +120,9 @@ class Table:
     def _reference_rows(self, text: str, output: int, inputs: Inputs, exact: bool) -> Array:
         dtype = self._dtypes[output]
         rows = evaluate(self.formula(text), inputs, dtype, exact=exact)
+        if dtype in SMALL_FLOATS:
+            # An overflow may be NaN, from which no value has a distance.
+            rows["pinned"][:, 0] |= np.isnan(rows["wanted"])
         if is_inexact(dtype):
             rows["limit"] = np.maximum(rows["limit"], self._rules.bound)
             if scale := self._error_scale(output):

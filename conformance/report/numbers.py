@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.spec.dtypes import BFLOAT16, KINDS, Array
+from conformance.spec.dtypes import BFLOAT16, KINDS, SMALL_FLOATS, Array
 
 
 def shortest(value: Any) -> str:
@@ -12,7 +12,7 @@ def shortest(value: Any) -> str:
     if KINDS[value.dtype] == "complex":
         imag = shortest(value.imag)
         return f"({shortest(value.real)}{'+' * (imag[0] != '-')}{imag}j)"
-    return str(np.float32(value) if value.dtype == BFLOAT16 else value)
+    return str(np.float32(value) if value.dtype in (BFLOAT16, *SMALL_FLOATS) else value)
 
 
 def with_bits(value: Any) -> str:

@@ -14,12 +14,12 @@ _SIGNS = {"real": "the real part", "imag": "the imaginary part", "both": "either
 def dtype_list(dtypes: Iterable[DType]) -> str:
     """With the names of whole groups in place of their members."""
     left, words = list(dtypes), {}
-    for group in ("all", "integer", "signed", "unsigned", "float", "complex"):
+    for group in ("all", "integer", "signed", "unsigned", "float", "complex", "small_float"):
         if set(GROUPS[group]) <= set(left):
             words[GROUPS[group][0]] = group
             left = [dtype for dtype in left if dtype not in GROUPS[group]]
     words |= {dtype: dtype.name for dtype in left}
-    return ", ".join(words[dtype] for dtype in GROUPS["all"] if dtype in words)
+    return ", ".join(words[dtype] for dtype in GROUPS["any"] if dtype in words)
 
 
 def signature_text(spec: Spec) -> str:
@@ -87,7 +87,7 @@ def _facts(spec: Spec) -> Iterator[str]:
 
 
 def _scope(case: Any) -> str:
-    remarks = [", ".join(case.dtypes)] * (case.dtypes != ("all",)) + [case.note] * bool(case.note)
+    remarks = [", ".join(case.dtypes)] * (case.dtypes not in (("all",), ("any",))) + [case.note] * bool(case.note)
     return f" ({'; '.join(remarks)})" if remarks else ""
 
 

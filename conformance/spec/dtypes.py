@@ -18,6 +18,13 @@ Kind = Literal["bool", "signed", "unsigned", "float", "complex"]
 BOOL, INT64, UINT64 = np.dtype(bool), np.dtype("int64"), np.dtype("uint64")
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+E4M3, E5M2, E2M1 = SMALL_FLOATS = tuple(
+    map(np.dtype, (ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.float4_e2m1fn))
+)
+"""Dtypes for storage, of one byte each. Nothing is computed in them, and no group but `small_float` and `any` has them.
+
+Only E5M2 has infinities. What overflows E4M3 is NaN, and E2M1 saturates, since it has no NaN either.
+"""
 
 _BY_KIND: dict[Kind, tuple[DType, ...]] = {
     "bool": (BOOL,),
@@ -27,6 +34,7 @@ _BY_KIND: dict[Kind, tuple[DType, ...]] = {
     "complex": (np.dtype("complex64"), np.dtype("complex128")),
 }
 KINDS: dict[DType, Kind] = {dtype: kind for kind, members in _BY_KIND.items() for dtype in members}
+KINDS.update(dict.fromkeys(SMALL_FLOATS, "float"))
 # `dtype.name` is computed anew on each access, which shows in a kernel call on a small array.
 NAMES: dict[DType, str] = {dtype: dtype.name for dtype in KINDS}
 DTYPES: dict[str, DType] = {name: dtype for dtype, name in NAMES.items()}
@@ -37,7 +45,9 @@ GROUPS: dict[str, tuple[DType, ...]] = {
     "half": (FLOAT16, BFLOAT16),
     "integer": _BY_KIND["signed"] + _BY_KIND["unsigned"],
     "real": _BY_KIND["signed"] + _BY_KIND["unsigned"] + _BY_KIND["float"],
-    "all": tuple(KINDS),
+    "all": tuple(dtype for dtype in KINDS if dtype not in SMALL_FLOATS),
+    "small_float": SMALL_FLOATS,
+    "any": tuple(KINDS),
 }
 _UNSIGNED_BY_SIZE = {dtype.itemsize: dtype for dtype in _BY_KIND["unsigned"]}
 _SPELLINGS = {
@@ -45,6 +55,7 @@ _SPELLINGS = {
     **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
     **{"bf16": "bfloat16", "c64": "complex64", "c128": "complex128", "double": "float64"},
+    **{"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2", "e2m1": "float4_e2m1fn"},
 }
 
 
@@ -114,6 +125,16 @@ def float_format(dtype: DType) -> FloatFormat:
     return FloatFormat(info.nmant + 1, info.minexp - info.nmant, float(info.max), float(info.tiny))
 
 
+def flushed_below(dtype: DType) -> float:
+    """What a device that flushes subnormals may take for zero. A small float's subnormals are normal once read."""
+    return float_format(FLOAT32 if dtype in SMALL_FLOATS else dtype).tiny
+
+
+def bit_width(dtype: DType) -> int:
+    """Of a real number or of each part. E2M1 has the low four bits of its byte."""
+    return 4 if dtype == E2M1 else 8 * real_dtype(dtype).itemsize
+
+
 @cache
 def integer_range(dtype: DType) -> tuple[int, int]:
     return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
@@ -122,7 +143,7 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 @cache
 def limits_of(dtype: DType) -> dict[str, float]:
     """The constants that a formula can name."""
-    bits = 8 * real_dtype(dtype).itemsize
+    bits = bit_width(dtype)
     if not is_inexact(dtype):
         low, high = integer_range(dtype)
         return {"MAX": high, "MIN": low, "TINY": 1, "LEAST": 1, "EPS": 1, "BITS": bits, "PRECISION": bits}
@@ -136,10 +157,13 @@ def promote(first: DType, second: DType) -> DType:
     """The Array API's promotion within a kind, and NumPy's across kinds.
 
     bfloat16 promotes as float16 does, and the two together give float32. uint64 with a signed integer is
-    refused, since no dtype holds both.
+    refused, since no dtype holds both. A small float gives way to any wider float, and else counts as float32.
     """
     if first == second:
         return first
+    if first in SMALL_FLOATS or second in SMALL_FLOATS:
+        others = [dtype for dtype in (first, second) if dtype not in SMALL_FLOATS] or [FLOAT32]
+        return others[0] if is_inexact(others[0]) else promote(others[0], FLOAT32)
     if BFLOAT16 in (first, second):
         other = second if first == BFLOAT16 else first
         if other == FLOAT16:

@@ -66,7 +66,10 @@ def expand(names: tuple[str, ...]) -> tuple[DType, ...]:
 
 
 def pick(table: dict[str, T], dtype: DType) -> T | None:
-    """A dtype's entry in a table keyed by dtypes and groups. The narrowest key wins."""
+    """A dtype's entry in a table keyed by dtypes and groups. The narrowest key wins.
+
+    A lone value is kept under `all`, so that key also serves the small floats of a spec that has them.
+    """
     key = _narrowest(tuple(table), dtype)
     return None if key is None else table[key]
 
@@ -74,4 +77,4 @@ def pick(table: dict[str, T], dtype: DType) -> T | None:
 @lru_cache(maxsize=1024)
 def _narrowest(keys: tuple[str, ...], dtype: DType) -> str | None:
     fitting = [key for key in keys if dtype in dtypes_named(key)]
-    return min(fitting, key=lambda key: len(dtypes_named(key)), default=None)
+    return min(fitting, key=lambda key: len(dtypes_named(key)), default="all" if "all" in keys else None)

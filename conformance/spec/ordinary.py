@@ -9,6 +9,7 @@ from conformance.spec.dtypes import (
     FLOAT32,
     FLOAT64,
     KINDS,
+    SMALL_FLOATS,
     Array,
     DType,
     float_format,
@@ -32,6 +33,9 @@ def computed_in(dtype: DType) -> DType:
 def ordinary_range(dtype: DType) -> tuple[float, float]:
     """The magnitudes whose squares, and sums of a few, are normal numbers. Float16 has all but its last binade."""
     arithmetic = float_format(computed_in(dtype))
+    if dtype in SMALL_FLOATS:
+        # Tensors are scaled to fill their whole range.
+        return float_format(dtype).least, float_format(dtype).max
     return math.sqrt(arithmetic.tiny) * _MARGIN, min(math.sqrt(arithmetic.max) / _MARGIN, float_format(dtype).max / 2)
 
 

@@ -43,7 +43,7 @@ class Difference(Record):
 
     ops: OneOrMore[Identifier] = ()
     """Left out, every op."""
-    dtypes: OneOrMore[DTypeName] = ("all",)
+    dtypes: OneOrMore[DTypeName] = ("any",)
     says: str
     source: str
     flush_to_zero: bool = False

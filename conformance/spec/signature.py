@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conformance.spec.axes import Binding, Params, Shape, Stretch
-from conformance.spec.dtypes import BOOL, FLOAT32, KINDS, PYTHON_SCALARS, DType, is_inexact, promote, promote_scalar
+from conformance.spec.dtypes import (
+    BOOL,
+    FLOAT32,
+    KINDS,
+    PYTHON_SCALARS,
+    SMALL_FLOATS,
+    DType,
+    is_inexact,
+    promote,
+    promote_scalar,
+)
 from conformance.spec.model import Input, Spec
 from conformance.spec.program import Program, program_for
 from conformance.spec.quantization import check_zero_point
@@ -34,7 +44,7 @@ class Signature:
     undefined: bool = False
     """It folds no elements, and the op gives that no result."""
     may_refuse: bool = False
-    """It folds no elements, and the op does not promise a result."""
+    """It folds no elements and the op promises no result, or it has a word like "same" that a kernel may lack."""
     stretch: Stretch | None = None
     """The shapes are those of the small call, and the results are those of the long one."""
     independent: bool = False
@@ -88,7 +98,7 @@ def arguments_taken(function: Callable[..., Any], spec: Spec, rename: Mapping[st
         count += 1
     named = {own.name for own in arguments if own.kind in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY)}
     if inspect.Parameter.VAR_KEYWORD in kinds:
-        named |= set(spec.parameters)
+        named |= {name for name, param in spec.parameters.items() if not param.must_be_named}
     taken = frozenset(named & keywords).difference(positional[:count])
     needed = sum(own.default is own.empty for own in arguments if own.name in positional[:count])
     strays = tuple(own for own in arguments if own.name in named - keywords - {*positional[:count]})
@@ -140,6 +150,7 @@ def _resolve(spec: Spec, operands: tuple[tuple[Any, Shape], ...], given: ParamsK
     empty = any(binding.sizes[axis] == 0 for axis in program.mixed)
     promised = spec.empty == "defined" or (spec.empty is None and spec.format == 1)
     undefined, may_refuse = empty and spec.empty == "undefined", empty and not promised
+    may_refuse |= any(param.is_word(params[name]) for name, param in spec.parameters.items())
     return Signature(dtype, tuple(inputs), results, result_shapes, params, program, binding, undefined, may_refuse)
 
 
@@ -164,6 +175,8 @@ def _common_dtype(spec: Spec, kinds: list[Any]) -> DType:
     assert dtype is not None
     if dtype in spec.supported:
         return dtype
+    if dtype in SMALL_FLOATS and FLOAT32 in spec.supported:
+        return FLOAT32
     # Integers go to a float op as the narrowest of float32 and float64 that NumPy promotes them to.
     floats_only = all(map(is_inexact, spec.supported))
     if floats_only and not is_inexact(dtype) and promote(dtype, FLOAT32) in spec.supported:

@@ -10,14 +10,16 @@ import gmpy2
 import numpy as np
 
 from conformance.oracle import integers
+from conformance.oracle.arrays import code_rules
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, nearest
 from conformance.oracle.arrays.map_rules import all_of, any_of, exact, number
 from conformance.oracle.evaluate import is_screenable
 from conformance.oracle.shortcuts import as_array, broadcast
 from conformance.oracle.textbook import around, textbook_error
-from conformance.oracle.vocabulary import ROUNDING_FUNCTIONS, expand
+from conformance.oracle.vocabulary import BITWISE, ROUNDING_FUNCTIONS, expand
 from conformance.spec import fields
 from conformance.spec.catalogue import catalogue
+from conformance.spec.codes import CODE_SIGNATURES
 from conformance.spec.dtypes import BOOL, INT64, DType
 from conformance.spec.formula import Apply, Name, Node, Number, walk
 from conformance.spec.model import EdgeCase
@@ -25,6 +27,7 @@ from conformance.spec.model import EdgeCase
 _ON_INTEGERS = ("abs", "sign", "minimum", "maximum", "floor_divide", "remainder")
 _ROUNDING = frozenset((*ROUNDING_FUNCTIONS, "add", "subtract", "multiply", "divide", "pow", "atan2", "hypot"))
 _PERIODIC, _JUMPING = ("sin", "cos"), ("tan", "fmod", "remainder")
+_WIDEST_SHIFT = 62
 _POWER_BY_LOGARITHM = 8
 """In roundoffs of y log x, which is the exponent if x**y is taken as exp(y log x): log's 3 ULP, and the product."""
 
@@ -94,6 +97,8 @@ def apply(name: str, params: Mapping[str, Any], arguments: Sequence[Enclosure], 
     That spread covers a function that is monotone or has one smooth extreme within the radius. Nothing is defined
     where it may pass a period, a pole or the end of its domain, nor where its spec leaves the result open.
     """
+    if name in CODE_SIGNATURES:
+        return code_rules.apply(name, arguments, arithmetic)
     key = (name, len(arguments), tuple(params.items()))
     if all(x.integer for x in arguments) and (result := _on_integers(key, arguments)):
         return result
@@ -136,6 +141,17 @@ def apply(name: str, params: Mapping[str, Any], arguments: Sequence[Enclosure], 
     return result.changed(radius=result.where_finite(radius), undefined=undefined, ulps=ulps)
 
 
+def _is_plain_bit_operation(name: str, arguments: Sequence[Enclosure]) -> bool:
+    """Whether NumPy's function of this name is exact on them, as it is where a formula packs or unpacks codes."""
+    if name not in BITWISE or any(x.value.dtype != INT64 for x in arguments):
+        return False
+    if not name.endswith("shift"):
+        return True
+    value, count = arguments
+    is_within_width = count.value.min(initial=0) >= 0 and count.largest < _WIDEST_SHIFT
+    return is_within_width and (name == "bitwise_right_shift" or value.largest < 2 ** (_WIDEST_SHIFT - count.largest))
+
+
 def _on_integers(key: tuple[str, int, Any], arguments: Sequence[Enclosure]) -> Enclosure | None:
     """None for an op whose result is not an integer."""
     name, spec = key[0], catalogue().find(key[0])
@@ -147,7 +163,7 @@ def _on_integers(key: tuple[str, int, Any], arguments: Sequence[Enclosure]) -> E
         by_zero = divisor.value == 0
         safe = Enclosure(np.where(by_zero, 1, divisor.value), divisor.radius, divisor.undefined | by_zero)
         return exact(getattr(np, name), 0, dividend, safe)
-    if name in _ON_INTEGERS:
+    if name in _ON_INTEGERS or _is_plain_bit_operation(name, arguments):
         return exact(getattr(np, name), 0, *arguments)
 
     # The evaluator turns to Python's integers by itself, for any step that could overflow.

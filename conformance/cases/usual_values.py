@@ -1,0 +1,47 @@
+"""The values of an input that has a `usually` formula: packed weights or scales, which few random values would suit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from conformance.cases import numbers
+from conformance.errors import unknown
+from conformance.spec.dtypes import Array, DType
+from conformance.spec.formula import Apply, Name, Node, parse
+from conformance.spec.steps import ON_INTEGERS
+
+_UNUSUAL_CLASSES = ("bits", "extreme", "special", "uniform", "zeros", "nan", "inf", "pair", "tiny", "scaled")
+"""An input that leads a case takes these as any other input does, so that no value goes untried."""
+_FUNCTIONS = (*ON_INTEGERS, "divide", "floor", "exp2")
+
+
+def takes_usual_values(name: str, leads: bool) -> bool:
+    """In a case of the class with this name."""
+    return not (leads and name in _UNUSUAL_CLASSES)
+
+
+def usual_values(
+    formula: str, shape: tuple[int, ...], dtype: DType, name: str, params: Mapping[str, Any], random: numbers.Random
+) -> Array:
+    """Raises ValueError for a mistake in the formula.
+
+    Besides the parameters it may name `position`, along the last axis; `random`, which is a new draw from [0, 1) for
+    each element wherever it stands; and `exact`, which holds where the other inputs are small integers.
+    """
+    names = {key: str(value) if isinstance(value, np.dtype) else value for key, value in params.items()}
+    names |= {"position": np.arange(shape[-1] if shape else 1), "exact": name == "exact"}
+
+    def value_of(node: Node) -> Any:
+        if isinstance(node, Name):
+            if node.name not in (*names, "random"):
+                raise unknown("name", node.name, [*names, "random"])
+            return random.random(shape or 1) if node.name == "random" else names[node.name]
+        if not isinstance(node, Apply):
+            return node.value if isinstance(node.value, str) else float(node.value)
+        if node.function not in _FUNCTIONS or node.keywords:
+            raise ValueError(f"this formula has arithmetic, comparisons, floor and exp2, and not {node.function}")
+        return getattr(np, node.function)(*map(value_of, node.arguments))
+
+    values = np.broadcast_to(value_of(parse(formula)), shape or 1).astype(np.float64)
+    return numbers.cast(values, dtype).reshape(shape)
