@@ -1,37 +1,17 @@
 """Plans for the ops that slide a window. Strides count elements, as in the layout planner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import product
+from math import gcd, prod
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from backends.layout import Loop, element_strides, is_wide, plan_lines, transposition, window_axes
+from backends.layout import Loop, element_strides, is_wide, plan_lines, window_axes
 from conformance.spec.axes import Params, Shape
+from conformance.spec.fields import listed
 
-
-@dataclass(frozen=True)
-class Convolution:
-    """Pairs are (height, width)."""
-
-    image: Shape
-    taps: Shape
-    stride: Shape
-    before: Shape
-    after: Shape
-
-    @classmethod
-    def of(cls, x: Shape, weight: Shape, params: Params) -> "Convolution":
-        height = params["layout"].index("H")
-        stride, padding = (
-            tuple(np.repeat(params[name], 4 // np.size(params[name])).tolist()) for name in ("stride", "padding")
-        )
-        return cls(x[height : height + 2], weight[height : height + 2], stride[::2], padding[::2], padding[1::2])
-
-    @property
-    def result(self) -> Shape:
-        sides = zip(self.image, self.before, self.after, self.taps, self.stride, strict=True)
-        return tuple((size + before + after - taps) // stride + 1 for size, before, after, taps, stride in sides)
+_NARROW_COUNT = 2**30
+"""Below this, a count or a position that runs a tile past its end still fits 32 bits."""
 
 
 @dataclass(frozen=True)
@@ -68,34 +48,162 @@ def plan_window(inputs: Sequence[Any], out: Any, params: Params) -> WindowPlan:
     return WindowPlan(outer, image, lines.offsets, window, weight_strides, *border, lines.wide_index)
 
 
-@dataclass(frozen=True)
-class ConvolutionPlan:
-    """Strides are in the order NCHW, or OIHW, whatever the layout."""
+class Side(NamedTuple):
+    """One axis of a convolution. At tap j, result i reads x at i * stride + j * dilation - before, or else zero."""
 
-    batch: int
-    channels: int
-    filters: int
-    geometry: Convolution
-    x: Shape
-    weight: Shape
-    bias: int
-    out: Shape
-    wide_index: bool
+    size: int
+    results: int
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    """It is negative where the first elements are passed over."""
 
     @property
-    def products(self) -> int:
-        (height, width), (rows, columns) = self.geometry.result, self.geometry.taps
-        return self.batch * self.filters * height * width * self.channels * rows * columns
+    def reach(self) -> int:
+        """The length of the part of the padded x that it reads."""
+        return (self.results - 1) * self.stride + (self.taps - 1) * self.dilation + 1
 
 
-def plan_convolution(inputs: Sequence[Any], out: Any, params: Params) -> ConvolutionPlan:
-    (x, weight, bias), order = inputs, transposition(params["layout"], "NCHW")
-    geometry = Convolution.of(x.shape, weight.shape, params)
-    x_strides, weight_strides, out_strides = (element_strides(own.transpose(order)) for own in (x, weight, out))
-    height, width = geometry.image
-    pointwise = geometry.taps == geometry.stride == (1, 1) and geometry.result == geometry.image
-    if pointwise and all(own[2] == width * own[3] for own in (x_strides, out_strides)):
-        geometry = replace(geometry, image=(1, height * width))
-    wide = any(is_wide(own.shape, [element_strides(own)]) for own in (x, weight, out))
-    sizes = (x.shape[0], x.shape[order[1]], weight.shape[0])
-    return ConvolutionPlan(*sizes, geometry, x_strides, weight_strides, element_strides(bias)[0], out_strides, wide)
+@dataclass(frozen=True)
+class ConvolutionPlan:
+    """Strides are in the order NCHW, or OIHW, whatever the layout. With no channels, each result is its bias."""
+
+    batch: int
+    groups: int
+    channels: int
+    """Of one group, as `filters` are."""
+    filters: int
+    rows: Side
+    columns: Side
+    x: Shape
+    weight: Shape
+    weight_group: int
+    """The stride from the weights of one group to those of the next."""
+    bias: int
+    out: Shape
+    wide_operands: bool
+    weight_start: int = 0
+    out_start: int = 0
+
+    @property
+    def pixels(self) -> int:
+        return self.batch * self.rows.results * self.columns.results
+
+    @property
+    def terms(self) -> int:
+        """Of one result."""
+        return self.channels * self.rows.taps * self.columns.taps
+
+    @property
+    def wide_index(self) -> bool:
+        counts = (self.pixels, self.terms, self.rows.reach, self.columns.reach, self.rows.before, self.columns.before)
+        return self.wide_operands or max(map(abs, counts)) >= _NARROW_COUNT
+
+
+class _Images(NamedTuple):
+    """An operand in the order NCHW. A sequence is an image of one row."""
+
+    shape: Shape
+    strides: Shape
+
+    @classmethod
+    def of(cls, array: Any, layout: str) -> "_Images":
+        axes = dict(zip(layout.replace("L", "W"), zip(array.shape, element_strides(array), strict=True), strict=True))
+        return cls(*zip(*(axes.get(axis, (1, 0)) for axis in "NCHW"), strict=True))
+
+
+def _spread(numbers: Any, length: int) -> list[int]:
+    return [number for number in listed(numbers) for _ in range(length // len(listed(numbers)))]
+
+
+def plan_convolutions(op: str, inputs: Sequence[Any], output: Any, params: Params) -> list[ConvolutionPlan]:
+    """Those that together make the result, in order. A spec of format 1 has neither groups nor a dilation."""
+    x, weight, out = (_Images.of(array, params["layout"]) for array in (*inputs[:2], output))
+    groups, is_sequence = params.get("groups", 1), "L" in params["layout"]
+    stride, dilation = (_spread(params.get(name, 1), 2) for name in ("stride", "dilation"))
+    padding = 0 if isinstance(params["padding"], str) else params["padding"]
+    before = [0, listed(padding)[0]] if is_sequence else _spread(padding, 4)[::2]
+    sides = list(map(Side, x.shape[2:], out.shape[2:], weight.shape[2:], stride, dilation, before))
+    if params["padding"] == "same":
+        sides = [side._replace(before=max(side.reach - side.size, 0) // 2) for side in sides]
+    plan = ConvolutionPlan(
+        batch=x.shape[0],
+        groups=groups,
+        channels=x.shape[1] // groups,
+        filters=out.shape[1] // groups,
+        rows=sides[0],
+        columns=sides[1],
+        x=x.strides,
+        weight=weight.strides,
+        weight_group=weight.shape[0] // groups * weight.strides[0],
+        bias=element_strides(inputs[2])[0],
+        out=out.strides,
+        wide_operands=any(is_wide(images.shape, [images.strides]) for images in (x, weight, out)),
+    )
+    plans = _by_phase(plan) if op == "conv_transpose2d" else [plan]
+    return list(map(_in_one_row, plans))
+
+
+def one_after_another(runs: Sequence[Callable[..., None]]) -> Callable[..., None]:
+    def run_all(*arrays: Any) -> None:
+        for run in runs:
+            run(*arrays)
+
+    return runs[0] if len(runs) == 1 else run_all
+
+
+def _in_one_row(plan: ConvolutionPlan) -> ConvolutionPlan:
+    """A 1×1 convolution of whole rows sees no edges."""
+    rows, columns = plan.rows, plan.columns
+    pointwise = all(side == Side(side.size, side.size, dilation=side.dilation) for side in (rows, columns))
+    if not (pointwise and all(strides[2] == columns.size * strides[3] for strides in (plan.x, plan.out))):
+        return plan
+    return replace(plan, rows=Side(1, 1), columns=Side(rows.size * columns.size, rows.size * columns.size))
+
+
+class _Phase(NamedTuple):
+    """The results along one axis of a transposed convolution that lie a whole number of strides apart."""
+
+    first_result: int
+    result_step: int
+    last_tap: int
+    tap_step: int
+    side: Side
+
+
+def _phases(side: Side) -> Iterator[_Phase]:
+    """Element i of x meets tap j at result i * stride + j * dilation - before. A phase without taps is left out.
+
+    The taps of one phase are evenly spaced. Taken from the last, they meet evenly spaced elements of x in rising
+    order, as those of a plain convolution do.
+    """
+    common = gcd(side.stride, side.dilation)
+    tap_step = side.stride // common
+    for first_tap in range(min(tap_step, side.taps)):
+        taps = range(first_tap, side.taps, tap_step)
+        before, first_result = divmod(taps[-1] * side.dilation - side.before, side.stride)
+        if results := len(range(first_result, side.results, side.stride)):
+            plain = Side(side.size, results, len(taps), 1, side.dilation // common, before)
+            # The step of a lone result or tap is never taken, and might not fit a narrow index.
+            yield _Phase(first_result, side.stride * (results > 1), taps[-1], tap_step * (len(taps) > 1), plain)
+
+
+def _by_phase(plan: ConvolutionPlan) -> Iterator[ConvolutionPlan]:
+    """A transposed convolution as plain ones, so that no zero is ever inserted into x and multiplied."""
+    (channel, filter_, tap_row, tap_column), (image, out_filter, out_row, out_column) = plan.weight, plan.out
+    phases = list(product(_phases(plan.rows), _phases(plan.columns)))
+    covered = sum(prod(phase.side.results for phase in pair) for pair in phases)
+    if covered < plan.rows.results * plan.columns.results:
+        rows, columns = (Side(side.results, side.results) for side in (plan.rows, plan.columns))
+        yield replace(plan, groups=1, channels=0, filters=plan.groups * plan.filters, rows=rows, columns=columns)
+    for down, across in phases:
+        yield replace(
+            plan,
+            rows=down.side,
+            columns=across.side,
+            weight=(filter_, channel, -down.tap_step * tap_row, -across.tap_step * tap_column),
+            weight_start=down.last_tap * tap_row + across.last_tap * tap_column,
+            out=(image, out_filter, down.result_step * out_row, across.result_step * out_column),
+            out_start=down.first_result * out_row + across.first_result * out_column,
+        )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from conformance.cases.generate import example_case, written_array
-from conformance.cases.sketch import Sketch, benchmark_call, mended, shape_of
+from conformance.cases.sketch import Sketch, benchmark_call, mended, params_clash, shape_of
 from conformance.errors import FieldError
 from conformance.oracle import oracle_for
 from conformance.oracle.evaluate import constant, evaluate
@@ -73,6 +73,8 @@ def _try_program(spec: Spec, dtype: DType, file: YamlFile) -> None:
     for variant, given in product(variants, presences):
         sketch = Sketch("ones", params=spec.plainest_params | variant)
         program = program_for(spec, dtype, sketch.params, given)
+        if params_clash(program) and sketch.params != spec.plainest_params:
+            continue
         sizes = mended(program, dict.fromkeys((LEADING, *program.free_axes, *program.taps), 1), {})
         if sizes is None:
             raise FieldError(["requires" if spec.requires else "sizes"], "no sizes were found that meet these")

@@ -2,16 +2,18 @@
 
 Each channel's part of the image is copied, with its padding, into one flat plane for each phase of the stride.
 There a tap is a fixed shift, so no patch is ever written out. The sums between the end of one row and the start of
-the next are computed too, and dropped.
+the next are computed too, and dropped. Taps that a dilation sets far apart have a plane each.
 """
 
 from functools import partial
-from typing import Any
+from math import gcd
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from backends.calls import Run
-from backends.expressions.layers import ConvolutionSteps
+from backends.calls import Call, Run
+from backends.compiled_set import CompiledSet
+from backends.expressions.layers import ConvolutionSteps, convolution_scalars, convolution_steps
 from backends.expressions.maps import Map
 from backends.numba_set import convolution_loops as loops
 from backends.numba_set import threads
@@ -20,21 +22,26 @@ from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
 from backends.numba_set.map_loops import WIDEST, map_loop
 from backends.numba_set.memory import address_of, call, data_of, keep_alive, poke, stack_bytes
-from backends.windows import ConvolutionPlan
+from backends.windows import ConvolutionPlan, Side, one_after_another, plan_convolutions
 from conformance.spec.axes import Params
 
 _TILE_PIXELS, _MOST_FILTERS, _MOST_TERMS = 256, 264, 288
 """With these, the sums and the planes stay in the second-level cache, and a few filters' weights in the first."""
 _FAR_APART = 1024
+_WIDEST_HALO = 0.5
+"""As a share of the tile. Past it, the planes of a dilated convolution cost more to share than to copy."""
 _PRODUCTS_PER_ELEMENT = 32
 """As much work as one element of an elementwise op."""
 
 # A plan is these numbers, a record for each of x, the weight, the bias and the output, the loop's table, and scalars.
 (
-    _LOOP, _CHANNELS, _FILTERS, _HEIGHT, _WIDTH, _OUT_HEIGHT, _OUT_WIDTH, _TAP_ROWS, _TAP_COLUMNS, _STRIDE_DOWN,
-    _STRIDE_ACROSS, _TOP, _LEFT, _CHANNEL_BLOCK, _FILTER_BLOCK, _TILE_ROWS, _TILE_COLUMNS, _PITCH, _PLANE, _SUMS_PITCH,
+    _LOOP, _GROUPS, _CHANNELS, _FILTERS,
+    _HEIGHT, _OUT_HEIGHT, _TAP_ROWS, _STRIDE_DOWN, _DILATION_DOWN, _TOP,
+    _WIDTH, _OUT_WIDTH, _TAP_COLUMNS, _STRIDE_ACROSS, _DILATION_ACROSS, _LEFT,
+    _WEIGHT_GROUP, _WEIGHT_START, _OUT_START, _CHANNEL_BLOCK, _FILTER_BLOCK, _TILE_ROWS, _TILE_COLUMNS,
+    _ROW_PHASES, _COLUMN_PHASES, _HALO_ROWS, _PITCH, _PLANE, _SUMS_PITCH,
     _PADDING, _STAGES_WEIGHTS, _PLANES_AT, _WEIGHTS_AT, _BIAS_AT, _RAW_AT, _SCRATCH, _RECORDS,
-) = range(28)  # fmt: skip
+) = range(37)  # fmt: skip
 _COPY, _SIZE, _CONVERT, _SCALARS, _OUTER, _CHANNEL, _ROW, _STEP, _RECORD = range(9)
 _X, _WEIGHT, _BIAS, _OUT, _TABLE = range(_RECORDS, _RECORDS + 5 * _RECORD, _RECORD)
 
@@ -60,12 +67,13 @@ def _copy_planes(copy: int, shape: Any, target: Any, source: Any, by_rows: bool)
 def _stage_pixels(plan: Any, scratch: int, x: int, channels: int, top: int, left: int, rows: int) -> None:
     """`top` and `left` are those of the tile among the results."""
     size, down, across, pitch = plan[_X + _SIZE], plan[_STRIDE_DOWN], plan[_STRIDE_ACROSS], plan[_PITCH]
-    phases = (min(down, plan[_TAP_ROWS]), min(across, plan[_TAP_COLUMNS]))
-    count, rows = phases[0] * phases[1] * plan[_PLANE], rows + (plan[_TAP_ROWS] - 1) // down
+    phases = (plan[_ROW_PHASES], plan[_COLUMN_PHASES])
+    count, rows = phases[0] * phases[1] * plan[_PLANE], rows + plan[_HALO_ROWS]
     staged, copy = scratch + plan[_RAW_AT if plan[_X + _CONVERT] else _PLANES_AT], plan[_X + _COPY]
     call(copy, (1, channels * count + WIDEST, staged, 0, size, address_of(plan, _PADDING), 0, 0))
     for phase in range(phases[0] * phases[1]):
-        y, x_left = top * down + phase // phases[1] - plan[_TOP], left * across + phase % phases[1] - plan[_LEFT]
+        y = top * down + phase // phases[1] * plan[_DILATION_DOWN] - plan[_TOP]
+        x_left = left * across + phase % phases[1] * plan[_DILATION_ACROSS] - plan[_LEFT]
         first_row, last_row = max(-(y // down), 0), min(-((y - plan[_HEIGHT]) // down), rows)
         first, last = max(-(x_left // across), 0), min(-((x_left - plan[_WIDTH]) // across), pitch)
         if first < last and first_row < last_row:
@@ -120,7 +128,9 @@ def _run_tiles(plan: Any, first: int, last: int, x: int, weight: int, bias: int,
     scratch, blocks = (address_of(memory, 0) + 63) & -64, -(-plan[_FILTERS] // plan[_FILTER_BLOCK])
     across, down = -(-plan[_OUT_WIDTH] // plan[_TILE_COLUMNS]), -(-plan[_OUT_HEIGHT] // plan[_TILE_ROWS])
     for unit in range(first, last):
-        tile, first_filter = unit // blocks, unit % blocks * plan[_FILTER_BLOCK]
+        tile, group = divmod(unit // blocks, plan[_GROUPS])
+        first_filter = unit % blocks * plan[_FILTER_BLOCK]
+        first_result = group * plan[_FILTERS] + first_filter
         image, top, left = (
             tile // across // down,
             tile // across % down * plan[_TILE_ROWS],
@@ -131,20 +141,22 @@ def _run_tiles(plan: Any, first: int, last: int, x: int, weight: int, bias: int,
             min(plan[_TILE_ROWS], plan[_OUT_HEIGHT] - top),
             min(plan[_TILE_COLUMNS], plan[_OUT_WIDTH] - left),
         )
-        source = (data_of(bias) + first_filter * plan[_BIAS + _OUTER], 0, plan[_BIAS + _OUTER])
+        source = (data_of(bias) + first_result * plan[_BIAS + _OUTER], 0, plan[_BIAS + _OUTER])
         call(plan[_BIAS + _COPY], (1, filters, scratch + plan[_RAW_AT], 0, plan[_BIAS + _SIZE], *source))
         _convert(plan, np.int64(_BIAS), filters, scratch + plan[_RAW_AT], scratch + plan[_BIAS_AT])
-        for channel in range(0, plan[_CHANNELS], plan[_CHANNEL_BLOCK]):
+        group_x = data_of(x) + image * plan[_X + _OUTER] + group * plan[_CHANNELS] * plan[_X + _CHANNEL]
+        group_weight = data_of(weight) + plan[_WEIGHT_START] + group * plan[_WEIGHT_GROUP]
+        # Even with no channels, one turn starts the sums from the bias.
+        for channel in range(0, max(plan[_CHANNELS], 1), plan[_CHANNEL_BLOCK]):
             channels = min(plan[_CHANNEL_BLOCK], plan[_CHANNELS] - channel)
-            x_at = data_of(x) + image * plan[_X + _OUTER] + channel * plan[_X + _CHANNEL]
-            _stage_pixels(plan, scratch, x_at, channels, top, left, rows)
-            weight_at = data_of(weight) + first_filter * plan[_WEIGHT + _OUTER] + channel * plan[_WEIGHT + _CHANNEL]
+            _stage_pixels(plan, scratch, group_x + channel * plan[_X + _CHANNEL], channels, top, left, rows)
+            weight_at = group_weight + first_filter * plan[_WEIGHT + _OUTER] + channel * plan[_WEIGHT + _CHANNEL]
             weights = (_stage_weights(plan, scratch, weight_at, filters, channels), filters, channels)
             pixels = (scratch + plan[_PLANES_AT], (rows - 1) * plan[_PITCH] + columns)
             start_from = 0 if channel else scratch + plan[_BIAS_AT]
             call(plan[_LOOP], (address_of(plan, _TABLE), *weights, *pixels, scratch, start_from))
-        start = image * plan[_OUT + _OUTER] + first_filter * plan[_OUT + _CHANNEL] + top * plan[_OUT + _ROW]
-        _store(plan, scratch, data_of(out) + start + left * plan[_OUT + _STEP], (filters, rows, columns))
+        start = data_of(out) + plan[_OUT_START] + image * plan[_OUT + _OUTER] + first_result * plan[_OUT + _CHANNEL]
+        _store(plan, scratch, start + top * plan[_OUT + _ROW] + left * plan[_OUT + _STEP], (filters, rows, columns))
     keep_alive(memory)
 
 
@@ -163,16 +175,40 @@ def _record(work: Map, strides: tuple[int, ...], size: int) -> list[int]:
     return [copy_loop(size), size, convert, 0, *(step * size for step in (*strides, 0, 0, 0)[:4])]
 
 
-def prepare(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPlan) -> Run:
-    geometry, size = layout.geometry, steps.accumulator.itemsize
-    (tap_rows, tap_columns), (down, across), (height, width) = geometry.taps, geometry.stride, geometry.result
-    taps, phase_columns = tap_rows * tap_columns, min(across, tap_columns)
-    channel_block = _even_part(layout.channels, _MOST_TERMS // taps)
-    filter_block = _even_part(layout.filters, _MOST_FILTERS, loops.block_shape(steps.accumulator)[0])
-    tile_columns = _even_part(width, _TILE_PIXELS, 1 if height > 1 else WIDEST)
-    tile_rows, pitch = _even_part(height, _TILE_PIXELS // tile_columns), tile_columns + (tap_columns - 1) // across
-    plane, sums_pitch = _odd_lines((tile_rows + (tap_rows - 1) // down) * pitch), _odd_lines(tile_rows * pitch)
-    planes = min(down, tap_rows) * phase_columns * plane
+class _Planes(NamedTuple):
+    """Along one axis, tap j reads the plane j % phases, shifted by j // phases * shift."""
+
+    phases: int
+    shift: int
+    halo: int
+    """How much longer than its tile a plane is."""
+
+    @classmethod
+    def of(cls, side: Side, tile: int) -> "_Planes":
+        common = gcd(side.stride, side.dilation)
+        phases, shift = min(side.stride // common, side.taps), side.dilation // common
+        halo = (side.taps - 1) // phases * shift
+        return cls(side.taps, 0, 0) if shift > 1 and halo > tile * _WIDEST_HALO else cls(phases, shift, halo)
+
+
+def prepare(kernels: CompiledSet[Any], checked: Call[Any]) -> Run:
+    steps = convolution_steps(checked.signature.dtype, tuple(x.dtype for x in checked.inputs), kernels.has_float64)
+    scalars = convolution_scalars(checked.signature.params)
+    plans = plan_convolutions(checked.spec.name, checked.inputs, checked.outputs[0], checked.signature.params)
+    return one_after_another([_prepare_one(steps, scalars, plan) for plan in plans])
+
+
+def _prepare_one(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPlan) -> Run:
+    rows, columns, size = layout.rows, layout.columns, steps.accumulator.itemsize
+    taps, filters_at_once = rows.taps * columns.taps, loops.filters_at_once(layout.filters)
+    channel_block = _even_part(max(layout.channels, 1), _MOST_TERMS // taps)
+    filter_block = _even_part(layout.filters, _MOST_FILTERS, filters_at_once)
+    tile_columns = _even_part(columns.results, _TILE_PIXELS, 1 if rows.results > 1 else WIDEST)
+    tile_rows = _even_part(rows.results, _TILE_PIXELS // tile_columns)
+    down, across = _Planes.of(rows, tile_rows), _Planes.of(columns, tile_columns)
+    pitch = tile_columns + across.halo
+    plane, sums_pitch = _odd_lines((tile_rows + down.halo) * pitch), _odd_lines(tile_rows * pitch)
+    planes = down.phases * across.phases * plane
     # Taps that lie far apart would evict each other from the cache.
     stages_weights = steps.weight.inputs != steps.weight.outputs or (
         taps > 1 and abs(layout.weight[3]) * size >= _FAR_APART
@@ -185,31 +221,28 @@ def prepare(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPlan) -
     ]
     regions = np.cumsum([_odd_lines(count) * size for count in (*counts, max(counts))]).tolist()
 
-    numbers = [loops.convolution_loop(steps.accumulator, taps), layout.channels, layout.filters, *geometry.image]
-    numbers += [height, width, *geometry.taps, *geometry.stride, *geometry.before, channel_block, filter_block]
-    numbers += [
-        tile_rows,
-        tile_columns,
-        pitch,
-        plane,
-        sums_pitch,
-        scalars.get("x_zero_point", 0),
-        stages_weights,
-        *regions,
-    ]
+    weight_size, out_size = steps.weight.inputs[0].itemsize, steps.finish.outputs[0].itemsize
+    numbers = [loops.convolution_loop(steps.accumulator, taps, filters_at_once)]
+    numbers += [layout.groups, layout.channels, layout.filters, *rows, *columns]
+    numbers += [layout.weight_group * weight_size, layout.weight_start * weight_size, layout.out_start * out_size]
+    numbers += [channel_block, filter_block, tile_rows, tile_columns, down.phases, across.phases, down.halo]
+    numbers += [pitch, plane, sums_pitch, scalars.get("x_zero_point", 0), stages_weights, *regions]
     works = {_X: steps.x, _WEIGHT: steps.weight, _BIAS: steps.bias, _OUT: steps.finish}
     for (own, work), strides in zip(works.items(), (layout.x, layout.weight, (layout.bias,), layout.out), strict=True):
         numbers += _record(work, strides, (work.outputs if own == _OUT else work.inputs)[0].itemsize)
-    weight = (taps * channel_block, 1, tap_columns * channel_block, channel_block) if stages_weights else layout.weight
+    weight = (taps * channel_block, 1, columns.taps * channel_block, channel_block) if stages_weights else layout.weight
     table = [weight[0], weight[1], planes, sums_pitch, 0]
-    for i, j in np.ndindex(geometry.taps):
-        phase = i % down * phase_columns + j % across
-        table += [i * weight[2] + j * weight[3], phase * plane + i // down * pitch + j // across]
+    for i, j in np.ndindex(rows.taps, columns.taps):
+        phase = i % down.phases * across.phases + j % across.phases
+        shift = i // down.phases * down.shift * pitch + j // across.phases * across.shift
+        table += [i * weight[2] + j * weight[3], phase * plane + shift]
     numbers += [count * size for count in table]
     numbers[_TABLE + loops.TAP_COUNT] = taps
     for own, work in works.items():
         numbers[own + _SCALARS] = len(numbers)
         numbers += scalar_words(work.scalars, scalars)
-    units = layout.batch * -(-height // tile_rows) * -(-width // tile_columns) * -(-layout.filters // filter_block)
+    tiles = layout.batch * -(-rows.results // tile_rows) * -(-columns.results // tile_columns)
+    units = tiles * layout.groups * -(-layout.filters // filter_block)
+    results = layout.pixels * layout.groups * layout.filters
     run = partial(driver(_run_tiles, allocates=True), np.array(numbers, np.int64))
-    return threads.spread(run, units, layout.products // _PRODUCTS_PER_ELEMENT, 4, 4)
+    return threads.spread(run, units, results * layout.terms // _PRODUCTS_PER_ELEMENT, 4, 4)

@@ -1,6 +1,6 @@
 """The inner loop of a convolution: a few filters times two vectors of pixels, summed in registers."""
 
-from functools import cache
+from functools import cache, partial
 
 from llvmlite import ir
 
@@ -13,24 +13,28 @@ FILTER_STRIDE, CHANNEL_STRIDE, PLANE_STRIDE, SUMS_STRIDE, TAP_COUNT, TAPS = rang
 """A table is these numbers, then each tap's offset among the weights and among the pixels. All count bytes."""
 _UNROLLED = (1, 9)
 """1×1 and 3×3 have loops of their own."""
+_FEW_FILTERS = 2
 
 
-def block_shape(dtype: DType) -> tuple[int, int]:
-    """The filters and the pixels that are summed at once: as many as leave registers for the operands."""
-    return 8 if register_bytes() == 64 else 6, 2 * register_bytes() // dtype.itemsize
+def filters_at_once(filters: int) -> int:
+    """As many as leave registers for the operands, unless most of them would be spare, as in a depthwise layer."""
+    return 1 if filters <= _FEW_FILTERS else 8 if register_bytes() == 64 else 6
 
 
 @cache
-def convolution_loop(dtype: DType, taps: int) -> int:
-    """`loop(table, weights, filters, channels, planes, pixels, sums, bias)`. With no bias, it adds to the sums."""
-    unrolled = taps if taps in _UNROLLED else None
-    return loop_address(f"convolution {NAMES[dtype]} {unrolled}", lambda *given: _emit(dtype, unrolled, *given))
+def convolution_loop(dtype: DType, taps: int, height: int) -> int:
+    """`loop(table, weights, filters, channels, planes, pixels, sums, bias)`. With no bias, it adds to the sums.
+
+    It takes `height` filters at once.
+    """
+    unrolled = taps if taps in _UNROLLED and height > 1 else None
+    return loop_address(f"convolution {NAMES[dtype]} {unrolled} {height}", partial(_emit, dtype, unrolled, height))
 
 
-def _emit(dtype: DType, unrolled: int | None, builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
+def _emit(dtype: DType, unrolled: int | None, height: int, builder: ir.IRBuilder, arguments: list[ir.Value]) -> None:
     table, weights, filters, channels, planes, pixels, sums, bias = arguments[:8]
     filter_stride, channel_stride, plane_stride, sums_stride, tap_count = (word(builder, table, i) for i in range(TAPS))
-    (height, width), last = block_shape(dtype), builder.sub(filters, I64(1))
+    width, last = 2 * register_bytes() // dtype.itemsize, builder.sub(filters, I64(1))
     lanes = Lanes(builder, width)
 
     def add_tap(totals: Registers, rows: list[ir.Value], channel: ir.Value, plane: ir.Value, tap: ir.Value) -> None:

@@ -1,21 +1,26 @@
-"""Launches convolutions. A GPU has kernels of their own for 1×1 and 3×3, and for channels that lie innermost."""
+"""Launches convolutions. A GPU has kernels of their own for 1×1 and 3×3, and for channels that lie innermost.
+
+Groups of a few filters would leave a tile nearly empty, so they get a work-item for each result.
+"""
 
 from functools import cache
-from math import prod
 from typing import Any, NamedTuple
 
-from backends.calls import Run
-from backends.expressions.layers import ConvolutionSteps
-from backends.opencl_set import templates
+from backends.calls import Call, Run
+from backends.expressions.layers import ConvolutionSteps, convolution_scalars, convolution_steps
+from backends.opencl_set import OpenCLSet, templates
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device
-from backends.windows import ConvolutionPlan
+from backends.windows import ConvolutionPlan, one_after_another, plan_convolutions
 from conformance.spec.axes import Params
 
 _FILTERS_EACH, _PIXELS_EACH = 4, 8
+_FEW_FILTERS = 8
 
 
 class _Form(NamedTuple):
+    name: str
+    """Of the kernel and its file."""
     side: int
     """A work-group has its square of work-items."""
     taps: int
@@ -42,28 +47,42 @@ def _kernel(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
         "finish": steps.finish,
     }.items():
         text += templates.map_function(device, name, work)
-    return device.kernel(text + templates.template("convolution"), "convolution")
+    return device.kernel(text + templates.template("convolution_plan") + templates.template(form.name), form.name)
 
 
-def _form(device: Device, plan: ConvolutionPlan, pixels: int) -> _Form:
+def _form(device: Device, plan: ConvolutionPlan) -> _Form:
     side = 1 << (min(device.group_size, 64 if device.is_cpu else 256).bit_length() - 1) // 2
-    wide = plan.wide_index or plan.channels * prod(plan.geometry.taps) >= 2**30 or pixels >= 2**30
+    if plan.groups > 1 and plan.filters <= _FEW_FILTERS:
+        return _Form("depthwise", side, 0, False, plan.wide_index)
     if device.is_cpu:
-        return _Form(side, 0, False, wide)
-    taps = {(1, 1): 1, (3, 3): 3}.get(plan.geometry.taps, 0)  # type: ignore[arg-type]
-    return _Form(side, taps, abs(plan.x[1]) < abs(plan.x[3]), wide)
+        return _Form("convolution", side, 0, False, plan.wide_index)
+    taps = {(1, 1): 1, (3, 3): 3}.get((plan.rows.taps, plan.columns.taps), 0)
+    return _Form("convolution", side, taps, abs(plan.x[1]) < abs(plan.x[3]), plan.wide_index)
 
 
-def prepare(device: Device, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
-    geometry, pixels = plan.geometry, plan.batch * prod(plan.geometry.result)
-    form = _form(device, plan, pixels)
-    numbers = [pixels, plan.channels, plan.filters, *geometry.image, *geometry.result, *geometry.taps]
-    numbers += [*geometry.stride, *geometry.before, *plan.x, *plan.weight, plan.bias, *plan.out]
+def _work_groups(plan: ConvolutionPlan, form: _Form) -> int:
+    if form.name == "depthwise":
+        return -(-plan.pixels * plan.groups * plan.filters // form.side**2)
+    return -(-plan.pixels // (form.side * _PIXELS_EACH)) * plan.groups * -(-plan.filters // (form.side * _FILTERS_EACH))
+
+
+def prepare(kernels: OpenCLSet, call: Call[DeviceArray]) -> Run:
+    steps = convolution_steps(call.signature.dtype, tuple(x.dtype for x in call.inputs), kernels.has_float64)
+    scalars = convolution_scalars(call.signature.params)
+    plans = plan_convolutions(call.spec.name, call.inputs, call.outputs[0], call.signature.params)
+    return one_after_another([_prepare_one(kernels.device, steps, scalars, plan) for plan in plans])
+
+
+def _prepare_one(device: Device, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
+    form = _form(device, plan)
+    numbers = [plan.pixels, plan.groups, plan.channels, plan.filters, *plan.rows, *plan.columns]
+    # A lone group's stride is never taken, and might not fit a narrow index.
+    numbers += [*plan.x, *plan.weight, plan.weight_group * (plan.groups > 1), plan.bias, *plan.out]
     arguments = (templates.packed_indices(numbers, form.wide_index), templates.packed_scalars(_fields(steps), scalars))
-    groups = -(-pixels // (form.side * _PIXELS_EACH)) * -(-plan.filters // (form.side * _FILTERS_EACH))
-    kernel = _kernel(device, steps, form)
+    kernel, work_groups = _kernel(device, steps, form), _work_groups(plan, form)
+    offsets = (0, plan.weight_start, 0, plan.out_start)
 
     def run(*arrays: DeviceArray) -> None:
-        device.launch(kernel, arrays, templates.starts_of(arrays, (0, 0, 0, 0)), arguments, groups, form.side**2)
+        device.launch(kernel, arrays, templates.starts_of(arrays, offsets), arguments, work_groups, form.side**2)
 
     return run

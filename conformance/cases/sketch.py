@@ -14,6 +14,7 @@ from conformance.errors import unknown
 from conformance.spec.axes import LEADING, Params, Pattern, Shape
 from conformance.spec.contract import SizeRule
 from conformance.spec.dtypes import DType
+from conformance.spec.fields import listed
 from conformance.spec.model import Benchmark, Input, Spec
 from conformance.spec.program import Program, program_for
 from conformance.spec.steps import Step, reachable
@@ -140,6 +141,30 @@ def _drawn_sizes(program: Program, sketch: Sketch, random: Random) -> tuple[dict
     aligned = [axis for axis in innermost if axis in program.free_axes and vectorised]
     sizes |= dict.fromkeys(aligned, drawn(_VECTOR_WIDTHS))
     return sizes | dict(sketch.sizes) | {LEADING: prod(sketch.leading)}, aligned
+
+
+def params_clash(program: Program) -> bool:
+    """Whether the parameters break a constraint whatever the sizes, as a padding wider than its window does."""
+    return any(x.holds.function == "number" and not x.holds.constant for x in program.requirements)
+
+
+def agreeing_params(spec: Spec, dtype: DType, params: Params, random: Random) -> Params:
+    """Parameters are drawn apart. If they clash, one integer parameter takes another value: its plainest, at last."""
+
+    def clash(trial: Params) -> bool:
+        return params_clash(program_for(spec, dtype, spec.defaults | dict(trial), [True] * len(spec.inputs)))
+
+    if not (spec.requires and clash(params)):
+        return params
+    integers = {name: spec.parameters[name] for name in params if spec.parameters[name].type in ("int", "ints")}
+    numbers = [number for name in integers for number in listed(params[name]) if isinstance(number, int)]
+    ample = 2 * max(numbers, default=0) + 1
+    changes = [(name, value) for name, param in integers.items() for value in param.candidates[1:]]
+    changes += [(name, ample) for name, param in integers.items() if param.minimum <= ample <= param.maximum]
+    changes = [changes[place] for place in random.permutation(len(changes))]
+    changes += [(name, param.candidates[0]) for name, param in integers.items()]
+    trials = ({**params, name: value} for name, value in changes)
+    return next((trial for trial in trials if not clash(trial)), params)
 
 
 def twins(program: Program) -> Iterator[tuple[str, str]]:

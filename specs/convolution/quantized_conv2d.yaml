@@ -5,36 +5,65 @@ summary: conv2d on quantised integers, accumulated in int32.
 aliases: [QLinearConv]
 inputs:
   x: batch input_channels height width if layout == 'NCHW' else batch height width input_channels
-  weight: filters input_channels down across if layout == 'NCHW' else filters down across input_channels
+  weight: >-
+    filters input_channels down across if layout == 'NCHW' and groups == 1
+    else filters down across input_channels if groups == 1
+    else filters group_channels down across if layout == 'NCHW'
+    else filters down across group_channels
   bias: {axes: filters, optional: true, default: 0, dtype: int32}
 params:
   stride: {type: ints, length: 2, default: 1, minimum: 1, maximum: 32768, tries: [2, [1, 3], [5, 2]], note: "One number, or (H, W)."}
-  padding: {type: ints, length: 4, default: 0, minimum: 0, maximum: 32768, tries: [1, [4, 3], [1, 0, 2, 3]], note: "One number, (H, W), or (top, bottom, left, right)."}
+  padding: {type: ints, length: 4, default: 0, minimum: 0, maximum: 32768, tries: [1, [4, 3], [1, 0, 2, 3]], choices: [same, valid], note: "Or one number, (H, W), or (top, bottom, left, right)."}
   layout: {type: choice, default: NCHW, choices: [NCHW, NHWC], note: The weight is OIHW or OHWI to match.}
+  dilation: {type: ints, length: 2, default: 1, minimum: 1, maximum: 32768, tries: [2, [1, 3], [4, 2]], must_be_named: true, note: "The distance between taps. One number, or (H, W)."}
+  groups: {type: int, default: 1, minimum: 1, tries: [2, 3, 16], must_be_named: true, note: "With one for each channel of x, the convolution is depthwise."}
 dtypes: [uint8, int8]
 quantized: [x, weight, y]
 notes:
   - The padding is a real zero, which is x_zero_point. The scale of the bias is x_scale * weight_scale.
   - A sum that int32 cannot hold gives any result.
+  - Words for the padding, dilation and groups are as in conv2d.
 sizes:
-  rows: (height + padding[0] + padding[1] - down) // stride[0] + 1
-  columns: (width + padding[2] + padding[3] - across) // stride[1] + 1
+  rows: >-
+    (height - 1) // stride[0] + 1 if padding == 'same' else
+    (height + (0 if padding == 'valid' else padding[0] + padding[1]) - dilation[0] * (down - 1) - 1) // stride[0] + 1
+  columns: >-
+    (width - 1) // stride[1] + 1 if padding == 'same' else
+    (width + (0 if padding == 'valid' else padding[2] + padding[3]) - dilation[1] * (across - 1) - 1) // stride[1] + 1
+  group: groups
+  group_channels: input_channels // groups if groups > 1 else 1
+  group_filters: filters // groups if groups > 1 else 1
 requires:
   batch * input_channels * height * width > 0: x is empty
   filters * down * across > 0: weight is empty
-  rows > 0 and columns > 0: "the output would be empty: weight is {down}×{across}, which is larger than x ({height}×{width}) with its padding"
+  groups == 1 or input_channels % groups == 0: x has {input_channels} channels, which is not a multiple of groups ({group})
+  groups == 1 or filters % groups == 0: weight has {filters} filters, which is not a multiple of groups ({group})
+  groups == 1 or group_channels == input_channels // groups: weight has {group_channels} input channels, but x has {input_channels} in {group} groups
+  rows > 0 and columns > 0: "the output would be empty: weight is {down}×{across}, and reaches further than x ({height}×{width}) with its padding"
 let:
-  windows: at(steps(x), height=rows * stride[0] + down - padding[0], width=columns * stride[1] + across - padding[2], outside=0)
+  top: >-
+    maximum((size(rows) - 1) * stride[0] + (size(down) - 1) * dilation[0] + 1 - size(height), 0) // 2
+    if padding == 'same' else 0 if padding == 'valid' else padding[0]
+  left: >-
+    maximum((size(columns) - 1) * stride[1] + (size(across) - 1) * dilation[1] + 1 - size(width), 0) // 2
+    if padding == 'same' else 0 if padding == 'valid' else padding[2]
+  windows: at(steps(x), height=rows * stride[0] + down * dilation[0] - top, width=columns * stride[1] + across * dilation[1] - left, outside=0)
   total: sum(windows * steps(weight), input_channels, down, across) + bias
+  group_windows: at(windows, input_channels=group * size(group_channels) + group_channels)
+  group_weights: at(steps(weight), filters=group * size(group_filters) + group_filters)
+  group_totals: sum(group_windows * group_weights, group_channels, down, across)
+  grouped_total: at(group_totals, group=filters // size(group_filters), group_filters=filters % size(group_filters)) + bias
+  accumulator: total if groups == 1 else grouped_total
 outputs:
   y:
     axes: batch filters rows columns if layout == 'NCHW' else batch rows columns filters
-    reference: (total if total == saturate(total, 'int32') else undefined) * x_scale * weight_scale
+    reference: (accumulator if accumulator == saturate(accumulator, 'int32') else undefined) * x_scale * weight_scale
 exact_when: binary_scales and fits_float32
 bound: 5
 bound_source: The sum is exact. The rest is float32 arithmetic, with OpenCL's 2.5 for the division by the scale.
 examples:
   - {inputs: [[[[[11, 12]]]], [[[[3, 1]]]], [4]], params: {x_scale: 1, x_zero_point: 10, weight_scale: 1, out_scale: 1, padding: [0, 1]}, gives: [[[[5, 9, 10]]]], dtypes: [uint8, int8]}
+  - {inputs: [[[[[1, 2]], [[3, 4]]]], [[[[1, 2]]], [[[3, 1]]]]], params: {x_scale: 1, weight_scale: 1, out_scale: 1, groups: 2, padding: same}, gives: [[[[5, 2]], [[13, 12]]]]}
 benchmarks:
   ResNet-50 conv1 7×7 3→64/2: {shapes: {x: [1, 3, 224, 224], weight: [64, 3, 7, 7]}, params: {stride: 2, padding: 3, out_scale: 14.7}}
   ResNet-50 conv2 3×3 64→64: {shapes: {x: [1, 64, 56, 56], weight: [64, 64, 3, 3]}, params: {stride: 1, padding: 1, out_scale: 57.6}}
@@ -45,3 +74,4 @@ benchmarks:
   ResNet-50 conv4 1×1 256→1024: {shapes: {x: [1, 256, 14, 14], weight: [1024, 256, 1, 1]}, params: {stride: 1, padding: 0, out_scale: 25.6}}
   ResNet-50 conv5 3×3 512→512: {shapes: {x: [1, 512, 7, 7], weight: [512, 512, 3, 3]}, params: {stride: 1, padding: 1, out_scale: 460.8}}
   ResNet-50 conv5 1×1 2048→512: {shapes: {x: [1, 2048, 7, 7], weight: [512, 2048, 1, 1]}, params: {stride: 1, padding: 0, out_scale: 204.8}}
+  MobileNetV2 depthwise 3×3 144: {shapes: {x: [1, 144, 56, 56], weight: [144, 1, 3, 3]}, params: {padding: 1, groups: 144, out_scale: 0.9}}

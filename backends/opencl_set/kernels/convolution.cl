@@ -1,8 +1,7 @@
 // A convolution as a product of matrices, filters × terms by terms × pixels, whose second factor is never written out.
-// The generated part before this defines Element, Weight, Bias, Sum and Result, with widen_*() and finish().
 //
-// A work-group takes a tile of filters and pixels, DEPTH terms at a time. While it multiplies one slice in local
-// memory, the loads of the next are under way.
+// A work-group takes a tile of one group's filters and pixels, DEPTH terms at a time. While it multiplies one slice in
+// local memory, the loads of the next are under way.
 
 #define DEPTH 8
 #define GROUP (SIDE * SIDE)
@@ -12,15 +11,7 @@
 #define PIXEL_LOADS (TILE_PIXELS * DEPTH / GROUP)
 #define EACH(index, count) UNROLL for (int index = 0; index < (count); index++)
 
-// Strides count elements, in the order NCHW or OIHW.
-typedef struct {
-    long starts[4];
-    index_t pixels, channels, filters, height, width, out_height, out_width, tap_rows, tap_columns;
-    index_t down, across, top, left, x[4], weight[4], bias, out[4];
-} Plan;
-
 typedef struct { index_t channel, row, column; } Term;
-typedef struct { index_t image, row, column; } Pixel;
 typedef struct __attribute__((aligned(16))) { Sum items[4]; } Four;
 
 // Terms are numbered in the order in which they lie in memory. One past the last has too high a channel.
@@ -32,11 +23,6 @@ OFTEN_USED Term term_at(const Plan *plan, uindex_t number) {
         channel = tap < taps ? number - tap * plan->channels : plan->channels;
     }
     return (Term){channel, tap / columns, tap % columns};
-}
-
-OFTEN_USED Pixel pixel_at(const Plan *plan, uindex_t number) {
-    const uindex_t rows = number / (uindex_t)plan->out_width, image = rows / (uindex_t)plan->out_height;
-    return (Pixel){image, rows - image * plan->out_height, number - rows * plan->out_width};
 }
 
 // A work-item owns every SIDE-th filter and pixel, so that stores are coalesced, and finds four of them side by side.
@@ -52,11 +38,12 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void convolution(
     local Four weight_tile[DEPTH][TILE_FILTERS / 4 + 1], pixel_tile[DEPTH][TILE_PIXELS / 4 + 1];
     const uint member = get_local_id(0) % GROUP, slow = member / SIDE, fast = member % SIDE;
     const uint own_filter = CHANNELS_LAST ? fast : slow, own_pixel = CHANNELS_LAST ? slow : fast;
-    const uindex_t filter_tiles = (plan.filters - 1) / TILE_FILTERS + 1, group = get_group_id(0);
-    const index_t first_filter = group % filter_tiles * TILE_FILTERS, first_pixel = group / filter_tiles * TILE_PIXELS;
+    const uindex_t filter_tiles = (plan.filters - 1) / TILE_FILTERS + 1, tile = get_group_id(0), block = tile / filter_tiles;
+    const index_t first_filter = tile % filter_tiles * TILE_FILTERS, group = block % (uindex_t)plan.groups;
+    const index_t first_pixel = block / (uindex_t)plan.groups * TILE_PIXELS;
     const index_t terms = plan.channels * plan.tap_rows * plan.tap_columns;
-    x += plan.starts[0];
-    weight += plan.starts[1];
+    x += plan.starts[0] + group * plan.channels * plan.x[1];
+    weight += plan.starts[1] + group * plan.weight_group;
 
     // Past the last filter or pixel it is loaded again, and those sums are dropped.
     index_t filter_at[WEIGHT_LOADS], image_at[PIXEL_LOADS], top[PIXEL_LOADS], left[PIXEL_LOADS];
@@ -83,7 +70,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void convolution(
         EACH(load, PIXEL_LOADS) {
             next_pixels[load] = 0;
             term = term_at(&plan, first + DEPTH_OF_LOAD);
-            const index_t row = top[load] + term.row, column = left[load] + term.column;
+            const index_t row = top[load] + term.row * plan.dilation_down, column = left[load] + term.column * plan.dilation_across;
             if (term.channel < plan.channels && (uindex_t)row < plan.height && (uindex_t)column < plan.width) {
                 const index_t at = term.channel * plan.x[1] + row * plan.x[2] + column * plan.x[3];
                 widen_element(x[image_at[load] + at], &next_pixels[load], scalars);
@@ -101,15 +88,16 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void convolution(
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 
+    const index_t earlier_filters = group * plan.filters;
     Sum biases[FILTERS_EACH];
     EACH(i, FILTERS_EACH) {
-        const index_t filter = min(first_filter + (index_t)(i * SIDE + own_filter), plan.filters - 1);
+        const index_t filter = earlier_filters + min(first_filter + (index_t)(i * SIDE + own_filter), plan.filters - 1);
         widen_bias(bias[plan.starts[2] + filter * plan.bias], &biases[i], scalars);
     }
     EACH(j, PIXELS_EACH) {
         const index_t number = first_pixel + j * SIDE + own_pixel;
         const Pixel pixel = pixel_at(&plan, min(number, plan.pixels - 1));
-        const index_t at = pixel.image * plan.out[0] + pixel.row * plan.out[2] + pixel.column * plan.out[3];
+        const index_t at = pixel.image * plan.out[0] + earlier_filters * plan.out[1] + pixel.row * plan.out[2] + pixel.column * plan.out[3];
         EACH(i, FILTERS_EACH) {
             const index_t filter = first_filter + i * SIDE + own_filter;
             Result result;

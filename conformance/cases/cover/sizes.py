@@ -80,7 +80,8 @@ def windows(dealer: Dealer) -> Iterator[Sketch]:
             # A padding of half a window keeps an image's size, and a stride of a whole one cuts it into patches.
             side = dealer.draw((3, size, 2 * size + 1))
             taps = {tap: side if side <= _WIDEST_SQUARE // 2 else dealer.draw((side, 1)) for tap in dealer.taps}
-            halves = [(size, param.default), (param.default, size)] if param.length % 2 == 0 < param.length else []
+            other = next((value for value in param.candidates if isinstance(value, int)), size)
+            halves = [(size, other), (other, size)] if param.length % 2 == 0 < param.length else []
             params = {name: param.accept(name, dealer.draw((size, *halves)))}
             pool = (2, 3, size, 2 * size + 3)
             yield Sketch(dealer.usual_values(), taps, (2,), pool, params, cost=MOST_COST // 8, whole=True)
