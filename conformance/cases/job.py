@@ -38,6 +38,8 @@ class Job:
     long_results: Sequence[tuple[Shape, int | None]] = ()
     """With a stretch: the shape of each result, and the axis along which it is to be shortened again."""
     long_elements: int = 0
+    whole_results: bool = False
+    """The kernel may order ties as it likes, so elements of different calls or copies must not be mixed."""
 
     @cached_property
     def pickled(self) -> bytes:
@@ -52,6 +54,8 @@ class Deviation(NamedTuple):
     values: Array
     copies: Array
     """The call or the copy in which each element had its value."""
+    results: Sequence[Array] = ()
+    """With `whole_results`: every output of that one call or copy."""
 
 
 @dataclass
@@ -100,6 +104,7 @@ def lengthened_axes(case: Case, spec: Spec) -> list[int | None] | None:
 
 def job_for(case: Case, spec: Spec, signature: Signature | None) -> Job:
     job = Job(spec.name, case.placed, case.params, calls=case.calls, stretch=case.stretch)
+    job.whole_results = bool(signature and signature.program and signature.program.choices)
     if case.out is not None and signature is not None:
         layout = case.out if isinstance(case.out, Layout) else Layout()
         outs: list[Placed | int] = [

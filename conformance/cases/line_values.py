@@ -7,7 +7,18 @@ import numpy as np
 
 from conformance.cases import numbers
 from conformance.oracle.evaluate import constant
-from conformance.spec.dtypes import BOOL, KINDS, Array, DType, float_format, integer_range, is_inexact, real_dtype
+from conformance.spec.dtypes import (
+    BOOL,
+    KINDS,
+    Array,
+    DType,
+    bits_of,
+    float_format,
+    integer_range,
+    is_inexact,
+    real_dtype,
+)
+from conformance.spec.steps import SORTS
 
 MASK_CLASSES = ("masked", "padded", "striped", "survivor", "hidden", "masked_special")
 """A prefix, a suffix, every other tile, all but one element or all are masked; or a special value lies among masks."""
@@ -22,6 +33,8 @@ _TELLING = ("spike", "exact", "plain", "few")
 """Between them they show a lost tail, a lost term, a wrong index and a narrowed operand."""
 _FEW = 3
 _SPECIALS = 14
+_TIED = 4
+"""About so many elements share each value, in lines that are to be sorted."""
 
 
 class LineValues:
@@ -32,6 +45,7 @@ class LineValues:
         self._seeks_most = bool(
             functions & {"max", "cummax", "argmax", "softmax", "log_softmax", "logsumexp", "logcumsumexp"}
         )
+        self._sorts = not functions.isdisjoint(SORTS)
         self._seeks_zero = functions >= {"equal", "sum"}
         self._seeks_least = bool(functions & {"min", "cummin", "argmin"})
         ends: tuple[float, float] = (
@@ -72,6 +86,8 @@ class LineValues:
 
     def _real_lines(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
         random, part, size = self._random, self._part, prod(shape)
+        if self._sorts and name in ("offset", "ties", "nan") and part != BOOL:
+            return self._hard_to_sort(name, shape, variant)
         if name in ("bits", "scaled"):
             return (numbers.any_bits if name == "bits" else numbers.scaled)(random, size, part).reshape(shape)
         if name in ("special", "extreme"):
@@ -98,6 +114,23 @@ class LineValues:
             # NaN, the infinities and the largest value meet each other, in either order.
             odd = numbers.specials(part)[[0, 2, 3, 8]] if is_inexact(part) else np.array([self._high, self._low], part)
             lines[rows, self._places(shape, variant + turn * (1 + variant % 5))] = random.choice(odd, shape[0])
+        return lines
+
+    def _hard_to_sort(self, name: str, shape: tuple[int, ...], variant: int) -> Array:
+        """Neighbours that a narrowed key would tie, many short runs of ties, or NaNs of both signs among those."""
+        random, part = self._random, self._part
+        if name == "offset":
+            centres = numbers.cast(random.choice([1.0, -1, 3e4, self._high / 2, self._low / 2], (shape[0], 1)), part)
+            low_bits = random.integers(0, 16, shape).astype(bits_of(centres).dtype)
+            return (bits_of(centres) ^ low_bits).view(part)
+        pool = numbers.cast(self._background("plain", (1, shape[1] // _TIED + 2), variant), part)
+        lines = random.choice(pool[0], shape)
+        if name == "nan":
+            odd = np.array([np.nan, -np.nan, np.inf, -np.inf] if is_inexact(part) else [self._high, self._low], part)
+            # A few leave room among the first results of a top-k, and many fill them.
+            chosen = random.random(shape) < (3 / shape[1], 0.3)[variant % 2]
+            lines[chosen] = random.choice(odd, np.count_nonzero(chosen))
+            lines[np.arange(shape[0]), self._places(shape, variant)] = odd[variant // 2 % 2]
         return lines
 
     def _places(self, shape: tuple[int, ...], variant: int) -> Array:

@@ -19,7 +19,7 @@ from conformance.spec.contract import SizeRule
 from conformance.spec.overrides import Rules
 from conformance.spec.program import Program
 from conformance.spec.signature import Signature
-from conformance.spec.steps import SCANS, Step, reachable
+from conformance.spec.steps import SCANS, SORTS, Step, reachable
 
 Build = Callable[[Sketch], Case | None]
 _PERIODS = (65521, 4093, 251, 31, 7, 5)
@@ -30,6 +30,8 @@ _ELEMENTWISE_COST = 4
 """In the steps of an op with axes, for one element."""
 _TRIAL_SIZE = 11
 _LONGEST_WRITTEN_OUT = 2**17 + 2**12
+_LONGEST_SORTED = 2**20 + 5
+"""A sorted axis cannot be stretched. It is written out as far as this, which is past any model's vocabulary."""
 _MOST_WRITTEN_OUT = 4 * MOST_COST
 
 
@@ -63,6 +65,8 @@ def _kind(program: Program | None, name: str) -> str | None:
     """How results depend on the axis: independent, folded or sliding. None if it cannot be stretched."""
     if program is None or name in program.independent:
         return "independent"
+    if name in program.over(*SORTS) | program.scattered:
+        return None
     followers = [axis for axis, size in program.derived.items() if any(name in x.over for x in reachable([size]))]
     steps, gathered = _outside_indices(program), name in program.over("at")
     if any(step.function == "position" and step.axes[0] in (name, *followers) for step in steps):
@@ -109,6 +113,9 @@ def stretched(sketch: Sketch, long: Long, build: Build, rule: SizeRule, rules: R
     size = rule.at_least(size) or rule.at_most(size) or size
     if case := _with_a_repeated_run(sketch, long._replace(size=size), trial, build, rules):
         return case
+    if signature.program and long.axis in signature.program.over(*SORTS):
+        size = min(size, rule.at_most(_LONGEST_SORTED) or size)
+        return build(_written_out(sketch, long.axis, size)) if size <= _LONGEST_SORTED else None
     affordable = size <= _LONGEST_WRITTEN_OUT and not sketch.independent
     return build(_written_out(sketch, long.axis, size)) if affordable else None
 

@@ -1,6 +1,7 @@
 """What the judge finds in one call."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from conformance.judge.terms import Severity
@@ -36,6 +37,8 @@ class Fault:
     """Of those elements, the least remote one."""
     converted: bool = False
     """The result had the wrong dtype or shape, and was converted to be judged."""
+    results: Sequence[Array] = ()
+    """All of the kernel's results, if they decide which order of ties it is held to."""
 
     @property
     def is_about_a_sequence(self) -> bool:

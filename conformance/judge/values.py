@@ -1,5 +1,6 @@
 """Judges the elements of one output."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -116,6 +117,8 @@ def _measure_floats(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array
     form = float_format(got.dtype)
     have, want = parts_of(got).astype(np.float64), parts_of(rows["wanted"]).astype(np.float64)
     unit, limit, signed = rows["unit"][:, None], rows["limit"][:, None], rows["signed"]
+    if have.shape[1] > 1 and (angles := rows["angle"]).any():
+        have[angles, 1] -= math.tau * np.rint((have[angles, 1] - want[angles, 1]) / math.tau)
     have = np.where(signed | ~np.isinf(want), have, np.copysign(have, want))
     same = (have == want) | _both_nan(have, want)
     # An infinity stands for the first value past the largest float.

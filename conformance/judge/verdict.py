@@ -29,8 +29,9 @@ _SAMPLED = 8
 class Trial:
     """A case with its expected results, which every backend shares."""
 
-    def __init__(self, case: Case, oracle: Oracle, origin: Any = None) -> None:
-        """`origin` is what the case was built from."""
+    def __init__(self, case: Case, oracle: Oracle, origin: Any = None, results: Sequence[Array] = ()) -> None:
+        """`origin` is what the case was built from. `results` are a kernel's, whose order of ties is expected."""
+        self._results = results
         self.case, self.oracle, self.spec, self.origin = case, oracle, oracle.rules.spec, origin
         self.signature = case.signature(self.spec)
         self._compared: dict[int, tuple[bytes, float, Comparison]] = {}
@@ -55,9 +56,9 @@ class Trial:
 
     @cached_property
     def expected(self) -> list[Expected]:
-        return self._expect(self.inputs) if self.signature else []
+        return self._expect(self.inputs, self._results) if self.signature else []
 
-    def _expect(self, inputs: Sequence[Array]) -> list[Expected]:
+    def _expect(self, inputs: Sequence[Array], results: Sequence[Array]) -> list[Expected]:
         signature = self.signature
         if self.oracle.rules.float32_params:
             params = {
@@ -66,7 +67,25 @@ class Trial:
             }
             signature = replace(self.case, params=params).signature(self.spec)
         assert signature is not None
-        return self.oracle.expect(inputs, signature)
+        return self.oracle.expect_like(results, inputs, signature) if results else self.oracle.expect(inputs, signature)
+
+    @property
+    def _followed(self) -> Sequence[Array]:
+        """Results with the order of ties that is expected here. Other rules or inputs may have another of their own."""
+        return self._results or ([output.wanted for output in self.expected] if self._choices else ())
+
+    @cached_property
+    def _choices(self) -> list[int]:
+        """The outputs that show how a kernel has ordered ties, where it is free to."""
+        return list(self.signature.program.choices.values()) if self.signature and self.signature.program else []
+
+    def following(self, results: Sequence[Array]) -> "Trial":
+        """The same case, expecting the order of ties that these results have, as far as that order is right."""
+        shown = self._choices if len(results) == len(self.spec.outputs) else []
+        # The ordinary trial serves where the kernel took the oracle's own order.
+        if all(np.array_equal(results[output].ravel(), self.expected[output].wanted) for output in shown):
+            return self
+        return Trial(self.case, self.oracle, self.origin, results)
 
     @cached_property
     def sampled_rows(self) -> list[Array]:
@@ -99,17 +118,17 @@ class Trial:
             return Verdict(
                 [Fault("no-error", "it returned a result for arguments that do not fit", severity="edge")], 0
             )
-        verdict = Verdict(list(self._memory_faults(outcome)), 0)
+        verdict, trial = Verdict(list(self._memory_faults(outcome)), 0), self.following(outcome.outputs)
         for output, got in enumerate(outcome.outputs):
             shape, dtype = self.signature.shapes[output], self.signature.result_dtypes[output]
             if got.shape != shape or got.dtype != dtype:
-                verdict.faults += self._misshapen(output, got)
+                verdict.faults += trial._misshapen(output, got)
             else:
                 verdict.judged = (verdict.judged or 0) + self._count_defined(output)
                 verdict.left_open += int(np.count_nonzero(self.expected[output].undefined))
-                self._judge_values(verdict, output, got.ravel(), worst_so_far)
+                trial._judge_values(verdict, output, got.ravel(), worst_so_far)
                 for deviation in (deviation for deviation in outcome.deviations if deviation.output == output):
-                    self._judge_values(
+                    self.following(deviation.results)._judge_values(
                         verdict, output, deviation.values.ravel(), worst_so_far, deviation.copies.ravel()
                     )
         if self.case.earlier and self.case.earlier.differs_in == "size" and not verdict.faults:
@@ -198,12 +217,14 @@ class Trial:
         ranks = severities(wrong, kinds, *again, elementwise=self.spec.elementwise)
         distances = remoteness(operands) if operands else np.full(len(kinds), np.inf)
         absolute = absolute_errors(got[wrong.positions], wrong.rows["wanted"])
+        ties = find_ties() if (find_ties := self.expected[output].ties) else None
 
         def fault_at(member: int) -> Fault:
             assert self.signature is not None
             position = wrong.positions[member]
             return Fault(
                 RULES[wrong.rules[member]],
+                ties.complaint(got, position) if ties and wrong.rules[member] != UNWRITTEN else "",
                 kind=KINDS[kinds[member]],
                 output=output,
                 index=tuple(map(int, np.unravel_index(position, self.signature.shapes[output]))),
@@ -213,6 +234,7 @@ class Trial:
                 copy=0 if copies is None else int(copies[position]),
                 severity=SEVERITIES[ranks[member]],
                 remoteness=float(distances[member]),
+                results=self._results,
             )
 
         groups = (wrong.rules * len(KINDS) + kinds) * len(SEVERITIES) + ranks
@@ -247,7 +269,7 @@ class Trial:
 
     @cached_property
     def _ml_trial(self) -> "Trial":
-        return Trial(self.case, self.oracle.under_ml)
+        return Trial(self.case, self.oracle.under_ml, results=self._followed)
 
     def _despite_flushing(self, wrong: Comparison, output: int, got: Array) -> Comparison:
         """A device that flushes may read any subnormal operand as zero, of either sign."""
@@ -264,4 +286,4 @@ class Trial:
     @cached_property
     def _expected_if_flushed(self) -> list[list[Expected]]:
         forms = [[x] if x is None else as_read_when_flushing(x, self.spec.elementwise) for x in self.inputs]
-        return [self._expect(inputs) for inputs in list(product(*forms))[1:]]
+        return [self._expect(inputs, self._followed) for inputs in list(product(*forms))[1:]]

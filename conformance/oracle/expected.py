@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,7 @@ def row_type(dtype: DType) -> DType:
             ("signed", "?", parts),  # the sign of a zero or an infinity is judged
             ("doubt", "i1"),
             ("wrapped", "?"),  # the true integer does not fit the dtype, so `wanted` has only its low bits
+            ("angle", "?"),  # the imaginary part is an angle, to which any whole turns may be added
         ],
         align=True,
     )
@@ -102,6 +104,28 @@ def complex_rows(real: Array, imag: Array, dtype: DType) -> Array:
     return rows
 
 
+class Ties(NamedTuple):
+    """Which results are right for an output of sorted positions. Each array has a row for each line."""
+
+    places: Array
+    """Where its results lie in the flattened output."""
+    ranks: Array
+    """For each of its elements, the first result that may name it. Elements of one rank may come in any order."""
+    unordered: int
+    """So many of the first results may come in any order besides."""
+
+    def line_of(self, place: int) -> int:
+        return int((self.places == place).any(axis=1).argmax())
+
+    def complaint(self, got: Array, place: int) -> str:
+        """What is wrong with an element of the flattened output."""
+        if not 0 <= got[place] < self.ranks.shape[1]:
+            return "a position is out of range"
+        if np.count_nonzero(got[self.places[self.line_of(place)]] == got[place]) > 1:
+            return "a position occurs twice in its line"
+        return "a position is wrong in any order of ties"
+
+
 @dataclass
 class Expected:
     """One output, flattened in C order."""
@@ -111,6 +135,8 @@ class Expected:
     """Each element's row, where equal inputs share one."""
     confirm: Callable[[Array], Array] | None = None
     """The rows of the elements at these positions, from MPFR."""
+    ties: Callable[[], Ties] | None = None
+    """Only for sorted positions that may have several right orders. The rows have one of those."""
 
     def at(self, positions: Array) -> Array:
         return self.rows.take(positions if self.index is None else self.index[positions])
@@ -149,6 +175,10 @@ class Oracle(ABC):
 
     def foresee(self, calls: Iterable[tuple[Sequence[Array], Signature]]) -> None:  # noqa: B027 (most have no use for it)
         """A hint that `expect` will be asked about these."""
+
+    def expect_like(self, results: Sequence[Array], inputs: Sequence[Array], signature: Signature) -> list[Expected]:
+        """As `expect`, but with the order of ties that a kernel's results have, as far as that order is right."""
+        return self.expect(inputs, signature)
 
     @abstractmethod
     def expect(self, inputs: Sequence[Array], signature: Signature, *, exact: bool = False) -> list[Expected]:

@@ -12,7 +12,7 @@ from conformance.cases.job import Runner
 from conformance.cases.layout import PLAIN, Placed, geometry
 from conformance.judge.fault import Fault
 from conformance.judge.verdict import Trial
-from conformance.oracle.expected import parts_of
+from conformance.oracle.expected import Ties, parts_of
 from conformance.report.stored_case import packed
 from conformance.spec.dtypes import BFLOAT16, BOOL, KINDS, Array, DType, bits_of, is_inexact
 from conformance.spec.model import EXACT
@@ -47,6 +47,8 @@ def script_for(trial: Trial, fault: Fault, runner: Runner, message: str) -> str 
     case, watches = trial.case, fault.rule in ("input-changed", "out-of-bounds")
     shares_memory = case.sharing or (case.earlier and case.earlier.differs_in != "size")
     if ((case.out is not None or watches or shares_memory) and runner.converts_arrays) or (watches and case.stretch):
+        return None
+    if case.stretch and _deciding_outputs(trial, fault):
         return None
     call = "\n".join(_call(trial, fault))
     imports = ["import numpy as np"] * ("import numpy as np" not in runner.source)
@@ -148,7 +150,11 @@ def _assertions(trial: Trial, fault: Fault, result: str) -> Iterator[str]:
     elif fault.rule == "inconsistent":
         yield f"answers = {{repr(y.item()) for y in (kept[{fault.output}].flat[0], *np.ravel({result}))}}"
         yield 'assert len(answers) == 1, f"one input has the answers {answers}"'
-    elif fault.row is not None and trial.case.calls > 1:
+    elif fault.row is not None and (find_ties := trial.following(fault.results).expected[fault.output].ties):
+        yield from _in_some_order(trial, fault, find_ties(), result)
+    elif deciding := _deciding_outputs(trial, fault):
+        yield from _under_the_same_order(trial, fault, deciding, result)
+    elif fault.row is not None and trial.case.calls > 1 and not fault.row["angle"][0]:
         yield from _within_bounds(trial, fault, result)
     elif fault.row is not None:
         yield f"got = np.asarray({result})[{trial.called_index(fault)}].item()"
@@ -159,6 +165,45 @@ def _assertions(trial: Trial, fault: Fault, result: str) -> Iterator[str]:
             len(spec.outputs) > 1
         )
         yield f"assert ({result}.shape, {result}.dtype) == {wanted}, ({result}.shape, {result}.dtype)"
+
+
+def _deciding_outputs(trial: Trial, fault: Fault) -> list[int]:
+    """The other outputs whose order of ties decides what the wrong element should have been."""
+    program = trial.signature.program if trial.signature and fault.row is not None else None
+    return program.choices_behind(fault.output) if program and fault.output not in program.choices.values() else []
+
+
+def _in_some_order(trial: Trial, fault: Fault, ties: Ties, result: str) -> Iterator[str]:
+    """Sorted positions are right in any order of ties, so the script tests their line and not one element."""
+    assert trial.signature is not None
+    assert fault.index is not None
+    shape = trial.signature.shapes[fault.output]
+    if trial.case.calls > 1:
+        lines = np.flatnonzero(~trial.expected[fault.output].undefined[ties.places].any(axis=1))
+        yield f"positions = np.ravel({result})[{_array(ties.places[lines])}].astype(np.int64)"
+    else:
+        lines = np.array([ties.line_of(int(np.ravel_multi_index(fault.index, shape)))])
+        along = [places[0] != places[-1] for places in np.unravel_index(ties.places[lines[0]], shape)]
+        key = ", ".join(":" if is_line else str(i) for is_line, i in zip(along, trial.called_index(fault), strict=True))
+        yield f"positions = np.reshape(np.asarray({result})[{key}], (1, -1)).astype(np.int64)"
+    yield "# Where each element sorts. Those of one rank may come in any order."
+    yield f"ranks = {_array(ties.ranks[lines])}"
+    yield 'print("got", positions)'
+    yield 'assert ((positions >= 0) & (positions < ranks.shape[1])).all(), "a position is out of range"'
+    yield 'assert np.diff(np.sort(positions)).all(), "a position occurs twice in its line"'
+    yield "got, wanted = np.take_along_axis(ranks, positions, 1), np.sort(ranks)[:, : positions.shape[1]]"
+    if ties.unordered:
+        yield f"got[:, :{ties.unordered}].sort()"
+    yield 'assert (got == wanted).all(), f"got the ranks {got}, wanted {wanted}"'
+
+
+def _under_the_same_order(trial: Trial, fault: Fault, deciding: list[int], result: str) -> Iterator[str]:
+    """With another order of ties, another value would be right."""
+    results, returned = fault.results or [y.wanted for y in trial.expected], result.partition("[")[0]
+    same = [f"np.array_equal(np.ravel({returned}[{i}]), {_array(results[i].ravel())})" for i in deciding]
+    yield f"if {' and '.join(same)}:"
+    lines = [f"got = np.asarray({result})[{trial.called_index(fault)}].item()", *_comparison(fault)]
+    yield indent("\n".join(lines), "    ")
 
 
 def _within_bounds(trial: Trial, fault: Fault, result: str) -> Iterator[str]:
@@ -184,6 +229,8 @@ def _comparison(fault: Fault) -> Iterator[str]:
         others = set(row["others"].tolist()) - {row["wanted"].item()}
         yield "assert got == wanted" + "".join(f" or got == {other}" for other in sorted(others))
         return
+    if row["angle"]:
+        yield "got -= 2j * np.pi * np.rint((got.imag - wanted.imag) / (2 * np.pi))"
     parts = parts_of(fault.row["wanted"]).astype(np.float64)[0]
     for index, suffix in enumerate([""] if len(parts) == 1 else [".real", ".imag"]):
         got, wanted = f"got{suffix}", f"wanted{suffix}"

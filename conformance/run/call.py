@@ -11,7 +11,7 @@ import numpy as np
 from conformance.cases.job import Deviation, Job, Outcome
 from conformance.protocol import Backend
 from conformance.run import float_mode
-from conformance.run.envelope import Envelope, shortened
+from conformance.run.envelope import DistinctResults, Envelope, shortened, whole_copies
 from conformance.run.staging import Staged, stage
 from conformance.spec.dtypes import Array
 from conformance.spec.model import Spec
@@ -50,15 +50,20 @@ class Performer:
         staged = stage(self._backend, list(job.operands), job.stretch)
         outcome = self._once(job, staged)
         envelopes = [Envelope(output) for output in outcome.outputs] if job.calls > 1 else []
+        distinct = DistinctResults(outcome.outputs) if job.whole_results and job.calls > 1 else None
         for turn in range(1, job.calls):
             if time.monotonic() > deadline or outcome.changed is not None:
                 break
             staged = staged if self._inplace is None else stage(self._backend, list(job.operands), None)
-            for envelope, first, again in zip(envelopes, outcome.outputs, self._once(job, staged).outputs, strict=True):
+            results = self._once(job, staged).outputs
+            for envelope, first, again in zip(envelopes, outcome.outputs, results, strict=True):
                 if (again.shape, again.dtype) != (first.shape, first.dtype):
                     raise _BadResultError("result", f"a repeat of the call gave {again.dtype} of shape {again.shape}")
                 envelope.add(again[np.newaxis], turn)
-        outcome.deviations += [Deviation(i, *extreme) for i, x in enumerate(envelopes) for extreme in x.extremes]
+            if distinct:
+                distinct.add(results, turn)
+        extremes = [Deviation(i, *extreme) for i, x in enumerate(envelopes) for extreme in x.extremes]
+        outcome.deviations += distinct.deviations if distinct else extremes
         return outcome
 
     def _after_earlier(self, job: Job, earlier: Job) -> Outcome:
@@ -117,12 +122,16 @@ class Performer:
             outcome.overran |= overran
         outcome.outputs += [self._read(result, copy=not job.stretch) for result in others]
         outcome.changed = next((i for i, x in staged.items() if x not in written and x.changed()), None)
+        long_outputs = list(outcome.outputs)
         for output, (shape, axis) in enumerate(job.long_results):
             if (result := outcome.outputs[output]).shape != shape:
                 raise _BadResultError("shape", f"got {result.shape}, wanted {shape}")
             if job.stretch and axis is not None:
                 outcome.outputs[output], deviations = shortened(result, output, axis, job.stretch, job.stretch.periodic)
                 outcome.deviations += deviations
+        if job.stretch and job.whole_results:
+            axes = [axis for _, axis in job.long_results]
+            outcome.deviations = whole_copies(long_outputs, axes, job.stretch, outcome.deviations)
         return outcome
 
 

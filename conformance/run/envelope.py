@@ -1,9 +1,10 @@
 """Sums up many results that should be alike, by the lowest and the highest value that each element had.
 
-What the oracle accepts for an element is an interval, so all of the results are right if those two are.
+What the oracle accepts for an element is an interval, so all of the results are right if those two are. That does not
+hold for the positions that a sort gives where ties may come in any order, so a few such results are kept whole.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,6 +14,7 @@ from conformance.spec.axes import Stretch
 from conformance.spec.dtypes import KINDS, Array, bits_of, is_inexact, real_dtype
 
 _ELEMENTS_AT_ONCE = 1 << 18
+_MOST_KEPT_WHOLE = 6
 
 
 def _raw(values: Array) -> Array:
@@ -57,6 +59,41 @@ class Envelope:
     def extremes(self) -> list[tuple[Array, Array]]:
         """Those that differ from the first result, each with the numbers of the results that its elements are from."""
         return [(values, copies) for _, values, copies in self._extremes if copies.any()]
+
+
+def _whole(results: Sequence[Array], number: int) -> list[Deviation]:
+    return [Deviation(output, y, np.full(y.shape, number), results) for output, y in enumerate(results)]
+
+
+class DistinctResults:
+    """The first few results of repeated calls that differ from all before them."""
+
+    def __init__(self, first: Sequence[Array]) -> None:
+        self._seen = [[y.tobytes() for y in first]]
+        self.deviations: list[Deviation] = []
+
+    def add(self, results: Sequence[Array], number: int) -> None:
+        if len(self._seen) <= _MOST_KEPT_WHOLE and (raw := [y.tobytes() for y in results]) not in self._seen:
+            self._seen.append(raw)
+            self.deviations += _whole(results, number)
+
+
+def whole_copies(
+    results: Sequence[Array], axes: Sequence[int | None], stretch: Stretch, extremes: Sequence[Deviation]
+) -> list[Deviation]:
+    """Of the copies of a run in which some element is at an extreme: the first, the last and a few between."""
+    numbers = np.setdiff1d(np.concatenate([[0], *(extreme.copies.ravel() for extreme in extremes)]), [0])
+    deviations = []
+    for number in numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), _MOST_KEPT_WHOLE), dtype=int)].tolist():
+        run = np.arange(stretch.start, stretch.stop) + number * stretch.period
+        shortened = [
+            y
+            if axis is None
+            else y[(slice(None),) * axis + (np.r_[: stretch.start, run, stretch.stop + stretch.added : y.shape[axis]],)]
+            for y, axis in zip(results, axes, strict=True)
+        ]
+        deviations += _whole(shortened, number)
+    return deviations
 
 
 def copies_of_run(lines: Array, stretch: Stretch) -> Array:

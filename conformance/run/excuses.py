@@ -37,6 +37,7 @@ class Excuses:
         got, shape = outcome.outputs[gave.output], signature.shapes[gave.output]
         if got.shape != shape or got.dtype != signature.result_dtypes[gave.output] or len(gave.index) != len(shape):
             return
+        trial = trial.following(outcome.outputs)
         position = np.ravel_multi_index(gave.index, shape, mode="clip") if shape else 0
         if position not in trial.wrong_elements(gave.output, got.ravel(), np.inf, each=True).positions:
             return

@@ -17,6 +17,7 @@ from conformance.spec.steps import (
     FOLDS,
     ON_INTEGERS,
     SCANS,
+    SORTS,
     TOO_LONG,
     Builder,
     Complex,
@@ -32,6 +33,8 @@ _FOLD_OPTIONS = {
     **dict.fromkeys(SCANS, ("reverse", "inclusive")),
     **dict.fromkeys(("softmax", "log_softmax"), ("beta",)),
     "var": ("correction",),
+    "sort": ("descending", "stable"),
+    "argsort": ("descending", "stable", "unordered"),
 }
 
 
@@ -195,9 +198,15 @@ class Scope:
                 outside = self.lower(keywords.pop("outside")) if "outside" in keywords else None
                 indices = {self._axis(Name(axis)): self.lower(index) for axis, index in keywords.items()}
                 return build.gather(self.lower(source), indices, outside)
+            case "scatter", (source, *axes):
+                over = tuple(map(self._axis, axes))
+                if not (over and keywords) or len(set(over)) < len(over):
+                    raise ValueError("name the axes to sum and where the terms go, as in scatter(x, picks, d=indices)")
+                indices = {self._axis(Name(axis)): self.lower(index) for axis, index in keywords.items()}
+                return build.scatter(self.lower(source), over, indices)
             case "astype", (source,) if "dtype" in keywords:
                 return self._store(self.lower(source), as_dtype(self._constant(keywords["dtype"])))
-            case function, (source, *axes) if function in FOLDS:
+            case function, (source, *axes) if function in (*FOLDS, *SORTS):
                 return self._fold(function, self.lower(source), axes, keywords)
             case function, arguments if keywords or _has_axes(function):
                 return self._call(catalogue()[function], arguments, keywords)
@@ -238,6 +247,10 @@ class Scope:
         if not over or len(set(over)) < len(over):
             raise ValueError(f"name each axis that {function} runs along once, as in {function}(x, d)")
         options = tuple((name, self._constant(node)) for name, node in keywords.items())
+        if function in SORTS and len(over) > 1:
+            raise ValueError(f"{function} runs along one axis")
+        if not isinstance(unordered := dict(options).get("unordered", 0), int) or unordered < 0:
+            raise ValueError(f"unordered is a number of results, not {unordered}")
         return self._build.fold(function, value, over, options)
 
     def _call(self, spec: Spec, arguments: Sequence[Node], keywords: dict[str, Node]) -> Value:
@@ -279,7 +292,7 @@ class Scope:
                 value = build.step("additive", value, axes=axes_in(value) + self._lacking(pattern, value))
             self.names[operand.name] = value
         output = self.pattern(spec.declared_outputs[0].axes).names
-        for name in spec.sizes:
+        for name in (name for name in spec.sizes if name not in self.axes):
             self.axes[name] = build.spare_axes.pop(0) if name in output and build.spare_axes else self._new_axis(name)
         for operand in (operand for operand in spec.inputs if operand.name not in values):
             self.leave_out(operand.name, operand.default, self._lacking(patterns[operand.name], 0))

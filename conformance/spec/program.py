@@ -13,7 +13,7 @@ from conformance.spec.borrowing import definition_of
 from conformance.spec.dtypes import KINDS, DType
 from conformance.spec.lowering import Lowering, Requirement, Scope, blaming
 from conformance.spec.model import Input, Operand, Spec
-from conformance.spec.steps import FOLDS, Complex, Step, axes_in, integer_value, reachable
+from conformance.spec.steps import FOLDS, SORTS, Complex, Step, axes_in, has_one_order, integer_value, reachable
 
 MAX_AXES = 24
 _TERMS_PER_ELEMENT = 32
@@ -51,12 +51,27 @@ class Program:
 
     @cached_property
     def folded(self) -> frozenset[str]:
-        return self.over(*FOLDS, "contract")
+        return self.over(*FOLDS, *SORTS, "contract", "scatter")
+
+    @cached_property
+    def scattered(self) -> frozenset[str]:
+        """The axes along which a scatter puts its sums."""
+        return frozenset(axis for step in self.steps if step.function == "scatter" for axis in step.constant)
+
+    @cached_property
+    def choices(self) -> Mapping[Step, int]:
+        """The argsorts that may have several right results, each with the output that shows which a kernel chose."""
+        shown = [(_shown_argsort(result[0]), output) for output, result in enumerate(self.results)]
+        return {step: output for step, output in reversed(shown) if step and not has_one_order(step)}
+
+    def choices_behind(self, output: int) -> list[int]:
+        """The outputs that show a choice on which this one depends."""
+        return [self.choices[step] for step in reachable(self.results[output]) if step in self.choices]
 
     @cached_property
     def mixed(self) -> frozenset[str]:
         """The axes along which one result depends on elements at other positions."""
-        return self.folded | self.over("at")
+        return self.folded | self.over("at") | self.scattered
 
     @cached_property
     def taps(self) -> Names:
@@ -77,7 +92,7 @@ class Program:
         steps = [*self.steps, *reachable(self.derived.values())]
         used = {axis for step in steps for axis in (step.axes if step.function == "position" else step.over)}
         shared = [axis for axis in self.axes if all(axis in output.names for output in self.outputs)]
-        return tuple(axis for axis in shared if axis not in used and axis not in self.derived)
+        return tuple(axis for axis in shared if axis not in (*used, *self.derived, *self.scattered))
 
     @cached_property
     def maskable(self) -> frozenset[int]:
@@ -111,7 +126,7 @@ class Program:
             size = _value_or(step, sizes, -1)
             if sizes.setdefault(axis, size) != size:
                 found.append((step, f"{axis} must have size {size}, not {sizes[axis]}"))
-            elif size < 0 or (size == 0 and all(sizes[part.over[0]] for part in reachable([step]) if part.over)):
+            elif size < 0 or (size == 0 and not _may_be_empty(step, sizes)):
                 found.append((step, f"{axis} would have size {size}"))
         broken = [requirement for requirement in self.requirements if not _value_or(requirement.holds, sizes, 0)]
         return [(requirement.holds, requirement.describe(sizes)) for requirement in broken] + found
@@ -129,6 +144,20 @@ class Program:
             binding.add_axis(axis, sizes[axis])
         binding.sizes |= sizes
         return binding, tuple(binding.add_output(pattern, params) for pattern in self.outputs)
+
+
+def _shown_argsort(result: Step) -> Step | None:
+    """The argsort whose positions this result is: all of them, or the first so many."""
+    if result.function == "at" and len(result.over) == 1:
+        source, _, index = result.arguments
+        is_prefix = index.function == "position" and index.axes[0] not in source.axes and result.over == source.over
+        result = source if is_prefix else result
+    return result if result.function == "argsort" else None
+
+
+def _may_be_empty(size: Step, sizes: Mapping[str, int]) -> bool:
+    """Whether a derived size of zero was asked for, by a parameter or by an empty axis."""
+    return size.function == "number" or not all(sizes[part.over[0]] for part in reachable([size]) if part.over)
 
 
 def _value_or(step: Step, sizes: Mapping[str, int], fallback: int) -> int:
@@ -180,10 +209,19 @@ def _program(spec: Spec, dtype: DType, items: tuple[tuple[str, Any], ...], given
         with blaming("outputs", position):
             _check_axes(axes_in(value), pattern, known=scope.axes.keys() - set(lowering.spare_axes))
     used = tuple(patterns[operand.name] for operand in operands)
-    program = Program(operands, used, outputs, tuple(roots), lowering.sizes, lowering.requirements)
+    derived = _needed_sizes(lowering, [part for root in roots for part in root], [*inputs, *outputs])
+    program = Program(operands, used, outputs, tuple(roots), derived, lowering.requirements)
     if len(program.axes) > MAX_AXES:
         raise FieldError(["inputs"], f"an op has at most {MAX_AXES} axes")
     return program
+
+
+def _needed_sizes(lowering: Lowering, results: Sequence[Step], patterns: Sequence[Pattern]) -> dict[str, Step]:
+    """Without the axes of size one that nothing uses under these parameters, which would count towards MAX_AXES."""
+    steps = reachable([*results, *lowering.sizes.values(), *(x.holds for x in lowering.requirements)])
+    needed = {axis for step in steps for axis in (*step.axes, *step.over)}.union(*(x.names for x in patterns))
+    sizes = lowering.sizes.items()
+    return {axis: size for axis, size in sizes if axis in needed or (size.function, size.constant) != ("number", 1)}
 
 
 def _patterns(scope: Scope, field: str, operands: Sequence[Operand]) -> tuple[Pattern, ...]:

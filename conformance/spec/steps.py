@@ -18,6 +18,7 @@ REDUCTIONS = ("sum", "prod", "min", "max", "mean", "var", "logsumexp", "argmin",
 SCANS = {"cumsum": "sum", "cumprod": "prod", "cummin": "min", "cummax": "max", "logcumsumexp": "logsumexp"}
 """Each with the reduction that it applies to every prefix."""
 FOLDS = (*REDUCTIONS, *SCANS, "softmax", "log_softmax")
+SORTS = ("sort", "argsort")
 COMPARISONS: dict[str, Callable[..., Any]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
@@ -46,6 +47,7 @@ ON_INTEGERS: dict[str, Callable[..., Any]] = {
 }
 """What sizes and constraints are computed with."""
 _ON_EACH_PART = ("add", "subtract", "negative", "sum", "mean", "cumsum")
+_ON_BOTH_PARTS = ("prod", "cumprod", "cummin", "cummax", "logcumsumexp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,12 @@ def reachable(roots: Iterable[Step]) -> list[Step]:
     for root in roots:
         visit(root)
     return list(found)
+
+
+def has_one_order(sort: Step) -> bool:
+    """Keys that are computed may round to another order, even in a stable sort."""
+    options = dict(sort.constant)
+    return options.get("stable", True) and not options.get("unordered") and sort.arguments[0].function == "input"
 
 
 def integer_value(step: Step, sizes: Mapping[str, int]) -> int:
@@ -194,7 +202,7 @@ class Builder:
             truth = self.map("where", value, 1, 0) if isinstance(value, Complex) else self._truth(value)
             sought = truth if function == "any" else self.map("logical_not", truth)
             return self.map("greater" if function == "any" else "equal", self.fold("sum", sought, over), 0)
-        if isinstance(value, Complex) and function in ("prod", "cumprod"):
+        if isinstance(value, Complex) and function in _ON_BOTH_PARTS:
             options = [(*(constant or ()), ("part", part)) for part in Complex._fields]
             return Complex(*(self.step(function, *value, axes=kept, over=over, constant=part) for part in options))
         if isinstance(value, Complex) and function in _ON_EACH_PART:
@@ -228,6 +236,22 @@ class Builder:
         replaced = [name for axis in source for name in (axes_in(indices[axis]) if axis in indices else [axis])]
         axes = tuple(dict.fromkeys([*replaced, *axes_in(fill)]))
         return self.step("at", value, fill, *indices.values(), axes=axes, over=tuple(indices))
+
+    def scatter(self, value: Value, over: Names, indices: Mapping[str, Value]) -> Value:
+        """Sums along the axes `over`, each term into its position along the axes of `indices`, if there is one.
+
+        The step's constant names those axes, and its arguments are the terms and then their positions.
+        """
+        if isinstance(value, Complex):
+            return Complex(*(self.scatter(part, over, indices) for part in value))
+        source = axes_in(value, *indices.values())
+        if missing := [axis for axis in over if axis not in source]:
+            raise ValueError(f"the arguments of scatter have no axis {missing[0]}; they have {' '.join(source)}")
+        kept = [axis for axis in source if axis not in over]
+        if clashing := [axis for axis in indices if axis in kept]:
+            raise ValueError(f"the arguments of scatter already have the axis {clashing[0]}, and it is not summed")
+        axes = _merged((*kept, *indices))
+        return self.step("scatter", value, *indices.values(), axes=axes, over=over, constant=tuple(indices))
 
     def _on_complex(self, function: str, values: tuple[Value, ...]) -> Value:
         pairs = [value if isinstance(value, Complex) else Complex(value, 0) for value in values]

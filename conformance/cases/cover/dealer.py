@@ -52,7 +52,7 @@ class Dealer:
         self.batched = not program or any(LEADING in pattern.names for pattern in program.inputs)
         self.placing = program.inputs[0].placed_by if program else None
         self.positions = tuple(range(len(spec.inputs)))
-        self.sums = bool(self.functions & {"sum", "cumsum", "mean", "contract", "prod", "cumprod"})
+        self.sums = bool(self.functions & {"sum", "cumsum", "mean", "contract", "scatter", "prod", "cumprod"})
         self.gives_bools = spec.result_dtypes(dtype, {})[0] == BOOL
         self.defaults = {name: value for name, value in spec.defaults.items() if name != self.placing}
 

@@ -10,20 +10,25 @@ from typing import Any
 import numpy as np
 
 from conformance.oracle import integers
-from conformance.oracle.arrays import fold_rules, function_rule, map_rules
+from conformance.oracle.arrays import fold_rules, function_rule, map_rules, scatter_rule
 from conformance.oracle.arrays.contraction import contract, in_tiles, matrix_product
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
+from conformance.oracle.arrays.sort_rules import Ranking
 from conformance.oracle.shortcuts import anywhere, broadcast
 from conformance.spec.axes import Names, Shape
 from conformance.spec.dtypes import BOOL, INT64, Array, integer_range, is_inexact
 from conformance.spec.ordinary import is_ordinary
 from conformance.spec.signature import Signature
-from conformance.spec.steps import COMPARISONS, FOLDS, REDUCTIONS, SCANS, Step, reachable
+from conformance.spec.steps import COMPARISONS, FOLDS, REDUCTIONS, SCANS, SORTS, Step, reachable
 
 Window = Mapping[str, Array]
 """The positions that are wanted along some axes."""
+Answers = Mapping[int, Array]
+"""A kernel's results, by output. They say which order it chose where several are right."""
 _ABSORBS_MINUS_INFINITY = ("softmax",)
-MOVES = frozenset(("input", "number", "size", "position", "undefined", "at", "where", "min", "max", "cummin", "cummax"))
+MOVES = frozenset(
+    ("input", "number", "size", "position", "undefined", "at", "where", "min", "max", "cummin", "cummax", *SORTS)
+)
 
 
 def _roundings(step: Step) -> int:
@@ -43,8 +48,17 @@ def _transpositions(axes: Names, first: Names) -> tuple[Shape, Shape]:
 
 
 class Evaluation:
-    def __init__(self, inputs: Sequence[Array], signature: Signature, arithmetic: Arithmetic, window: Window) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Array],
+        signature: Signature,
+        arithmetic: Arithmetic,
+        window: Window,
+        answers: Answers | None = None,
+    ) -> None:
         assert signature.program and signature.binding
+        self._program, self._answers = signature.program, answers or {}
+        self._rankings: dict[tuple[Step, Names, Names, bool], Ranking] = {}
         self._inputs, self._binding, self._axes = inputs, signature.binding, signature.program.axes
         self._dtype, self._arithmetic, self._window = signature.dtype, arithmetic, window
         # Along an axis that is not folded, the short call is evaluated as it stands.
@@ -56,6 +70,30 @@ class Evaluation:
     def result(self, step: Step, names: Names) -> Enclosure:
         """Within the window, with one axis for each of `names`."""
         return self._grouped(self._visit(step, tuple(self._window)), tuple(self._window), *((name,) for name in names))
+
+    def ranking(self, step: Step, cropped: Names = ()) -> Ranking:
+        """Of the lines of a sort. A sort and an argsort of the same keys share it."""
+        keys, descending = step.arguments[0], bool(dict(step.constant).get("descending"))
+        if (key := (keys, step.over, cropped, descending)) not in self._rankings:
+            lines = self._grouped(self._argument(keys, cropped), cropped, self._others(step, step.over), step.over)
+            self._rankings[key] = Ranking(lines, descending)
+        return self._rankings[key]
+
+    def in_lines(self, step: Step, shown: Array, cropped: Names = ()) -> Array:
+        """An array that is laid out as the output which shows this argsort, with a row for each line."""
+        labels, others = self._binding.outputs[self._program.choices[step]], self._others(step, step.over)
+        names = (*others, self._shown_axis(step))
+        named = self._binding.by_name(shown.reshape(self._binding.shape_of(labels)), labels, names)
+        for axis in cropped:
+            named = named.take(self._window[axis], names.index(axis))
+        return named.reshape(prod(named.shape[:-1]), named.shape[-1])
+
+    def _shown_axis(self, step: Step) -> str:
+        result = self._program.results[self._program.choices[step]][0]
+        return step.over[0] if result is step else result.arguments[2].axes[0]
+
+    def _others(self, step: Step, along: Names) -> Names:
+        return tuple(axis for axis in self._axes if axis in step.axes and axis not in along)
 
     def _lengths(self, cropped: Names) -> Mapping[str, int]:
         sizes = self._binding.sizes
@@ -114,6 +152,10 @@ class Evaluation:
     def _compute(self, step: Step, cropped: Names) -> Enclosure:
         if step.function in FOLDS:
             return self._fold(step, cropped)
+        if step.function in SORTS:
+            return self._sort(step, cropped)
+        if step.function == "scatter":
+            return self._scatter(step, cropped)
         if step.function in ("contract", "at"):
             return (self._contract if step.function == "contract" else self._gather)(step, cropped)
         arithmetic, shape = self._arithmetic, self._shape(step.axes, cropped)
@@ -166,7 +208,7 @@ class Evaluation:
     def _fold(self, step: Step, cropped: Names) -> Enclosure:
         options, scan = dict(step.constant or ()), step.function in SCANS
         function, whole_lines = SCANS.get(step.function, step.function), tuple(a for a in cropped if a not in step.over)
-        others = tuple(axis for axis in self._axes if axis in step.axes and axis not in step.over)
+        others = self._others(step, step.over)
         harmless = -math.inf if function in _ABSORBS_MINUS_INFINITY else None
         direction = -1 if options.get("reverse") else 1
         parts = []
@@ -174,7 +216,9 @@ class Evaluation:
             lines = self._grouped(self._argument(argument, whole_lines, harmless), whole_lines, others, step.over)
             lines, length = lines.moved(np.fliplr) if options.get("reverse") else lines, lines.value.shape[1]
             if not options.get("inclusive", True):
-                lines = self._after_identity(lines, function if position == 0 else "sum", length)
+                lines = self._after_identity(
+                    lines, function if position == 0 or function in ("min", "max") else "sum", length
+                )
             elif not length and function in fold_rules.EXTREMES and not scan:
                 lines = self._after_identity(lines, function, 1).changed(undefined=function not in ("min", "max"))
             parts.append(lines)
@@ -208,6 +252,36 @@ class Evaluation:
         value = result.value.astype(object) if integer else result.value
         value[:, :1] = self._arithmetic.wide(identity) if value.dtype == object and not integer else identity
         return replace(result, value=value)
+
+    def _sort(self, step: Step, cropped: Names) -> Enclosure:
+        whole_lines, options = tuple(axis for axis in cropped if axis not in step.over), dict(step.constant)
+        ranking, stable = self.ranking(step, whole_lines), options.get("stable", True)
+        if step.function == "sort":
+            result = ranking.values()
+        elif (output := self._program.choices.get(step)) is None:
+            result = ranking.positions(stable, options.get("unordered", 0))
+        else:
+            answer = self.in_lines(step, self._answers[output], whole_lines) if output in self._answers else None
+            shown = self._binding.sizes[self._shown_axis(step)]
+            result = ranking.positions(stable, options.get("unordered", 0), shown, answer)
+        return self._from_lines(result, step, step.over, cropped)
+
+    def _from_lines(self, lines: Enclosure, step: Step, along: Names, cropped: Names) -> Enclosure:
+        """The step's value within the window, from rows that each hold all of the axes `along`."""
+        whole_lines = tuple(axis for axis in cropped if axis not in along)
+        later, axes = tuple(axis for axis in cropped if axis in along), (*self._others(step, along), *along)
+        return lines.moved(lambda part: self._crop(self._ungrouped(part, whole_lines, axes), later))
+
+    def _scatter(self, step: Step, cropped: Names) -> Enclosure:
+        targets, sizes = step.constant, self._binding.sizes
+        whole_lines, others = tuple(axis for axis in cropped if axis not in targets), self._others(step, targets)
+        terms, *indices = (
+            self._grouped(self._argument(argument, whole_lines), whole_lines, others, step.over)
+            for argument in step.arguments
+        )
+        shape = tuple(sizes[axis] for axis in targets)
+        sums = scatter_rule.scatter(terms, indices, shape, self._copies(step.over), self._arithmetic)
+        return self._from_lines(sums, step, targets, cropped)
 
     def _contract(self, step: Step, cropped: Names) -> Enclosure:
         first, second = step.arguments

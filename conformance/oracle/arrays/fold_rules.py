@@ -249,6 +249,8 @@ def _logsumexp(lines: Lines) -> Enclosure:
     The result moves by no more than the largest r among the terms that count. Of independent terms, only the sum
     of the exponentials may be serial, as in a softmax, and the merges form a tree.
     """
+    if lines.imag:
+        return _complex_logsumexp(lines)
     x, arithmetic = lines.x, lines.arithmetic
     if lines.scan:
         terms = as_array(arithmetic.wide(x) if lines.copies is None else arithmetic.wide(x) + np.log(lines.copies))
@@ -274,6 +276,45 @@ def _logsumexp(lines: Lines) -> Enclosure:
     if x.uncertain:
         radius = radius + lines.fold(np.maximum, x.radius * (x.near + x.radius >= result.near - _VANISHING), 0)
     return lines.result(result.value, radius, ulps=arithmetic.bound("logsumexp"))
+
+
+def _rescaled_sum(arithmetic: Arithmetic, a: Any, b: Any) -> Array:
+    """Along the last axis, each has an exponent and then numbers that are to be multiplied by its exponential."""
+    top = arithmetic.wide(np.maximum(nearest(a[..., :1]), nearest(b[..., :1])))
+    first, second = (x[..., 1:] * arithmetic.compute("exp", x[..., :1] - top) for x in (a, b))
+    return np.concatenate([as_array(top), as_array(first + second)], axis=-1)
+
+
+def _complex_logsumexp(lines: Lines) -> Enclosure:
+    """A merge changes a partial sum as a real merge does, and by the rounding of an angle besides.
+
+    An angle is that of some term, plus what the partial sums have wound around zero. Together the merges move the
+    sum S by a share of the sum M of its terms' magnitudes, so both parts of log S move by that share of M / |S|.
+    The imaginary part is the principal one. Of the values that are not finite, only exp(-inf) has a meaning.
+    """
+    x, angle, arithmetic = lines.x, lines.imag, lines.arithmetic
+    assert angle is not None
+    counts = x.near > -np.inf
+    undefined = lines.any(~(x.near < np.inf) | ~np.isfinite(angle.near) | x.undefined | angle.undefined)
+    shift = arithmetic.wide(np.where(x.finite, x.near, -np.finfo(np.float64).max))
+    size = arithmetic.compute("exp", arithmetic.wide(x) - shift) * (1 if lines.copies is None else lines.copies)
+    parts = [size * arithmetic.compute(function, arithmetic.wide(angle)) for function in ("cos", "sin")]
+    terms = np.stack([as_array(column) for column in (shift, size, *parts)], axis=2)
+    sums = lines.merged(partial(_rescaled_sum, arithmetic), terms, (0, 0, 0, 0))
+    top, mass, real, imag = (arithmetic.wide(Enclosure(column)) for column in np.moveaxis(sums, 2, 0))
+    count, squared = lines.total(counts), real * real + imag * imag
+    widest = lines.fold(np.maximum, angle.size * counts, 0) + np.pi * (1 + np.log1p(count))
+    of_merge = 4 + np.abs(nearest(top) + np.log(nearest(mass))) + np.log1p(count) + widest
+    share = (
+        arithmetic.growth(_COMPLEX_ROUNDINGS * count) + _STORES_IN_A_SOFTMAX * arithmetic.storage_roundoff
+    ) * of_merge
+    share = share + np.expm1(lines.fold(np.maximum, (x.radius + angle.radius) * counts, 0))
+    share = np.where(count > 0, share * nearest(mass) / np.sqrt(nearest(squared)), 0)
+    undefined, radius = undefined | ~(share < 0.5), -np.log1p(-np.fmin(share, 0.5))
+    if lines.options["part"] == "real":
+        return Enclosure(top + arithmetic.compute("log", squared) / 2, radius, undefined)
+    # Zero has every angle.
+    return Enclosure(arithmetic.compute("atan2", imag, real), np.where(count > 0, radius, 2 * np.pi), undefined)
 
 
 def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:
@@ -324,8 +365,26 @@ def _first_maxima(lines: Lines, rank: Array) -> Array:
     return lines.fold(np.maximum, leads * np.arange(lines.length), 0)
 
 
+def _complex_extreme(lines: Lines, *, least: bool) -> Enclosure:
+    """The real parts decide, and then the imaginary ones. The first element with a NaN in either part stays.
+
+    A rounding may make or break a tie of real parts, and then the imaginary part jumps, so only exact lines are judged.
+    """
+    real, imag = lines.x, lines.imag
+    assert imag is not None
+    missing = np.isnan(real.near) | np.isnan(imag.near)
+    keys = [np.where(missing, 0, -x.near if least else x.near) for x in (imag, real)]
+    rank = np.argsort(np.lexsort(keys, axis=1), axis=1)
+    places = _first_maxima(replace(lines, x=Enclosure(np.where(missing, np.nan, rank))), rank)
+    undefined = lines.any(real.undefined | imag.undefined | (real.radius + imag.radius > 0))
+    part = real if lines.options["part"] == "real" else imag
+    return Enclosure(np.take_along_axis(part.value, places, axis=1), 0.0, undefined)
+
+
 def _extreme(lines: Lines, *, least: bool, index: bool) -> Enclosure:
     """The first NaN, or else the first extreme. It moves by no more than the largest r of those that may win."""
+    if lines.imag:
+        return _complex_extreme(lines, least=least)
     x = lines.x
     places = _first_maxima(lines, -x.value if least else x.value)
     value, radius, contested = np.take_along_axis(x.value, places, axis=1), 0.0, False

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from math import prod
 
@@ -11,9 +12,9 @@ import numpy as np
 from conformance.oracle import multiprecision
 from conformance.oracle.allowances import loosen
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, Numbers
-from conformance.oracle.arrays.evaluation import MOVES, Evaluation, Window
+from conformance.oracle.arrays.evaluation import MOVES, Answers, Evaluation, Window
 from conformance.oracle.arrays.rows import nearest_float64, rows_for
-from conformance.oracle.expected import Expected, Oracle, exact_rows
+from conformance.oracle.expected import Expected, Oracle, Ties, exact_rows
 from conformance.oracle.memo import joined
 from conformance.spec.axes import KEPT, Names
 from conformance.spec.dtypes import FLOAT32, FLOAT64, GROUPS, Array, DType, float_format, is_inexact, real_dtype
@@ -21,12 +22,12 @@ from conformance.spec.ordinary import computed_in
 from conformance.spec.overrides import DEFAULT, Rules, load_profile
 from conformance.spec.program import usual_program
 from conformance.spec.signature import Signature
-from conformance.spec.steps import FOLDS, SCANS
+from conformance.spec.steps import FOLDS, SCANS, SORTS, Step
 
 _WORKING_BITS = 128
 _EXACT_BITS, _FUNCTION_BITS = 4400, 512
 """For `reference`. The first holds any sum of products of float64 values."""
-_ALGEBRAIC = MOVES | {"add", "negative", "product", "contract", "sum", "cumsum", "mean", "var"}
+_ALGEBRAIC = MOVES | {"add", "negative", "product", "contract", "scatter", "sum", "cumsum", "mean", "var"}
 _CONTINUOUS = (_ALGEBRAIC - {"where"}) | {*FOLDS, "inverse", "sqrt", "rsqrt", "exp", "pow", "minimum", "maximum"}
 _MOST_AT_ONCE = 1 << 23
 """In elementwise steps. A larger call is evaluated in pieces, which bounds the memory."""
@@ -41,6 +42,17 @@ def _first_float(dtypes: Sequence[DType]) -> DType:
     return next((real_dtype(dtype) for dtype in dtypes if is_inexact(dtype)), FLOAT32)
 
 
+def _ties(
+    argsort: Step, inputs: Sequence[Array], signature: Signature, arithmetic: Arithmetic, answers: Answers
+) -> Ties:
+    assert signature.program is not None
+    evaluation, options = Evaluation(inputs, signature, arithmetic, {}, answers), dict(argsort.constant)
+    places = evaluation.in_lines(argsort, np.arange(prod(signature.shapes[signature.program.choices[argsort]])))
+    with np.errstate(all="ignore"), multiprecision.precision(_WORKING_BITS):
+        ranks = evaluation.ranking(argsort).ranks(options.get("stable", True))
+    return Ties(places[:, : ranks.shape[1]], ranks, options.get("unordered", 0))
+
+
 class ArrayOracle(Oracle):
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
@@ -51,6 +63,13 @@ class ArrayOracle(Oracle):
         self._calls = count()
 
     def expect(self, inputs: Sequence[Array], signature: Signature, *, exact: bool = False) -> list[Expected]:
+        return self._expect(inputs, signature, exact, {})
+
+    def expect_like(self, results: Sequence[Array], inputs: Sequence[Array], signature: Signature) -> list[Expected]:
+        answers = {output: got for output, got in enumerate(results) if got.size == prod(signature.shapes[output])}
+        return self._expect(inputs, signature, False, answers)
+
+    def _expect(self, inputs: Sequence[Array], signature: Signature, exact: bool, answers: Answers) -> list[Expected]:
         assert signature.program and signature.binding
         dtypes, rules, outputs = (signature.dtype, *signature.result_dtypes), self.rules, []
         has_float64 = any(real_dtype(dtype) == FLOAT64 for dtype in (*dtypes, *signature.input_dtypes))
@@ -66,7 +85,7 @@ class ArrayOracle(Oracle):
             ordinary_inputs=rules.profile.ordinary_inputs,
             declared=declared,
         )
-        call = _Call(rules, inputs, signature, arithmetic)
+        call = _Call(rules, inputs, signature, arithmetic, answers)
         for output, shape in enumerate(signature.shapes):
             if signature.undefined or not prod(shape):
                 rows = exact_rows(np.zeros(prod(shape), signature.result_dtypes[output]))
@@ -80,11 +99,13 @@ class ArrayOracle(Oracle):
 class _Call:
     """The outputs of one call, which share the steps that they have in common."""
 
-    def __init__(self, rules: Rules, inputs: Sequence[Array], signature: Signature, arithmetic: Arithmetic) -> None:
+    def __init__(
+        self, rules: Rules, inputs: Sequence[Array], signature: Signature, arithmetic: Arithmetic, answers: Answers
+    ) -> None:
         assert signature.program and signature.binding
         self._rules, self._inputs, self._signature, self._arithmetic = rules, inputs, signature, arithmetic
-        self._program, self._binding = signature.program, signature.binding
-        self._whole = Evaluation(inputs, signature, arithmetic, {})
+        self._program, self._binding, self._answers = signature.program, signature.binding, answers
+        self._whole = self._evaluation(arithmetic, {})
         self._bits = _EXACT_BITS if self._program.functions <= _ALGEBRAIC else _FUNCTION_BITS
 
     @property
@@ -100,11 +121,18 @@ class _Call:
                 if self._arithmetic.numbers is not Numbers.MPFR and not parts[0].integer:
                     if exact:
                         self._round_exactly(output, window, parts, rows)
-                    elif audit and not window:
+                    # More precision may break a near tie the other way, and then pick other elements.
+                    elif audit and not window and not self._program.choices_behind(output):
                         self._audit(output, parts[0])
                 loosen(rows, self._rules, judges_poles=True)
             pieces.append(rows)
-        return Expected(joined(pieces), self._places(output, windows))
+        chosen = next((step for step, shown in self._program.choices.items() if shown == output), None)
+        # A method of this call would keep the values of all its steps in memory.
+        ties = chosen and partial(_ties, chosen, self._inputs, self._signature, self._arithmetic, self._answers)
+        return Expected(joined(pieces), self._places(output, windows), ties=ties)
+
+    def _evaluation(self, arithmetic: Arithmetic, window: Window) -> Evaluation:
+        return Evaluation(self._inputs, self._signature, arithmetic, window, self._answers)
 
     def _places(self, output: int, windows: Sequence[Window]) -> Array | None:
         """Each element's place among the rows of these windows, or None if they are in order."""
@@ -122,11 +150,11 @@ class _Call:
         return tuple(name for name in self._program.outputs[output].names if name != KEPT)
 
     def _windows(self, names: Names) -> list[Window]:
-        """A scan or a softmax needs its whole line for any part of it, so those are never split."""
+        """A scan, a softmax, a sort or a scatter needs its whole line for any part of it, so those are never split."""
         sizes = self._binding.sizes
         if (pieces := self._program.cost(sizes) // _MOST_AT_ONCE + 1) == 1:
             return [{}]
-        whole = self._program.over(*SCANS, "softmax", "log_softmax")
+        whole = self._program.over(*SCANS, *SORTS, "softmax", "log_softmax") | self._program.scattered
         axis = max((name for name in names if name not in whole), key=sizes.__getitem__, default=None)
         if axis is None:
             return [{}]
@@ -134,7 +162,7 @@ class _Call:
 
     def _enclose(self, output: int, window: Window, arithmetic: Arithmetic) -> list[Enclosure]:
         is_whole = not window and arithmetic is self._arithmetic
-        evaluation = self._whole if is_whole else Evaluation(self._inputs, self._signature, arithmetic, window)
+        evaluation = self._whole if is_whole else self._evaluation(arithmetic, window)
         return [evaluation.result(step, self._names(output)) for step in self._program.results[output]]
 
     def _round_exactly(self, output: int, window: Window, parts: list[Enclosure], rows: Array) -> None:

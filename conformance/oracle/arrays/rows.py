@@ -16,12 +16,14 @@ from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, bits_of, float_
 from conformance.spec.model import EXACT
 from conformance.spec.overrides import Rules
 from conformance.spec.signature import Signature
-from conformance.spec.steps import FOLDS
+from conformance.spec.steps import FOLDS, has_one_order
 
 _LEAST_TOLERANCE = 1e-6
 """In ULP: enough to show in a float32 limit, so that it does not read as "correctly rounded"."""
 _LARGEST_LIMIT = 1e30
 _ALMOST_TWO = 2 - 2.0**-40
+_KEEPING_PARTS_APART = ("sum", "cumsum", "cummin", "cummax", "logcumsumexp")
+"""A complex product or quotient spreads an infinity or a NaN to the other part, and these folds have neither."""
 _NOISE_BITS = 16
 """The last bits of MPFR's result are its own roundings, which must not break a tie."""
 
@@ -65,7 +67,7 @@ def rows_for(
     folded = prod(signature.binding.sizes[axis] for axis in root.over) if root.function in (*FOLDS, "contract") else 0
     real, *imag = (_float_rows(part, real_dtype(dtype), folded, rules, arithmetic) for part in parts)
     if not imag:
-        if root.function in ("prod", "cumprod"):
+        if root.function in ("prod", "cumprod") or (root.function == "sort" and has_one_order(root)):
             real["signed"] = True
         return real
     rows = complex_rows(real, imag[0], dtype)
@@ -73,9 +75,9 @@ def rows_for(
     reach = np.maximum(np.maximum(*allowed), (rows["limit"] > rules.bound) * _LEAST_TOLERANCE)
     rows["limit"] = np.where(np.isinf(rows["limit"]), np.inf, rules.bound + reach)
     rows["signed"] = ~np.isfinite(np.stack([real["wanted"], imag[0]["wanted"]], axis=1))
+    rows["angle"] = root.function == "logcumsumexp"
     for part in parts:
-        # A complex product or quotient spreads an infinity or a NaN to the other part, and only a sum has neither.
-        spreads = root.function not in ("sum", "cumsum") and (folded > 0 or not root.over) and ~part.finite
+        spreads = root.function not in _KEEPING_PARTS_APART and (folded > 0 or not root.over) and ~part.finite
         rows["limit"][np.broadcast_to(arithmetic.settled(part).undefined | spreads, len(rows))] = np.inf
     return rows
 

@@ -1,0 +1,85 @@
+"""The rule of a scatter: each result is a sum, in any order, of the terms that are sent to it."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from conformance.oracle.arrays import fold_rules
+from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
+from conformance.oracle.shortcuts import broadcast
+from conformance.spec.axes import Shape
+from conformance.spec.dtypes import BOOL, INT64, Array
+
+
+def scatter(
+    terms: Enclosure, indices: Sequence[Enclosure], shape: Shape, copies: Array | None, arithmetic: Arithmetic
+) -> Enclosure:
+    """The terms and their indices have a row for each line, and so has the result. `shape` is that of one line.
+
+    Results with about as many terms are padded with zeros to one width and summed together. So the rule of a sum
+    applies as it stands, and the padding at most doubles the work. `copies` is as in a fold.
+    """
+    (lines, length), size = terms.value.shape, prod(shape)
+    targets, is_inside, is_doubted = _targets(indices, shape)
+    sources = np.flatnonzero(is_inside)
+    targets = (targets + size * np.arange(lines)[:, np.newaxis]).ravel()[sources]
+    sources = sources[np.argsort(targets, kind="stable")]
+    counts = np.bincount(targets, minlength=lines * size)
+    starts, doublings = np.cumsum(counts) - counts, np.frexp(counts)[1]
+    flat, sums, places = terms.moved(np.ravel), [], []
+    for doubling in np.unique(doublings) if counts.size else [0]:
+        results = np.flatnonzero(doublings == doubling)
+        turns = np.arange(counts[results].max(initial=0))
+        is_term = turns < counts[results, np.newaxis]
+        taken = sources[np.where(is_term, starts[results, np.newaxis] + turns, 0)]
+        padded = flat.moved(_padding(taken, is_term))
+        padded = padded if turns.size else _zeros(len(results), terms, arithmetic)
+        weights = copies[taken % length] if copies is not None and turns.size else None
+        sums.append(fold_rules.fold("sum", fold_rules.Lines(padded, False, arithmetic, {}, copies=weights)))
+        places.append(results)
+    back = np.argsort(np.concatenate(places))
+    result = _joined(sums).moved(lambda part: part[back].reshape(lines, size))
+    # A term whose index is in doubt may be in any sum of its line.
+    return result.changed(undefined=result.undefined | is_doubted.any(axis=1, keepdims=True))
+
+
+def _targets(indices: Sequence[Enclosure], shape: Shape) -> tuple[Array, Array, Array]:
+    """Each term's place in its line of results, whether it has one, and whether a kernel may compute another."""
+    targets = np.zeros(indices[0].value.shape, INT64)
+    is_inside, is_doubted = np.ones(targets.shape, BOOL), np.zeros(targets.shape, BOOL)
+    for index, size in zip(indices, shape, strict=True):
+        is_inside &= (within := (index.near >= 0) & (index.near < size))
+        is_doubted |= index.undefined | (index.radius > 0) | (index.near != np.rint(index.near))
+        targets = targets * size + np.where(within, index.near, 0).astype(INT64)
+    return targets, is_inside, is_doubted
+
+
+def _padding(taken: Array, is_term: Array) -> Callable[[Array], Array]:
+    return lambda part: np.where(is_term, part[taken], part.dtype.type(0))
+
+
+def _zeros(count: int, like: Enclosure, arithmetic: Arithmetic) -> Enclosure:
+    zeros = np.zeros((count, 1), INT64)
+    return Enclosure(zeros if like.integer else arithmetic.wide(zeros), integer=like.integer, whole=like.whole)
+
+
+def _joined(sums: Sequence[Enclosure]) -> Enclosure:
+    """Columns of sums, one after another."""
+
+    def column(part_of: Callable[[Enclosure], Any]) -> Array:
+        return np.concatenate([broadcast(part_of(x), x.value.shape).ravel() for x in sums])
+
+    value, undefined = column(lambda x: x.value), column(lambda x: x.undefined)
+    if sums[0].integer:
+        return Enclosure(value, undefined=undefined, integer=True)
+    # A sum has either no overflows, or one entry for each way in which it may end.
+    ends = [end for _, end in max((x.overflows for x in sums), key=len)]
+    flags = zip(*([where for where, _ in x.overflows] or [False] * len(ends) for x in sums), strict=True)
+    overflows = tuple(
+        (np.concatenate([broadcast(where, x.value.shape).ravel() for where, x in zip(wheres, sums, strict=True)]), end)
+        for wheres, end in zip(flags, ends, strict=True)
+    )
+    radius, mass, terms = column(lambda x: x.radius), column(lambda x: x.mass), column(lambda x: x.terms)
+    return Enclosure(value, radius, undefined, whole=sums[0].whole, mass=mass, terms=terms, overflows=overflows)
