@@ -7,7 +7,7 @@ import numpy as np
 
 from conformance.cases.layout import POISON
 from conformance.oracle.expected import CONFIRMED, UNIT_IN_DOUBT, Expected, parts_of, ulp_of
-from conformance.spec.dtypes import BOOL, Array, bits_of, float_format, is_inexact
+from conformance.spec.dtypes import BOOL, Array, bits_of, float_format, flushed_below, is_inexact
 from conformance.spec.model import EXACT
 from conformance.spec.overrides import Rules
 
@@ -128,7 +128,7 @@ def _measure_floats(got: Array, rows: Array, rules: Rules) -> tuple[Array, Array
     errors[same & ~np.isfinite(want)] = 0
     if rules.flush_to_zero:
         least = np.abs(want + rows["residual"] * unit) - np.where(limit > EXACT, limit, 0) * unit
-        flushed = (have == 0) & (least <= form.tiny)
+        flushed = (have == 0) & (least <= flushed_below(got.dtype))
         same, signed, errors = same | flushed, signed & ~(flushed & (want != 0)), np.where(flushed, 0, errors)
     special = ~same & (rows["pinned"] | np.isnan(have))
     inaccurate = ~same & ((limit == EXACT) | ~(errors <= limit * _SLACK))

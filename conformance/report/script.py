@@ -14,7 +14,7 @@ from conformance.judge.fault import Fault
 from conformance.judge.verdict import Trial
 from conformance.oracle.expected import Ties, parts_of
 from conformance.report.stored_case import packed
-from conformance.spec.dtypes import BFLOAT16, BOOL, KINDS, Array, DType, bits_of, is_inexact
+from conformance.spec.dtypes import BFLOAT16, BOOL, KINDS, SMALL_FLOATS, Array, DType, bits_of, is_inexact
 from conformance.spec.model import EXACT
 
 _MOST_LISTED = 64
@@ -271,7 +271,9 @@ def _array(values: Array) -> str:
 
 
 def _dtype(dtype: DType) -> str:
-    return "ml_dtypes.bfloat16" if dtype == BFLOAT16 else "np.bool_" if dtype == BOOL else f"np.{dtype.name}"
+    if dtype in (BFLOAT16, *SMALL_FLOATS):
+        return f"ml_dtypes.{dtype.name}"
+    return "np.bool_" if dtype == BOOL else f"np.{dtype.name}"
 
 
 def _number(value: Any) -> str:

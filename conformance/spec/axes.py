@@ -42,7 +42,7 @@ def alternatives(text: str) -> tuple[tuple[Pattern, str], ...]:
 
 
 def _pattern(text: str) -> Pattern:
-    words = text.replace(",", " ").split()
+    words = text.replace("()", " ").replace(",", " ").split()
     axes = [match for word in words if (match := _AXIS.fullmatch(word))]
     if len(axes) < len(words):
         raise ValueError(f"{text!r} is not a list of axes, such as '... rows columns'")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from conformance.errors import FieldError, unknown
 from conformance.spec.axes import LEADING, Names, Params, Pattern, alternatives
 from conformance.spec.catalogue import catalogue
+from conformance.spec.codes import CODE_SIGNATURES
 from conformance.spec.dtypes import BOOL, DType, as_dtype, is_inexact, limits_of
 from conformance.spec.formula import Apply, Name, Node, Number, Text, parse
 from conformance.spec.model import Input, Spec
@@ -82,7 +83,7 @@ def blaming(*location: str | int) -> Iterator[None]:
 
 def _has_axes(function: str) -> bool:
     """Whether it names an op with axes. Asking for a name that is no op's would read every spec, for its aliases."""
-    spec = None if function in _SPECIAL_FORMS else catalogue().find(function)
+    spec = None if function in (*_SPECIAL_FORMS, *CODE_SIGNATURES) else catalogue().find(function)
     return spec is not None and not spec.elementwise
 
 

@@ -17,7 +17,17 @@ from conformance.oracle.arrays.rows import nearest_float64, rows_for
 from conformance.oracle.expected import Expected, Oracle, Ties, exact_rows
 from conformance.oracle.memo import joined
 from conformance.spec.axes import KEPT, Names
-from conformance.spec.dtypes import FLOAT32, FLOAT64, GROUPS, Array, DType, float_format, is_inexact, real_dtype
+from conformance.spec.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    GROUPS,
+    SMALL_FLOATS,
+    Array,
+    DType,
+    flushed_below,
+    is_inexact,
+    real_dtype,
+)
 from conformance.spec.ordinary import computed_in
 from conformance.spec.overrides import DEFAULT, Rules, load_profile
 from conformance.spec.program import usual_program
@@ -39,7 +49,7 @@ _OWN_ERROR, _OWN_SHARE = 2.0**-40, 2.0**-16
 
 
 def _first_float(dtypes: Sequence[DType]) -> DType:
-    return next((real_dtype(dtype) for dtype in dtypes if is_inexact(dtype)), FLOAT32)
+    return next((real_dtype(dtype) for dtype in dtypes if is_inexact(dtype) and dtype not in SMALL_FLOATS), FLOAT32)
 
 
 def _ties(
@@ -78,8 +88,8 @@ class ArrayOracle(Oracle):
             stored if "half_accumulator" in declared else computed_in(stored),
             # A profile changes a stated bound, or else those of the steps, but not both.
             load_profile(DEFAULT) if rules.spec.bound else rules.profile,
-            truncates=signature.dtype in GROUPS["half"],
-            flushed=float_format(signature.dtype).tiny if rules.flush_to_zero and is_inexact(signature.dtype) else 0,
+            truncates=signature.dtype in (*GROUPS["half"], *SMALL_FLOATS),
+            flushed=flushed_below(signature.dtype) if rules.flush_to_zero and is_inexact(signature.dtype) else 0,
             numbers=Numbers.FLOAT64 if not has_float64 else Numbers.MPFR if exact else Numbers.DOUBLE_DOUBLE,
             textbook=stored if rules.profile.textbook else None,
             ordinary_inputs=rules.profile.ordinary_inputs,

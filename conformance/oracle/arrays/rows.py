@@ -12,7 +12,17 @@ from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure
 from conformance.oracle.expected import EXPONENT_BITS, complex_rows, exact_rows, rounded_rows
 from conformance.oracle.rounding import Quantizer, is_exact
 from conformance.oracle.shortcuts import anywhere
-from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, bits_of, float_format, is_inexact, real_dtype
+from conformance.spec.dtypes import (
+    BOOL,
+    FLOAT64,
+    Array,
+    DType,
+    bits_of,
+    float_format,
+    flushed_below,
+    is_inexact,
+    real_dtype,
+)
 from conformance.spec.model import EXACT
 from conformance.spec.overrides import Rules
 from conformance.spec.signature import Signature
@@ -99,7 +109,9 @@ def _float_rows(x: Enclosure, dtype: DType, folded: int, rules: Rules, arithmeti
         rows = rounded_rows(_rounded_to_odd(x), dtype)
     finite, ulp = np.isfinite(x.near), rows["unit"].copy()
     # The last rounding is of the kernel's value, which may be larger than the true one by the radius.
-    tolerance = np.where(finite, radius * (1 + 2 * form.roundoff) + (form.tiny if arithmetic.flushed else 0), 0)
+    tolerance = np.where(
+        finite, radius * (1 + 2 * form.roundoff) + (flushed_below(dtype) if arithmetic.flushed else 0), 0
+    )
     # Where terms cancel, the result's ULP says nothing: error is then in ULP of one rounding of the terms.
     unit = np.fmax(ulp, tolerance / (4 * (folded or np.max(x.terms)) + 4))
     unit = np.fmin(_power_of_two_below(unit), form.max)
