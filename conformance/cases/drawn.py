@@ -17,6 +17,7 @@ from conformance.cases.cover.layouts import VIEWS
 from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.sketch import Focus, Sketch
 from conformance.spec.axes import Names, Shape
+from conformance.spec.candidates import candidates_for
 
 T = TypeVar("T")
 _SIDES = tuple(sorted({1, *classes.TINY, *classes.TILES, *classes.OFF_TILES, *classes.MODELS, *classes.LONG}))
@@ -40,7 +41,8 @@ class Form(NamedTuple):
 
 def form_of(dealer: Dealer, with_params: bool) -> Form:
     spec, placing = dealer.spec, dealer.placing
-    choices = [(name, param.candidates) for name, param in spec.parameters.items() if with_params and name != placing]
+    names = [name for name in spec.parameters if with_params and name != placing]
+    choices = [(name, candidates_for(spec, dealer.dtype, name)) for name in names]
     takes = (
         (spec.defaults.get(placing, 0) is None, spec.parameters[placing].type == "axes") if placing else (False, False)
     )
