@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conformance.spec.axes import Shape
-from conformance.spec.dtypes import BFLOAT16, FLOAT16, KINDS, Array, DType, is_inexact
+from conformance.spec.dtypes import BFLOAT16, FLOAT16, KINDS, SMALL_FLOATS, Array, DType, is_inexact
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
@@ -58,9 +58,9 @@ def check_out(spec: Spec, signature: Signature, targets: list[Any], *, given_as_
     if len(targets) != len(spec.outputs):
         problem = ValueError if given_as_tuple else TypeError
         raise problem(f"out must be a tuple of {len(spec.outputs)} for {spec.name}, one array for each output")
-    for target, dtype in zip(targets, signature.result_dtypes, strict=True):
-        _check_target(spec, signature.shape, dtype, target)
-    if len({target.shape for target in targets}) > 1:
+    for target, shape, dtype in zip(targets, signature.shapes, signature.result_dtypes, strict=True):
+        _check_target(spec, shape, dtype, target)
+    if spec.elementwise and len({target.shape for target in targets}) > 1:
         raise ValueError("the arrays in out must have the same shape")
 
 
@@ -81,5 +81,5 @@ def _check_target(spec: Spec, shape: Shape, dtype: DType, target: Any) -> None:
 def _can_store(result: DType, target: DType) -> bool:
     if target not in KINDS and target.newbyteorder() not in KINDS:
         return False
-    source, destination = (FLOAT16 if dtype == BFLOAT16 else dtype for dtype in (result, target))
+    source, destination = (FLOAT16 if dtype in (BFLOAT16, *SMALL_FLOATS) else dtype for dtype in (result, target))
     return np.can_cast(source, destination, "same_kind")

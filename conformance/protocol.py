@@ -44,6 +44,8 @@ class Support:
     generic: bool = False
     """It shares its loops over shapes and layouts with the backend's other ops and dtypes, as a library's kernels do.
     Each op and dtype then takes a different part of the cover, and the common dtypes take the most."""
+    on_request: bool = False
+    """It has the choices that a parameter lists under `on_request`, such as the rounding `fixed_point`."""
 
     def written_contract(self, spec: Spec) -> dict[str, Any]:
         """Its limits as a kernel file writes them, for a report to repeat."""

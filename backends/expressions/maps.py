@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from backends.expressions import activations, complex_ops, image_ops, quantized, real_ops
+from backends.expressions import activations, complex_ops, image_ops, quantized, real_ops, small_floats
 from backends.expressions.convert import astype, widened
-from backends.expressions.values import INT32, Choice, Fields, Number, Scalars, working_dtype
+from backends.expressions.values import INT32, Choice, Fields, Number, Scalars, Value, working_dtype
 from conformance.spec.axes import Params
-from conformance.spec.dtypes import FLOAT32, FLOAT64, KINDS, NAMES, DType, is_inexact
+from conformance.spec.dtypes import FLOAT32, FLOAT64, INT64, KINDS, NAMES, DType, is_inexact
+from conformance.spec.fixed_point import ratio_of
 from conformance.spec.model import Spec
+from conformance.spec.quantization import ALL_ROUNDINGS, FIXED_POINT
 
 Compute = Callable[[Sequence[Any], Scalars], Sequence[Number]]
+_CONVERSIONS: dict[str, Callable[..., Any]] = {"astype": astype, "to_small_float": small_floats.to_small_float}
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,16 @@ def expression_for(op: str, dtype: DType) -> Callable[..., Any] | None:
     """The function of the op's name, among those for the dtype's kind. A quantised op has that of its real op."""
     modules = [complex_ops] if KINDS[dtype] == "complex" else [real_ops, activations, image_ops, quantized]
     found = (getattr(module, op.removeprefix("quantized_"), None) for module in modules)
-    return astype if op == "astype" else next(filter(None, found), None)
+    return _CONVERSIONS.get(op) or next(filter(None, found), None)
 
 
 def scalar_values(spec: Spec, params: Params) -> dict[str, Any]:
     """Parameters as the numbers that a kernel is passed, so that one kernel serves all their values."""
     choices = {name: own.choices.index(params[name]) for name, own in spec.parameters.items() if own.type == "choice"}
+    if spec.out_quantization:
+        choices["rounding"] = ALL_ROUNDINGS.index(params["rounding"])
+    if spec.name == "requantize":
+        return {**params, **choices, "ratio": float(ratio_of([params["x_scale"]], params["out_scale"]))}
     return {**params, **choices}
 
 
@@ -53,6 +60,9 @@ def op_map(spec: Spec, dtype: DType, stored: tuple[DType, ...], results: tuple[D
     real = FLOAT64 if wide else working_dtype(dtype) if is_inexact(dtype) else FLOAT32
     kinds = {"float": real, "scale": real, "int": INT32, "choice": INT32, "bool": INT32}
     scalars = tuple((name, kinds[param.type]) for name, param in spec.parameters.items() if param.type in kinds)
+    has_output_stage = spec.name == "requantize"
+    if has_output_stage:
+        scalars = tuple((dict(scalars) | _output_stage_fields(real)).items())
 
     def compute(loaded: Sequence[Any], values: Scalars) -> Sequence[Number]:
         operands: list[Any] = [
@@ -65,9 +75,44 @@ def op_map(spec: Spec, dtype: DType, stored: tuple[DType, ...], results: tuple[D
         }
         keywords |= {"dtype": results[0]} if spec.rounded else {}
         if spec.quantized:
-            return [quantized.on_real_values(spec, expression, operands, keywords, results[0])]
+            result = quantized.on_real_values(spec, expression, operands, keywords, results[0])
+            if has_output_stage:
+                result = quantized.or_in_fixed_point(result, operands[0].to(INT32) - values["x_zero_point"], values)
+            return [result]
         computed = expression(*operands, **keywords)
         computed = computed if isinstance(computed, tuple) else (computed,)
         return list(map(image_ops.to_integer, computed, results)) if spec.rounded else computed
 
     return Map(f"{spec.name} {NAMES[dtype]}", stored, results, scalars, compute, wide and dtype != FLOAT64)
+
+
+def _output_stage_fields(real: DType) -> dict[str, DType]:
+    """A set picks its vector width by the widest field, and the fixed-point steps are in int64."""
+    return {"ratio": real, "out_zero_point": INT64, "rounding": INT32}
+
+
+@cache
+def output_stage(dtype: DType, has_float64: bool, per_channel: bool = False) -> Map:
+    """From int32 sums of products to quantised results, by any rounding.
+
+    With `per_channel`, a second input holds a further scale of the weights, in float32.
+    """
+    real = FLOAT64 if has_float64 else FLOAT32
+
+    def compute(operands: Sequence[Value], scalars: Scalars) -> list[Value]:
+        if per_channel:
+            scalars = {**scalars, "ratio": quantized.channel_ratio(operands[1], scalars)}
+        steps = operands[0].to(real) * scalars["ratio"]
+        usual = quantized.from_steps(steps, scalars["out_zero_point"], scalars["rounding"], dtype)
+        return [quantized.or_in_fixed_point(usual, operands[0], scalars)]
+
+    fields = _output_stage_fields(real) | dict.fromkeys(("x_scale", "weight_scale", "out_scale"), real)
+    return Map("output_stage", (INT32, FLOAT32) if per_channel else (INT32,), (dtype,), tuple(fields.items()), compute)
+
+
+def output_stage_scalars(params: Params) -> dict[str, Any]:
+    x_scale, weight_scale, out_scale = params["x_scale"], params["weight_scale"], params["out_scale"]
+    ratio = x_scale * weight_scale / out_scale
+    if params["rounding"] == FIXED_POINT:
+        ratio = float(ratio_of((x_scale, weight_scale), out_scale))
+    return {**params, "ratio": ratio, "rounding": ALL_ROUNDINGS.index(params["rounding"])}

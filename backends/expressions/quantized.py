@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from backends.expressions import fixed_point
 from backends.expressions import real_ops as r
 from backends.expressions.activations import identity
 from backends.expressions.image_ops import saturated, to_integer
-from backends.expressions.values import INT32, Choice, Value, where
-from conformance.spec.dtypes import DType
+from backends.expressions.values import INT32, Choice, Scalars, Value, fma, where
+from conformance.spec.dtypes import FLOAT32, DType
 from conformance.spec.model import Spec
-from conformance.spec.quantization import ROUNDINGS
+from conformance.spec.quantization import ALL_ROUNDINGS, FIXED_POINT, ROUNDINGS
 
 quantize = dequantize = requantize = identity
 
@@ -37,3 +38,27 @@ def from_steps(steps: Value, zero_point: Value, rounding: Value, dtype: DType) -
     away = r.trunc(steps + r.copysign(steps.like(0.5 - steps.format.roundoff / 2), steps))
     whole = where(rule.picks("away"), away, r.round(steps + first)) + (offset - first)
     return to_integer(saturated(where(r.isnan(whole), offset, whole), dtype), dtype)
+
+
+def or_in_fixed_point(usual: Value, whole: Value, scalars: Scalars) -> Value:
+    """The usual result, unless the rounding asks for the fixed-point output stage on this int32."""
+
+    def staged() -> Value:
+        return fixed_point.stored(fixed_point.rescaled(whole, scalars["ratio"]), scalars["out_zero_point"], usual.dtype)
+
+    return usual.trace.rarely(_in_fixed_point(scalars), usual, staged)
+
+
+def channel_ratio(channel_scale: Value, scalars: Scalars) -> Value:
+    """The `ratio` of an output stage for a channel whose weights have a further scale of their own."""
+    x_scale, weight_scale, out_scale = (scalars[name] for name in ("x_scale", "weight_scale", "out_scale"))
+    product = (x_scale.to(FLOAT32) * (weight_scale.to(FLOAT32) * channel_scale.to(FLOAT32))).to(out_scale.dtype)
+    quotient = product / out_scale
+    if quotient.dtype == FLOAT32:
+        # OpenCL's float32 division may be 2.5 ULP off, which would change the multiplier.
+        quotient = where(r.isfinite(quotient), quotient + fma(-quotient, out_scale, product) / out_scale, quotient)
+    return where(_in_fixed_point(scalars), quotient, scalars["ratio"] * channel_scale.to(out_scale.dtype))
+
+
+def _in_fixed_point(scalars: Scalars) -> Value:
+    return Choice(scalars["rounding"], ALL_ROUNDINGS).picks(FIXED_POINT)

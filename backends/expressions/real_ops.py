@@ -126,11 +126,17 @@ def _truncating_divmod(x1: Value, x2: Value) -> tuple[Value, Value]:
     return quotient, where(traps, 0, x1 - quotient * x2)
 
 
+def truncate_divide(x1: Value, x2: Value) -> Value:
+    return _truncating_divmod(x1, x2)[0]
+
+
 def fmod(x1: Value, x2: Value) -> Value:
     return apply("fmod", x1, x2) if x1.is_float else _truncating_divmod(x1, x2)[1]
 
 
 def divmod(x1: Value, x2: Value) -> tuple[Value, Value]:
+    if x1.dtype == BOOL:
+        return x1 & x2, x1.like(False)
     if x1.is_float:
         rest = fmod(x1, x2)
         quotient = round((x1 - rest) / x2)

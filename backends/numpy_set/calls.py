@@ -10,11 +10,9 @@ _QUANTIZED = {
     "squared_difference": "lambda x1, x2: np.square(x1 - x2)",
     "prelu": "lambda x1, x2: np.where(x1 < 0, x1 * x2, x1)",
     "rsqrt": "lambda x: 1 / np.sqrt(x)",
-    **{
-        op: f"lambda x: scipy.special.{op}(x * q.get('beta', 1), q.get('axis', -1))"
-        for op in ("softmax", "log_softmax")
-    },
+    "log_softmax": "lambda x: scipy.special.log_softmax(x * q.get('beta', 1), q.get('axis', -1))",
 }
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 ACTIVATIONS = {
     "identity": "lambda x: x",
     "relu": "lambda x: np.maximum(x, 0)",
@@ -31,10 +29,29 @@ ACTIVATIONS = {
     "gelu_tanh": "lambda x: x * logistic((8 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x))",
     "silu": "lambda x: x * logistic(x)",
 }
+_BEFORE_ACTIVATION = {
+    **{op: f"np.{op}" for op in ("add", "subtract", "multiply", "divide", "maximum", "minimum", "pow")},
+    "squared_difference": "lambda x1, x2: np.square(x1 - x2)",
+    "prelu": ACTIVATIONS["prelu"],
+}
+_AFTER_OP = {
+    **{name: call for name, call in ACTIVATIONS.items() if name not in ("prelu", "gelu_tanh")},
+    **{name: f"lambda x: np.{name}(x)" for name in ("abs", "square", "sqrt")},
+    "sigmoid": "lambda x: logistic(x)",
+}
+
+
+def _table(calls: dict[str, str]) -> str:
+    return "{\n" + "".join(f"    {name!r}: {call},\n" for name, call in calls.items()) + "}"
+
+
 CALLS = {
     "astype": "lambda x, dtype: "
     "(x.real if x.dtype.kind == 'c' and np.dtype(dtype).kind not in 'bc' else x).astype(dtype)",
-    "round": "lambda x: x if x.dtype.kind in 'iu' else np.rint(x)",
+    "round": "lambda x: x if x.dtype.kind in 'biu' else np.rint(x)",
+    # NumPy takes bools as int8 in these two.
+    "conj": "lambda x: x if x.dtype == bool else np.conj(x)",
+    "divmod": "lambda x1, x2: (x1 & x2, x1 & x2 & False) if x1.dtype == bool else np.divmod(x1, x2)",
     "rsqrt": "lambda x: np.reciprocal(np.sqrt(x))",
     # NumPy gives 1 for an infinity beside a NaN.
     "sign": "lambda x: x if x.dtype == bool else "
@@ -46,8 +63,10 @@ CALLS = {
     **{op: f"lambda x, axis=-1, beta=1.0: scipy.special.{op}(x * beta, axis)" for op in ("softmax", "log_softmax")},
     **{op: f"lambda x, **params: scan(np.{step}, x, **params)" for op, step in _SCANS.items()},
     **ACTIVATIONS,
+    "binary_activation": "lambda x1, x2, op='add', activation='relu', **numbers: "
+    f"with_numbers({_table(_AFTER_OP)}[activation], {_table(_BEFORE_ACTIVATION)}[op](x1, x2), numbers)",
     "dequantize": "lambda x, scale, zero_point=0: (x.astype(np.float32) - zero_point) * scale",
-    "requantize": "lambda x, dtype=None, **q: on_real_values(lambda x: x, [x], q, dtype)",
+    **{f"quantized_{op}": f"lambda *arrays, **q: np.{op}(*real_values(arrays, q))" for op in _COMPARISONS},
     **{f"quantized_{op}": f"lambda *arrays, **q: on_real_values({call}, arrays, q)" for op, call in _QUANTIZED.items()},
     "gradient_magnitude_phase": "lambda gx, gy, norm='l2', angles='signed': "
     "(gradient_magnitude(gx, gy, norm), gradient_phase(gx, gy, angles))",

@@ -73,7 +73,7 @@ class CaseSource:
             if spec.elementwise
             else ArrayCases(spec, rules.dtype, random, support)
         )
-        self._choices = ParameterChoices(spec, rules.dtype, support.params, random, quick and support.generic)
+        self._choices = ParameterChoices(spec, rules.dtype, support, random, quick and support.generic)
         self._coarse = Coarse(spec) if support.compiles_each_shape else None
 
     def wishes(self, shapes: Sequence[UserShape] = ()) -> list[Wish]:
@@ -87,6 +87,7 @@ class CaseSource:
             alternatives = calls_with_alternatives(self._rules, builder.values.pool("special"), self._support.contract)
             parts.append([Wish(cover.SEQUENCES, case) for case in alternatives])
         examples = [example_case(spec, dealer.dtype, x) for x in spec.examples if dealer.dtype in expand(x.dtypes)]
+        examples = [case for case in examples if self._choices.offers(case.params)]
         parts.append([Wish(cover.VALUES, replace(case, params={**spec.defaults, **case.params})) for case in examples])
         turns = [(turn / len(part), wish) for part in parts for turn, wish in enumerate(part)]
         asked = [

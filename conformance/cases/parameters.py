@@ -1,15 +1,17 @@
 """The keyword parameters of generated calls."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from functools import cache
 from itertools import count, cycle, islice
 from typing import Any, NamedTuple
 
 from conformance.cases.numbers import Random
+from conformance.protocol import Support
 from conformance.spec.axes import Params
+from conformance.spec.candidates import candidates_for
 from conformance.spec.dtypes import DType, integer_range, is_inexact
 from conformance.spec.model import Spec
-from conformance.spec.quantization import ROUNDINGS, SYMMETRIC
+from conformance.spec.quantization import ALL_ROUNDINGS, FIXED_POINT, SYMMETRIC
 
 
 class _Regime(NamedTuple):
@@ -38,15 +40,36 @@ _REGIMES = (
     _Regime((0.9, 1.2, 11.3), "central"),
 )
 _QUICK_REGIMES = 7
+_FIXED_POINT_REGIMES = tuple(
+    regime._replace(rounding=ALL_ROUNDINGS.index(FIXED_POINT))
+    for regime in (
+        _Regime((1, 1, 8), "odd", absolute=True),
+        _Regime((0.7, 1.1, 1.9), "central"),
+        _Regime((0.9, 7.3, 0.11), "central"),
+        _Regime((1, 1, 2), "odd", absolute=True),
+        _Regime((0.9, 1.2, 11.3), "any"),
+        _Regime((0.05, 1.3, 0.05), "ends"),
+        _Regime((3e-9, 1, 5), "central"),
+        _Regime((0.8, 0.9, 1e-7), "any"),
+    )
+)
+"""They have ties in the shift and in the product, left shifts, and shifts past the width of an int32."""
+_QUICK_FIXED_POINT_REGIMES = 3
 
 
 class ParameterChoices:
     """The defaults, then rounds in which each parameter takes each of its values in a new order."""
 
-    def __init__(self, spec: Spec, dtype: DType, accepted: Set[str], random: Random, quick: bool) -> None:
-        self._spec, self._dtype, self._accepted, self._random = spec, dtype, accepted, random
-        self._candidates = {name: param.candidates for name, param in spec.parameters.items() if name != "axis"}
+    def __init__(self, spec: Spec, dtype: DType, support: Support, random: Random, quick: bool) -> None:
+        self._spec, self._dtype, self._accepted, self._random = spec, dtype, support.params, random
+        self._candidates = {
+            name: candidates_for(spec, dtype, name) + (param.on_request if support.on_request else ())
+            for name, param in spec.parameters.items()
+            if name != "axis"
+        }
         self._regimes = _REGIMES[: _QUICK_REGIMES if quick else None] if spec.quantized else ()
+        if spec.out_quantization and FIXED_POINT in self._candidates["rounding"]:
+            self._regimes += _FIXED_POINT_REGIMES[: _QUICK_FIXED_POINT_REGIMES if quick else None]
         self._quantization = cache(self._draw_quantization)
         self.period = max(len(self._regimes), *map(len, self._candidates.values()), 1)
         """So many choices in a row hold about every value."""
@@ -61,6 +84,11 @@ class ParameterChoices:
             result = self._spec.result_dtypes(self._dtype, self._spec.defaults | params)[0]
             params |= self._quantization(self._regimes[next(self._turns) % len(self._regimes)], result)
         return self.passable(params)
+
+    def offers(self, params: Params) -> bool:
+        """Whether none of the values is a choice that the kernel would have had to ask for."""
+        withheld = (name for name, value in params.items() if value in self._spec.parameters[name].on_request)
+        return all(params[name] in self._candidates[name] for name in withheld)
 
     def passable(self, params: Params) -> dict[str, Any]:
         """Parameters that the kernel does not take stay at their defaults."""
@@ -87,7 +115,17 @@ class ParameterChoices:
             params[names.scale] = spec.parameters[names.scale].accept(names.scale, scale)
             share = shared if regime.zero_points == "equal" else self._random.random()
             params[names.zero_point] = _zero_point(regime.zero_points, dtype, share, position)
-        return params | ({"rounding": ROUNDINGS[regime.rounding]} if spec.out_quantization else {})
+        return params | self._rounding(regime)
+
+    def _rounding(self, regime: _Regime) -> dict[str, Any]:
+        """A dialect may leave an op only some of the roundings. In fixed point, a softmax has its usual scale."""
+        if not (names := self._spec.out_quantization):
+            return {}
+        tried, wanted, defaults = self._candidates["rounding"], ALL_ROUNDINGS[regime.rounding], self._spec.defaults
+        rounding = wanted if wanted in tried else tried[0]
+        in_force = rounding if "rounding" in self._accepted else tried[0]
+        is_set = in_force == FIXED_POINT and names.scale in defaults
+        return {"rounding": rounding} | ({names.scale: defaults[names.scale]} if is_set else {})
 
 
 def _zero_point(style: str, dtype: DType, share: float, position: int) -> int:

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from conformance.oracle import output_stage
 from conformance.oracle.evaluate import evaluate
 from conformance.oracle.expected import exact_rows
 from conformance.oracle.vocabulary import expand
 from conformance.spec.axes import Params
-from conformance.spec.dtypes import BOOL, FLOAT64, Array, DType, integer_range
+from conformance.spec.dtypes import BOOL, FLOAT64, INT64, Array, DType, integer_range
+from conformance.spec.fixed_point import ratio_of
 from conformance.spec.formula import Node
 from conformance.spec.model import Spec
 from conformance.spec.overrides import Rules
+from conformance.spec.quantization import FIXED_POINT, input_scales
 
 SINGLE_ULP = 2.0**-23
 """A bound on such a value counts float32's ULP, relative to its size."""
@@ -23,6 +26,8 @@ _FOLDED_OFFSETS = 2.0**-10
 _SECOND_ROUNDING = 0.25
 """In steps. A fixed-point multiplier rounds its product to half a step or finer, and then the shift rounds again."""
 _FAR = 1e60
+_NEARLY_WHOLE = 2.0**-12
+"""Float64 recovers an int32 from its product with a few scales far more closely than this."""
 
 
 def banded_rows(value: Array, reach: Any, to_integer: Callable[[Array], Array], dtype: DType) -> Array:
@@ -75,6 +80,7 @@ class Quantizer:
         self.scale, self._zero_point = (params[name] for name in spec.out_quantization)
         self._rule, self._dtype = params["rounding"], dtype
         self._added_first = np.float64(self._zero_point if self._rule == "even_after_offset" else 0)
+        self._input_scales = input_scales(spec.quantization, spec.outputs[0], params)
 
     def fits_float32(self, steps: Array) -> Array:
         shifted = (steps + self._added_first).astype(np.float32)
@@ -82,9 +88,27 @@ class Quantizer:
 
     def rows(self, steps: Array, reach: Any, bound: float, exact: Any = False) -> Array:
         """`reach` is the error that comes before the last `bound` ULP."""
+        if self._rule == FIXED_POINT:
+            return self.fixed_point_rows(steps)
         reach = reach + bound * SINGLE_ULP * (np.abs(steps) + abs(self._zero_point)) + _FOLDED_OFFSETS
         reach = reach + _SECOND_ROUNDING if self._in_fixed_point else np.where(exact, 0, reach)
         return banded_rows(steps, reach, self._to_integer, self._dtype)
+
+    def fixed_point_rows(self, steps: Array, channel_scales: Any = 1) -> Array:
+        """The output stage, on the integer that the value is a multiple of. It has no allowance of its own."""
+        scales = [*self._input_scales, channel_scales]
+        ratio = np.nan_to_num(ratio_of(scales, self.scale))
+        whole = np.rint(multiples := steps * self.scale / math.prod(scales))
+        is_open = output_stage.overflows(whole, ratio) | ~(np.abs(multiples - whole) < _NEARLY_WHOLE)
+        is_open |= np.less_equal(channel_scales, 0)
+        rescaled = output_stage.rescaled(np.where(is_open, 0, whole).astype(INT64), ratio)
+        rows = exact_rows((rescaled + self._zero_point).clip(*integer_range(self._dtype)).astype(self._dtype))
+        if self._in_fixed_point:
+            # Another scheme, such as one with a single rounding, may give either integer beside a boundary.
+            reach = _SECOND_ROUNDING + SINGLE_ULP * np.abs(steps)
+            rows["others"] = banded_rows(steps, reach, self._to_integer, self._dtype)["others"]
+        rows["limit"][is_open] = np.inf
+        return rows
 
     def _to_integer(self, steps: Array) -> Array:
         nearest = np.rint(steps)

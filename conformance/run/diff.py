@@ -41,6 +41,7 @@ def _shared(first: Support, second: Support) -> Support:
         inputs_needed=max(first.inputs_needed, second.inputs_needed),
         contract=first.contract.joined(second.contract),
         generic=True,
+        on_request=first.on_request and second.on_request,
     )
 
 

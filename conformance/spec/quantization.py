@@ -9,6 +9,10 @@ from conformance.spec.params import Param
 SYMMETRIC = DTYPES["int16"]
 QUANTIZED_DTYPES = (DTYPES["uint8"], DTYPES["int8"], SYMMETRIC)
 ROUNDINGS = ("even", "away", "even_after_offset")
+"""The rules for ties, which every op with a quantised result has."""
+FIXED_POINT = "fixed_point"
+"""A rounding that an op may list too, if its real value is an integer times the scales of its inputs."""
+ALL_ROUNDINGS = (*ROUNDINGS, FIXED_POINT)
 _ROUNDING = Param(
     type="choice",
     default="even",
@@ -35,6 +39,10 @@ def quantization_params(names: Mapping[str, Quantization], output: str) -> dict[
     for own in names.values():
         params[own.scale], params[own.zero_point] = Param(type="scale", tries=(0.05,)), Param(type="int", default=0)
     return params | ({"rounding": _ROUNDING} if output in names else {})
+
+
+def input_scales(names: Mapping[str, Quantization], output: str, params: Mapping[str, Any]) -> list[float]:
+    return [params[quantization.scale] for operand, quantization in names.items() if operand != output]
 
 
 def check_zero_point(name: str, params: Mapping[str, Any], dtype: DType) -> None:

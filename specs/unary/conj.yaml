@@ -2,7 +2,7 @@ format: 1
 name: conj
 summary: The complex conjugate.
 aliases: [conjugate]
-dtypes: [real, complex]
+dtypes: [all]
 reference: conj(x)
 bound: exact
 bound_source: The result is exact, or correctly rounded as IEEE 754 requires.

@@ -1,7 +1,7 @@
 format: 1
 name: imag
 summary: The imaginary part.
-dtypes: [float, complex]
+dtypes: [all]
 result: real
 reference: imag(x)
 bound: exact

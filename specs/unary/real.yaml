@@ -1,7 +1,7 @@
 format: 1
 name: real
 summary: The real part.
-dtypes: [float, complex]
+dtypes: [all]
 result: real
 reference: real(x)
 bound: exact

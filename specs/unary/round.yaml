@@ -2,8 +2,9 @@ format: 1
 name: round
 summary: The nearest integer, with ties to even; each part of a complex number.
 aliases: [rint]
-dtypes: [real, complex]
+dtypes: [all]
 reference:
+  bool: x
   real: round(x)
   complex: complex(round(real(x)), round(imag(x)))
 bound: exact

@@ -42,3 +42,13 @@ def saturating_add(x1: Any, x2: Any) -> Any:
 def saturating_subtract(x1: Any, x2: Any) -> Any:
     ends = np.iinfo(x1.dtype)
     return np.clip(x1, ends.min + np.maximum(x2, 0), ends.max + np.minimum(x2, 0)) - x2
+
+
+def truncate_divide(x1: Any, x2: Any) -> Any:
+    return (x1 - np.fmod(x1, x2)) // x2
+
+
+def with_numbers(activation: Any, x: Any, numbers: Any) -> Any:
+    """Calls an activation with those of the numbers that it takes, and that are not None."""
+    taken = activation.__code__.co_varnames
+    return activation(x, **{name: number for name, number in numbers.items() if name in taken and number is not None})

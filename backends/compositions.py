@@ -1,0 +1,47 @@
+"""Ops that the compiled sets make from their maps and reductions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from backends.calls import Call, Run
+from backends.expressions import binary_activation, fixed_point_softmax
+from backends.expressions.maps import Map
+from backends.expressions.values import INT32
+from backends.kernel_set import KernelSet
+from conformance.spec.axes import Params
+from conformance.spec.dtypes import INT64
+from conformance.spec.quantization import FIXED_POINT
+
+PrepareMap = Callable[[Map, Params, Sequence[Any], Sequence[Any]], Run]
+
+
+def prepare(kernels: KernelSet[Any], prepare_map: PrepareMap, call: Call[Any]) -> Run | None:
+    """None for a call that is not made here."""
+    signature = call.signature
+    if call.spec.name == "binary_activation":
+        work = binary_activation.map_for(signature.dtype, tuple(x.dtype for x in call.inputs))
+        return prepare_map(work, binary_activation.scalar_values(signature.params), call.inputs, call.outputs)
+    if call.spec.name == "quantized_softmax" and signature.params["rounding"] == FIXED_POINT:
+        return _fixed_point_softmax(kernels, prepare_map, call)
+    return None
+
+
+def _fixed_point_softmax(kernels: KernelSet[Any], prepare_map: PrepareMap, call: Call[Any]) -> Run:
+    """Each weight is rounded against its line's final peak, so the peak and the sum cannot be found in one pass."""
+    (x,), params, steps = call.inputs, call.signature.params, fixed_point_softmax
+    axis, scalars = params["axis"] % x.ndim, steps.scalar_values(params)
+    line_shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    find_peaks = kernels.min if params["beta"] < 0 else kernels.max
+    new_peaks, new_lines = (kernels.allocator(line_shape, dtype) for dtype in (x.dtype, INT64))
+    new_weights = kernels.allocator(x.shape, INT32)
+    weigh = prepare_map(steps.weights(x.dtype), scalars, [x, new_peaks()], [new_weights(), new_weights()])
+    invert = prepare_map(steps.RECIPROCALS, {}, [new_lines()], [new_lines(), new_lines()])
+    share = prepare_map(steps.shares(x.dtype), scalars, [new_weights(), new_lines(), new_lines()], call.outputs)
+
+    def run(x: Any, out: Any) -> None:
+        weights, terms, factors, shifts = new_weights(), new_weights(), new_lines(), new_lines()
+        weigh(x, find_peaks(x, axis=axis, keepdims=True, out=new_peaks()), weights, terms)
+        invert(kernels.sum(terms, axis=axis, keepdims=True, out=new_lines()), factors, shifts)
+        share(weights, factors, shifts, out)
+
+    return run

@@ -1,0 +1,71 @@
+"""A binary op and an activation in one pass. One kernel branches to each pair, so that there is one to compile."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+from backends.expressions import activations
+from backends.expressions import real_ops as r
+from backends.expressions.convert import astype
+from backends.expressions.maps import Map
+from backends.expressions.values import INT32, Scalars, Value, working_dtype
+from conformance.spec.axes import Params
+from conformance.spec.catalogue import catalogue
+from conformance.spec.dtypes import DType
+
+_OPS: Mapping[str, Callable[[Value, Value], Value]] = {
+    "add": r.add,
+    "subtract": r.subtract,
+    "multiply": r.multiply,
+    "divide": r.divide,
+    "maximum": r.maximum,
+    "minimum": r.minimum,
+    "squared_difference": r.squared_difference,
+    "pow": r.pow,
+    "prelu": activations.prelu,
+}
+_ACTIVATIONS: Mapping[str, Callable[[Value, Scalars], Value]] = {
+    "identity": lambda x, _: x,
+    "relu": lambda x, _: activations.relu(x),
+    "bounded_relu": lambda x, scalars: r.minimum(activations.relu(x), scalars["upper"]),
+    "lu_bounded_relu": lambda x, scalars: activations.lu_bounded_relu(x, scalars["upper"], scalars["lower"]),
+    "leaky_relu": lambda x, scalars: activations.leaky_relu(x, scalars["alpha"]),
+    "linear": lambda x, scalars: activations.linear(x, scalars["a"], scalars["b"]),
+    "hard_swish": lambda x, _: activations.hard_swish(x),
+    "abs": lambda x, _: abs(x),
+    "square": lambda x, _: r.square(x),
+    "sqrt": lambda x, _: r.sqrt(x),
+    "sigmoid": lambda x, _: r.sigmoid(x),
+    "scaled_tanh": lambda x, scalars: activations.scaled_tanh(x, scalars["a"], scalars["b"]),
+    "soft_relu": lambda x, _: activations.soft_relu(x),
+    "elu": lambda x, scalars: activations.elu(x, scalars["alpha"]),
+    "gelu": lambda x, _: activations.gelu(x),
+    "silu": lambda x, _: activations.silu(x),
+}
+_NUMBERS = ("upper", "lower", "alpha", "a", "b")
+
+
+def scalar_values(params: Params) -> dict[str, Any]:
+    """A number that is None takes the default that the activation has as an op of its own."""
+    defaults = catalogue()[params["activation"]].defaults
+    numbers = {name: defaults.get(name, 0) if params[name] is None else params[name] for name in _NUMBERS}
+    return {**numbers, "op": [*_OPS].index(params["op"]), "activation": [*_ACTIVATIONS].index(params["activation"])}
+
+
+def _chosen(index: Value, arms: Mapping[str, Callable[..., Value]], *arguments: Any) -> Value:
+    """The result of the function at that position. The first is computed in any case, so it should be cheap."""
+    first, *others = arms.values()
+    result = first(*arguments)
+    for position, arm in enumerate(others, 1):
+        result = index.trace.rarely(index == position, result, partial(arm, *arguments))
+    return result
+
+
+@cache
+def map_for(dtype: DType, stored: tuple[DType, ...]) -> Map:
+    def compute(loaded: Sequence[Value], scalars: Scalars) -> list[Value]:
+        operands = [x if x_dtype == dtype else astype(x, dtype) for x, x_dtype in zip(loaded, stored, strict=True)]
+        return [_chosen(scalars["activation"], _ACTIVATIONS, _chosen(scalars["op"], _OPS, *operands), scalars)]
+
+    fields = (*((name, working_dtype(dtype)) for name in _NUMBERS), ("op", INT32), ("activation", INT32))
+    return Map("binary_activation", stored, (dtype,), fields, compute)

@@ -1,0 +1,84 @@
+"""gemmlowp's fixed-point softmax, bit for bit. Values are in int64, where no step overflows."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from conformance.oracle.arrays.oracle import ArrayOracle
+from conformance.oracle.expected import Expected, exact_rows
+from conformance.oracle.output_stage import INT32_MAX, high_product, rescaled, rounded_shift
+from conformance.spec.dtypes import INT64, Array, integer_range
+from conformance.spec.fixed_point import (
+    DIFFERENCE_BITS,
+    FRACTION_BITS,
+    PROBABILITY_BITS,
+    SUM_BITS,
+    softmax_cutoff,
+    softmax_ratio,
+)
+from conformance.spec.quantization import FIXED_POINT
+from conformance.spec.signature import Signature
+
+_ONE = 2**FRACTION_BITS
+_NEWTON_STEPS = 3
+_RECIPROCAL_BITS = 29
+
+
+def _exponential(depth: Array) -> Array:
+    """exp(-depth), from Q5.26 to Q0.31: a Taylor series about -1/8, times a factor for each bit of whole quarters."""
+    quarters, rest = np.divmod(depth - 1, 2**DIFFERENCE_BITS // 4)
+    x = _ONE // 8 - (rest + 1) * 2 ** (FRACTION_BITS - DIFFERENCE_BITS)
+    square = high_product(x, x)
+    higher_terms = rounded_shift(high_product(square, square), 2) + high_product(square, x)
+    series = x + rounded_shift(high_product(higher_terms, round(_ONE / 3)) + square, 1)
+    centre = round(math.exp(-1 / 8) * _ONE)
+    result = centre + high_product(series, centre)
+    for bit in range(FRACTION_BITS - DIFFERENCE_BITS + 2):
+        factor = round(math.exp(-(2**bit) / 4) * _ONE)
+        result = np.where(quarters >> bit & 1, high_product(result, factor), result)
+    return np.where(depth == 0, INT32_MAX, result)
+
+
+def _reciprocal(half: Array) -> Array:
+    """1 / (2 half), in Q0.31, for a half from 1/2 to 1. Newton's steps are in Q2.29."""
+    unit = 2**_RECIPROCAL_BITS
+    x = round(48 / 17 * unit) + high_product(half, round(-32 / 17 * unit))
+    for _ in range(_NEWTON_STEPS):
+        x = x + 4 * high_product(x, unit - high_product(half, x))
+    return np.minimum(2 * x, INT32_MAX)
+
+
+class SoftmaxOracle(ArrayOracle):
+    """Of a quantised softmax. In fixed point its result follows from the algorithm, and not from the formula."""
+
+    def expect(self, inputs: Sequence[Array], signature: Signature, *, exact: bool = False) -> list[Expected]:
+        params, spec = signature.params, self.rules.spec
+        if params["rounding"] != FIXED_POINT or not inputs[0].size:
+            return super().expect(inputs, signature, exact=exact)
+        assert spec.out_quantization
+        beta, axis = params.get("beta", 1), params.get("axis", -1)
+        ratio = softmax_ratio(beta, params[spec.quantization[spec.inputs[0].name].scale])
+        oriented = inputs[0].astype(INT64) * (-1 if beta < 0 else 1)
+        gaps = oriented.max(axis, keepdims=True) - oriented
+        every_gap = np.arange(min(gaps.max(), softmax_cutoff(ratio)) + 1)
+        weights = np.append(_exponential(-rescaled(-every_gap, ratio)), 0).take(gaps, mode="clip")
+        terms = rounded_shift(weights, FRACTION_BITS - SUM_BITS)
+        total = self._line_totals(terms, axis, signature)
+        overflows, total = total > INT32_MAX, np.minimum(total, INT32_MAX)
+        length = np.frexp(total)[1].astype(INT64)
+        shares = high_product(weights, _reciprocal(total << (FRACTION_BITS - length)))
+        steps = rounded_shift(shares, length - 1 - SUM_BITS + FRACTION_BITS - PROBABILITY_BITS).ravel()
+        dtype, zero_point = signature.result_dtype, params[spec.out_quantization.zero_point]
+        rows = exact_rows((steps + zero_point).clip(*integer_range(dtype)).astype(dtype))
+        rows["limit"][np.broadcast_to(overflows, gaps.shape).ravel()] = np.inf
+        return [Expected(rows)]
+
+    @staticmethod
+    def _line_totals(terms: Array, axis: int | tuple[int, ...] | None, signature: Signature) -> Array:
+        """A call that stands for a longer one has some of its terms many times."""
+        stretch = signature.stretch
+        assert signature.program
+        if stretch and stretch.label[0] in signature.program.folded and (place := stretch.axes[0]) is not None:
+            terms = terms * stretch.copies(terms.shape[place]).reshape(-1, *[1] * (terms.ndim - 1 - place))
+        return terms.sum(axis, keepdims=True)
