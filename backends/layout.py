@@ -105,6 +105,12 @@ def plan_elementwise(inputs: Sequence[Any], outputs: Sequence[Any]) -> Elementwi
     return _plan_elementwise(tuple([_view(array) for array in (*inputs, *outputs)]), len(inputs))
 
 
+def plan_walk(shape: Shape, strides: Sequence[Shape]) -> tuple[Loop, Shape]:
+    """Loops that visit the first operand in its order in memory, and the offset at which each operand starts."""
+    offsets = [0] * len(strides)
+    return _merge(_memory_order(_axes(shape, strides, range(len(shape))), 0, offsets), len(strides)), tuple(offsets)
+
+
 def plan_fold(spec: Spec, x: Any, out: Any, params: Params) -> AxisPlan:
     """Plan a scan, a reduction, a softmax or a norm along an axis."""
     if spec.family != "reduction":
