@@ -1,4 +1,4 @@
-"""What the Numba and OpenCL sets share: every op is made of four kinds of kernel."""
+"""What the Numba and OpenCL sets share: every op is made of a few kinds of kernel."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,9 +11,11 @@ import numpy as np
 from backends.calls import Call, Native, Run
 from backends.expressions import layers
 from backends.expressions.folds import FOLDS
+from backends.expressions.gathers import Gather
 from backends.expressions.maps import Map, expression_for, op_map, scalar_values
 from backends.expressions.stencils import STENCILS, Stencil, stencil_for
 from backends.expressions.values import working_dtype
+from backends.formulas.stages import GatherPlan, Stages
 from backends.kernel_set import KernelSet
 from backends.windows import WindowPlan, plan_window
 from conformance.spec.axes import Params
@@ -21,6 +23,7 @@ from conformance.spec.borrowing import definition_of
 from conformance.spec.catalogue import catalogue
 from conformance.spec.dtypes import DType
 from conformance.spec.model import Spec
+from conformance.spec.signature import resolve
 
 DEDICATED = {
     "matmul": "contraction",
@@ -30,6 +33,10 @@ DEDICATED = {
     "scatter_add": "scatter",
 }
 """For each op that has a primitive to itself, the module of each set whose `prepare` runs it."""
+_WITH_VECTORS = (*FOLDS, "batch_norm", *(op for op, module in DEDICATED.items() if module == "convolution"))
+"""The ops whose kernels always take their optional vectors."""
+_NUMPY_ALONE = ("attention_backward",)
+"""Lowered from its formula, it would keep whole matrices of scores."""
 
 
 class CompiledSet(KernelSet[Native]):
@@ -47,6 +54,9 @@ class CompiledSet(KernelSet[Native]):
     @abstractmethod
     def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run: ...
 
+    @abstractmethod
+    def _gather(self, gather: Gather, plan: GatherPlan) -> Run: ...
+
     def _computes_wide(self, spec: Spec, dtype: DType) -> bool:
         """Whether an elementwise op is computed in float64, though its result is narrower."""
         return spec.rounds_to_integer and self.has_float64
@@ -54,16 +64,15 @@ class CompiledSet(KernelSet[Native]):
     def _dtypes(self, spec: Spec) -> Sequence[DType]:
         if spec.elementwise:
             return [dtype for dtype in spec.supported if expression_for(spec.name, dtype)]
-        return spec.supported if spec.name in (*FOLDS, *STENCILS, *DEDICATED, "batch_norm") else ()
+        return spec.supported if catalogue().find(spec.name) and spec.name not in _NUMPY_ALONE else ()
 
     def _prepare(self, call: Call[Any]) -> Run:
         spec, signature, params = call.spec, call.signature, call.signature.params
-        module = DEDICATED.get(spec.name)
-        if any(x is None for x in call.inputs) and module in (None, "convolution"):
+        if any(x is None for x in call.inputs) and spec.name in _WITH_VECTORS:
             return self._with_defaults(call)
-        if module:
+        if module := DEDICATED.get(spec.name):
             return import_module(f"{self._package}.{module}").prepare(self, call)
-        stored = tuple(x.dtype for x in call.inputs)
+        stored = tuple(x.dtype for x in call.inputs if x is not None)
         if spec.elementwise:
             wide = self._computes_wide(spec, signature.dtype)
             work = op_map(spec, signature.dtype, stored, signature.result_dtypes, wide)
@@ -75,7 +84,12 @@ class CompiledSet(KernelSet[Native]):
             return self._stencil(
                 stencil, stencil.scalar_values(params), plan_window(call.inputs, call.outputs[0], params)
             )
-        return self._batch_norm(call)
+        if spec.name == "batch_norm":
+            return self._batch_norm(call)
+        # A user's spec of this name must not change what the kernel computes.
+        built_in = catalogue()[spec.name]
+        signature = signature if spec is built_in else resolve(built_in, call.inputs, params)
+        return Stages(self, replace(call, spec=built_in, signature=signature)).prepared()
 
     def _with_defaults(self, call: Call[Any]) -> Run:
         """A vector that is left out is one element, repeated: the default that its spec gives."""

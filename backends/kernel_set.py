@@ -262,10 +262,10 @@ class _PreparedCall:
 
 
 def _called_as_built_in(spec: Spec) -> bool:
-    """A user's op of format 2 may take a built-in op's name, with other arguments than the kernels have."""
+    """A user's op may take a built-in op's name, with other arguments than the kernels have."""
     built_in = catalogue().find(spec.name)
     if built_in is None or spec.format == 1:
-        return True
+        return built_in is None or built_in.elementwise == spec.elementwise
     ours, theirs = ((op.group, len(op.inputs), len(op.outputs), set(op.parameters)) for op in (built_in, spec))
     return ours == theirs
 

@@ -13,7 +13,7 @@ from backends.formulas.assembly import Affine
 from backends.formulas.lowering import Buffer, Kernel, loops_in_place
 from backends.layout import Loop, element_strides, plan_walk
 from conformance.spec.axes import Label, Shape
-from conformance.spec.dtypes import FLOAT32, FLOAT64, INT64, KINDS, UINT64, DType, is_inexact, real_dtype
+from conformance.spec.dtypes import BOOL, FLOAT32, FLOAT64, INT64, KINDS, UINT64, DType, is_inexact, real_dtype
 from conformance.spec.steps import REDUCTIONS, Step
 
 _MOST_MAP_INPUTS = 5
@@ -113,7 +113,9 @@ class Stages:
         for is_map in (True, False) if not any(map(self._moves, parts)) else (False,):
             kernel = Kernel(self._program, self._binding, self._real, self._buffer_of, is_map=is_map)
             terms = kernel.compute(parts)
-            if 0 < len(kernel.operands) <= _MOST_MAP_INPUTS:
+            # A map's vectors and scalars are sized for floats, not for 64-bit integers.
+            on_floats = all(x.dtype in (BOOL, self._real) for x in kernel.assembly.instructions)
+            if on_floats and 0 < len(kernel.operands) <= _MOST_MAP_INPUTS:
                 break
         labels = self._in_input_order(self._binding.parts(*parts[0].axes))
         result = result or self._temporary(labels, kernel.dtype_of(terms[0]))

@@ -7,10 +7,12 @@ from numba.core.registry import cpu_target
 
 from backends.calls import Call, Run
 from backends.compiled_set import CompiledSet
+from backends.expressions.gathers import Gather
 from backends.expressions.maps import Map
 from backends.expressions.stencils import Stencil
+from backends.formulas.stages import GatherPlan
 from backends.host_set import HostSet
-from backends.numba_set import elementwise, folds, stencils
+from backends.numba_set import elementwise, folds, gathers, stencils
 from backends.numba_set.functions import needs_float64
 from backends.windows import WindowPlan
 from conformance.spec.axes import Params
@@ -40,3 +42,6 @@ class NumbaSet(HostSet, CompiledSet[Array]):
 
     def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run:
         return stencils.prepare(stencil, scalars, plan)
+
+    def _gather(self, gather: Gather, plan: GatherPlan) -> Run:
+        return gathers.prepare(gather, plan)

@@ -73,11 +73,15 @@ class _VectorReader(Reader):
         kind, first = ir.IntType(8 * size), builder.extract_element(offset.code, I32(0))
         are_apart = lanes.any(offset != lanes.splat(first, INT64) + lanes.lane_numbers(INT64))
         room = cgutils.alloca_once(builder, ir.VectorType(kind, _WIDTH))
-        address = builder.select(are_apart, builder.ptrtoint(room, I64), at(builder, self._addresses[operand], first, size))
+        address = builder.select(
+            are_apart, builder.ptrtoint(room, I64), at(builder, self._addresses[operand], first, size)
+        )
 
         def elements() -> list[ir.Value]:
             offsets = [builder.extract_element(offset.code, I32(lane)) for lane in range(_WIDTH)]
-            return [builder.inttoptr(at(builder, self._addresses[operand], x, size), kind.as_pointer()) for x in offsets]
+            return [
+                builder.inttoptr(at(builder, self._addresses[operand], x, size), kind.as_pointer()) for x in offsets
+            ]
 
         return are_apart, address, room, elements
 

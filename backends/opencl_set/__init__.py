@@ -10,10 +10,12 @@ import pyopencl as cl
 from backends.arguments import as_host_array
 from backends.calls import Call, Run
 from backends.compiled_set import CompiledSet
+from backends.expressions.gathers import Gather
 from backends.expressions.maps import Map
 from backends.expressions.stencils import Stencil
+from backends.formulas.stages import GatherPlan
 from backends.layout import extent
-from backends.opencl_set import elementwise, folds, stencils
+from backends.opencl_set import elementwise, folds, gathers, stencils
 from backends.opencl_set.array import DeviceArray
 from backends.opencl_set.device import Device, choose_device, list_devices
 from backends.windows import WindowPlan
@@ -160,3 +162,6 @@ class OpenCLSet(CompiledSet[DeviceArray]):
 
     def _stencil(self, stencil: Stencil, scalars: Params, plan: WindowPlan) -> Run:
         return stencils.prepare(self.device, stencil, scalars, plan)
+
+    def _gather(self, gather: Gather, plan: GatherPlan) -> Run:
+        return gathers.prepare(self.device, gather, plan)

@@ -41,3 +41,31 @@ def local_response_norm(x: Any, size: int = 5, region: str = "cross_map", layout
         total = sum(np.moveaxis(np.lib.stride_tricks.sliding_window_view(padded, size, axis), -1, 0))
         alpha /= size if params.get("scaled", True) else 1
     return x / (params.get("kappa", 1) + alpha * total) ** params.get("beta", 0.5)
+
+
+def group_norm(x: Any, gamma: Any = None, beta: Any = None, *, groups: int, **params: Any) -> Any:
+    axis = -1 if params.get("layout") == "NHWC" else 1
+    images = np.moveaxis(x, axis, 1)
+    lines = np.ascontiguousarray(images).reshape(len(x), groups, np.prod(images.shape[1:]) // groups)
+    normalised = layer_norm(lines, epsilon=params.get("epsilon", 1e-5)).reshape(images.shape)
+    return np.moveaxis(normalised, 1, axis) * along_axis(gamma, 1, x, axis) + along_axis(beta, 0, x, axis)
+
+
+def sum_of_lines(x: Any, axis: int) -> Any:
+    others = tuple(other for other in range(x.ndim) if other != axis % x.ndim)
+    return np.sum(x, others, np.float64).astype(x.dtype)
+
+
+def rms_norm_backward(dy: Any, x: Any, gamma: Any = None, axis: int = -1, epsilon: float = 1e-5) -> Any:
+    factor, scaled = 1 / np.sqrt(line_mean(x * x, axis) + epsilon), dy * along_axis(gamma, 1, x, axis)
+    normalised = x * factor
+    return (scaled - normalised * line_mean(scaled * normalised, axis)) * factor, sum_of_lines(dy * normalised, axis)
+
+
+def layer_norm_backward(dy: Any, x: Any, gamma: Any = None, axis: int = -1, epsilon: float = 1e-5) -> Any:
+    dy, x = np.broadcast_arrays(dy, x)
+    centred, scaled = x - line_mean(x, axis), dy * along_axis(gamma, 1, x, axis)
+    factor = 1 / np.sqrt(line_mean(centred * centred, axis) + epsilon)
+    normalised = centred * factor
+    dx = (scaled - line_mean(scaled, axis) - normalised * line_mean(scaled * normalised, axis)) * factor
+    return dx, sum_of_lines(dy * normalised, axis), sum_of_lines(dy, axis)
