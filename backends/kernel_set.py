@@ -1,6 +1,7 @@
 """The front end that the three sets share. It checks a call whole, so a set only launches kernels."""
 
 import inspect
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -266,8 +267,11 @@ def _called_as_built_in(spec: Spec) -> bool:
     built_in = catalogue().find(spec.name)
     if built_in is None or spec.format == 1:
         return built_in is None or built_in.elementwise == spec.elementwise
-    ours, theirs = ((op.group, len(op.inputs), len(op.outputs), set(op.parameters)) for op in (built_in, spec))
-    return ours == theirs
+    if (spec.group, len(spec.outputs)) != (built_in.group, len(built_in.outputs)):
+        return False
+    # A copy of a convolution's spec from an earlier release lacks the later parameters and optional inputs.
+    agrees = operator.le if spec.group == "convolution" else operator.eq
+    return agrees(len(spec.inputs), len(built_in.inputs)) and agrees(set(spec.parameters), set(built_in.parameters))
 
 
 def _description(operand: Any) -> tuple[Any, ...]:
@@ -280,7 +284,8 @@ def python_signature(spec: Spec) -> inspect.Signature:
     """An op's signature, for `help`. A parameter without a default may be given by position too."""
     make, required = inspect.Parameter, inspect.Parameter.empty
     inputs = [make(x.name, make.POSITIONAL_OR_KEYWORD, default=None if x.optional else required) for x in spec.inputs]
-    by_position = [] if len(spec.quantized) > 1 else [name for name in spec.parameters if name not in spec.defaults]
+    by_keyword = len(spec.quantized) > 1 or spec.inputs[-1].optional
+    by_position = [] if by_keyword else [name for name in spec.parameters if name not in spec.defaults]
     inputs += [make(name, make.POSITIONAL_OR_KEYWORD) for name in by_position]
     names = [name for name in spec.parameters if name not in by_position]
     params = [make(name, make.KEYWORD_ONLY, default=spec.defaults.get(name, required)) for name in names]

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from backends.expressions import real_ops
 from backends.expressions.maps import Map, expression_for
+from backends.expressions.small_floats import CODE_FUNCTIONS
 from backends.expressions.values import Choice, Number, Scalars, Trace, Value, constant, from_parts, parts_of, where
 from conformance.spec.dtypes import UINT64, DType
 
@@ -55,6 +56,7 @@ def _round_away(x: Value) -> Value:
 
 
 _BESIDES_OPS: dict[str, Callable[..., Value]] = {
+    **CODE_FUNCTIONS,
     "where": where,
     "round_away": _round_away,
     "is_within": lambda position, size: position.view(UINT64) < size.view(UINT64),
@@ -160,7 +162,7 @@ def _applied(instruction: Instruction, arguments: list[Value], reader: Reader) -
         case "convert":
             return arguments[0].to(dtype)
     if function in _BESIDES_OPS:
-        return _BESIDES_OPS[function](*arguments)
+        return _BESIDES_OPS[function](*arguments).to(dtype)
     # An op's numeric parameters follow its operands. Each of the others is a dtype, or the words of a choice.
     numeric, fixed = given or ((), ())
     operands, values = arguments[: len(arguments) - len(numeric)], arguments[len(arguments) - len(numeric) :]

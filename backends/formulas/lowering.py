@@ -12,6 +12,7 @@ from backends.expressions.values import INT32, working_dtype
 from backends.formulas.assembly import Affine, Assembly, Node, Term, is_integer
 from conformance.spec.axes import Binding, Label
 from conformance.spec.catalogue import catalogue
+from conformance.spec.codes import CODE_SIGNATURES, INTEGER, REAL
 from conformance.spec.dtypes import BOOL, INT64, UINT64, DType, integer_range, is_inexact
 from conformance.spec.program import Program
 from conformance.spec.steps import COMPARISONS, FOLDS, ON_INTEGERS, Complex, Step
@@ -220,6 +221,9 @@ class Kernel:
                 if function == "remainder":
                     return assembly.apply("bitwise_and", [dividend, divisor - 1])
                 return assembly.apply("shift_right", [dividend, divisor.bit_length() - 1])
+        if function in CODE_SIGNATURES:
+            (kinds, result), dtypes = CODE_SIGNATURES[function], {INTEGER: INT64, REAL: assembly.real}
+            return assembly.add(function, dtypes[result], *map(assembly.node, terms, map(dtypes.__getitem__, kinds)))
         if function in COMPARISONS:
             return assembly.apply(function, terms, BOOL)
         return self._op(function, terms, dict(step.constant or ()))

@@ -9,7 +9,7 @@ from conformance.cases.case import ABSENT, Case, Operand, blank
 from conformance.cases.coarse import coarse_sketch
 from conformance.cases.layout import PLAIN
 from conformance.cases.numbers import Random
-from conformance.cases.sketch import SizeRules, Sketch, fitted_sizes, narrowed, shape_of
+from conformance.cases.sketch import SizeRules, Sketch, agreeing_params, fitted_sizes, narrowed, shape_of
 from conformance.protocol import Support
 from conformance.spec.contract import ANY_SIZE, RANK
 from conformance.spec.dtypes import Array, DType
@@ -34,6 +34,7 @@ class ArrayCases:
         windows = [name for name in sketch.params if spec.parameters[name].type == "ints" and name in spec.defaults]
         defaulted = [name for name in windows if not (sketch.exact or sketch.whole) and random.random() < _DEFAULTED]
         params = {**sketch.params, **{name: spec.defaults[name] for name in defaulted}}
+        params = dict(agreeing_params(spec, self._dtype, params, random))
         inputs = self._blank_inputs(replace(sketch, params=spec.defaults | params), rules)
         try:
             signature = resolve(spec, inputs, params) if inputs else None

@@ -99,6 +99,8 @@ class Input(Operand):
     """The parameter whose value it may hold in place of a position."""
     counts: Identifier | None = None
     """The axis of which its elements are lengths, from zero to the axis's size."""
+    usually: Formula | None = None
+    """Its elements in most generated cases, where few random values would make sense."""
 
     @property
     def position_axis(self) -> str | None:
@@ -134,7 +136,7 @@ class EdgeCase(Record):
     undefined: bool = False
     any_sign: Literal["real", "imag", "both"] | None = None
     bound: Bound | None = None
-    dtypes: OneOrMore[DTypeName] = ("all",)
+    dtypes: OneOrMore[DTypeName] = ("any",)
     outputs: OneOrMore[Identifier] = ()
     params: dict[Identifier, Any] = Field(default_factory=dict)
     note: str = ""
@@ -159,7 +161,7 @@ class Example(Call):
     """A whole call with its result, for the ops whose results span several elements."""
 
     gives: Any
-    dtypes: OneOrMore[DTypeName] = ("all",)
+    dtypes: OneOrMore[DTypeName] = ("any",)
     note: str = ""
 
 
