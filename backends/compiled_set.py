@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from backends import compositions
 from backends.calls import Call, Native, Run
 from backends.expressions import layers
 from backends.expressions.folds import FOLDS
@@ -67,6 +68,8 @@ class CompiledSet(KernelSet[Native]):
         return spec.supported if catalogue().find(spec.name) and spec.name not in _NUMPY_ALONE else ()
 
     def _prepare(self, call: Call[Any]) -> Run:
+        if run := compositions.prepare(self, self._map, call):
+            return run
         spec, signature, params = call.spec, call.signature, call.signature.params
         if any(x is None for x in call.inputs) and spec.name in _WITH_VECTORS:
             return self._with_defaults(call)

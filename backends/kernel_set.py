@@ -84,9 +84,10 @@ class KernelSet(Ops, Backend, Generic[Native]):
 
     def support(self, spec: Spec) -> Support | None:
         """What the set's kernel for an op takes, or None if it has none."""
-        dtypes = self._offered(spec)
+        if not (dtypes := self._offered(spec)):
+            return None
         params = frozenset(spec.parameters)
-        return Support(dtypes, params, out=True, promotes=True, validates=True, generic=True) if dtypes else None
+        return Support(dtypes, params, out=True, promotes=True, validates=True, generic=True, on_request=True)
 
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         """The function for an op."""
