@@ -173,10 +173,11 @@ class Binding:
             self.outputs.append(self.parts(*pattern.names))
             return tuple(self.extents[label] for label in self.outputs[-1])
         name, axis = pattern.names[-1], params[pattern.placed_by]
+        if axis is None and name != KEPT:
+            self.outputs.append(self.parts(name))
+            return (self.sizes[name],)
         labels = _placed_labels(name, len(self.inputs[0]), axis)
         self.outputs.append([label for label in labels if label[0] != KEPT])
-        if axis is None and name != KEPT:
-            return (self.sizes[name],)
         return tuple(self.extents.get(label, 1) for label in labels)
 
     def parts(self, *names: str) -> list[Label]:

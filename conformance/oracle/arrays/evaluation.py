@@ -105,10 +105,11 @@ class Evaluation:
 
     def _copies(self, over: Names) -> Array | None:
         """How often each element of a line occurs in the long call, if one of the line's axes is stretched."""
-        if self._stretch is None or (name := self._stretch.label[0]) not in over:
+        if self._stretch is None or (stretched := self._stretch.label)[0] not in over:
             return None
-        copies = self._stretch.copies(self._binding.sizes[name]).reshape([-1 if axis == name else 1 for axis in over])
-        return np.broadcast_to(copies, [self._binding.sizes[axis] for axis in over]).ravel()
+        labels, copies = self._binding.parts(*over), self._stretch.copies(self._binding.extents[stretched])
+        copies = copies.reshape([-1 if label == stretched else 1 for label in labels])
+        return np.broadcast_to(copies, self._binding.shape_of(labels)).ravel()
 
     def _grouped(self, x: Enclosure, cropped: Names, *groups: Names) -> Enclosure:
         """With one axis for each group of axes."""
