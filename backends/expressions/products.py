@@ -1,0 +1,59 @@
+"""The elementwise steps of products of matrices and of attention."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from backends.expressions import real_ops as r
+from backends.expressions.maps import Map
+from backends.expressions.values import Fields, Scalars, Value, where, working_dtype
+from conformance.spec.axes import Params
+from conformance.spec.dtypes import BOOL, DType, is_inexact
+
+_NARROWEST_INTEGER_SUM = 4
+"""In bytes. Vector units have no quicker way to multiply narrower integers that wrap."""
+
+
+def accumulator_for(result: DType) -> DType:
+    """What products are summed in. Integers are unsigned, so that they wrap in OpenCL C too."""
+    return working_dtype(result) if is_inexact(result) else np.dtype(f"u{max(result.itemsize, _NARROWEST_INTEGER_SUM)}")
+
+
+@cache
+def conversion(source: DType, target: DType) -> Map:
+    """Between a stored dtype and an accumulator. Where the sign makes no difference, one kernel serves both."""
+    if not (is_inexact(source) or is_inexact(target)) and source != BOOL and source.itemsize >= target.itemsize:
+        source, target = (np.dtype(f"u{dtype.itemsize}") for dtype in (source, target))
+    return Map("convert", (source,), (target,), (), lambda x, _: [x[0].to(working_dtype(target))])
+
+
+@cache
+def mask_conversion(stored: DType, real: DType) -> Map:
+    """To what is added to the scores."""
+    if stored != BOOL:
+        return conversion(stored, real)
+    return Map("additive", (BOOL,), (real,), (), lambda x, _: [where(x[0], x[0].to(real).like(0), -math.inf)])
+
+
+def score_fields(real: DType) -> Fields:
+    return (("scale", real), ("softcap", real))
+
+
+def score_scalars(params: Params, width: int) -> dict[str, float]:
+    """A soft cap of zero stands for none."""
+    return {"scale": width**-0.5 if params["scale"] is None else params["scale"], "softcap": params["softcap"] or 0}
+
+
+def capped(score: Value, scalars: Scalars) -> Value:
+    return r.tanh(score / scalars["softcap"]) * scalars["softcap"]
+
+
+def weight_below(score: Value, peak: Value) -> Value:
+    """exp(score - peak), which is zero and not NaN while every key so far has been hidden."""
+    return r.decay(score - where(peak == -math.inf, 0, peak))
+
+
+def normalised(mixed: Value, total: Value) -> Value:
+    """A query that saw no key gives zero."""
+    return where(total == 0, 0, mixed / total)

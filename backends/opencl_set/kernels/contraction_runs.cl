@@ -1,0 +1,66 @@
+// A product of matrices that reads its right factor as it lies, in runs along the terms or along the columns.
+//
+// A piece of work is ROWS_EACH rows, times one column or one run of columns. A team of work-items shares its terms.
+
+RUN_READER(left_run, Left, widen_lefts)
+RUN_READER(right_run, Right, widen_rights)
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void multiply(
+    global const Left *restrict left, global const Right *restrict right, global Sum *restrict out, const Plan plan
+) {
+    // Neighbouring work-items read neighbouring memory: other terms of one column, or else other columns.
+    const int item = get_local_id(0), team = ON_GPU ? plan.team : 1, teams = GROUP / team;
+    const int member = plan.along_terms ? item % team : item / teams, apart = plan.along_terms ? 1 : teams;
+    const ulong wanted = get_group_id(0) * (ulong)teams + (plan.along_terms ? item / team : item % teams);
+    const ulong piece = min(wanted, (ulong)plan.work - 1);
+    const int span = plan.along_terms ? 1 : RUN;
+    const ulong down = (plan.left.lines - 1) / ROWS_EACH + 1, across = (plan.right.lines - 1) / span + 1;
+    // A CPU takes the pieces in turn, and keeps a column in its cache while the rows pass.
+    const bool rows_first = plan.along_terms || !ON_GPU;
+    const long row = (rows_first ? piece % down : piece / across % down) * ROWS_EACH;
+    const long column = (rows_first ? piece / down % across : piece % across) * span;
+    const int rows = min(plan.left.lines - row, (long)ROWS_EACH), columns = min(plan.right.lines - column, (long)span);
+    const Part part = part_at(&plan, piece / down / across);
+    left += part.left + row * plan.left.line_stride;
+    right += part.right + column * plan.right.line_stride;
+
+    Sums sums[ROWS_EACH];
+    EACH_ROW(i) sums[i] = 0;
+    if (plan.along_terms) {
+        for (long term = member * RUN; term < part.terms; term += team * RUN) {
+            const Sums shared = right_run(right + term * plan.right.term_stride, plan.right.term_stride, part.terms - term);
+            global const Left *first = left + term * plan.left.term_stride;
+            EACH_ROW(i) if (i < rows) sums[i] += shared * left_run(first + i * plan.left.line_stride, plan.left.term_stride, part.terms - term);
+        }
+    } else {
+        for (long term = member; term < part.terms; term += team) {
+            const Sums shared = right_run(right + term * plan.right.term_stride, plan.right.line_stride, columns);
+            EACH_ROW(i) if (i < rows) {
+                Sum factor;
+                widen_left(left[term * plan.left.term_stride + i * plan.left.line_stride], &factor, (Scalars){0});
+                sums[i] += shared * factor;
+            }
+        }
+    }
+
+#if ON_GPU
+    local Sums shares[GROUP];
+#endif
+    EACH_ROW(i) {
+        Lanes total = {sums[i]};
+#if ON_GPU
+        // Every work-item reaches these barriers, whichever rows it has.
+        if (team > 1 && i < plan.left.lines) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            shares[item] = total.all;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (member == 0) for (int other = 1; other < team; other++) total.all += shares[item + other * apart];
+        }
+#endif
+        if (member == 0 && wanted == piece && i < rows) {
+            if (plan.along_terms) total.each[0] = sum_of_lanes(total.all);
+            const long at = part.out + (row + i) * plan.left.result_stride + column * plan.right.result_stride;
+            EACH(lane, RUN) if (lane < columns) store(out, at + lane * plan.right.result_stride, total.each[lane], plan.narrows);
+        }
+    }
+}

@@ -1,0 +1,34 @@
+"""The source of kernels that sum products in runs, which are vectors of neighbouring elements."""
+
+from typing import Any
+
+from backends.expressions.maps import Map
+from backends.expressions.values import Fields
+from backends.opencl_set import templates
+from backends.opencl_set.device import Device
+from backends.opencl_set.source import stored_type
+from conformance.spec.dtypes import DType
+
+ROWS_EACH = 4
+"""Of one work-item. They share each run that it loads."""
+_RUN_BYTES = 32
+"""PoCL 3.0 crashes on wider vectors."""
+
+
+def run_length(accumulator: DType) -> int:
+    return _RUN_BYTES // accumulator.itemsize
+
+
+def preamble(device: Device, accumulator: DType, operands: dict[str, Map], scalars: Fields, **constants: Any) -> str:
+    """For an operand named Left it defines that type, its vector Lefts, widen_left() and widen_lefts()."""
+    run = run_length(accumulator)
+    # Offsets are added to pointers outside the inner loops, so 64-bit ones need no kernel of their own.
+    text = templates.preamble(
+        device, True, scalars, RUN=run, ROWS_EACH=ROWS_EACH, ON_GPU=not device.is_cpu, **constants
+    )
+    for name, dtype in {"Sum": accumulator, **{name: work.inputs[0] for name, work in operands.items()}}.items():
+        text += templates.typedefs(**{name: dtype}) + f"typedef {stored_type(dtype, run)} {name}s;\n"
+    for name, work in operands.items():
+        text += templates.map_function(device, f"widen_{name.lower()}", work)
+        text += templates.map_function(device, f"widen_{name.lower()}s", work, run)
+    return text + templates.template("runs")
