@@ -50,7 +50,7 @@ def product_loop(form: int, dtype: DType) -> int:
     return loop_address(name, lambda builder, arguments: emit(dtype, builder, _Product(*arguments)))
 
 
-def _load(lanes: Lanes, address: ir.Value, dtype: DType) -> Value:
+def load_real(lanes: Lanes, address: ir.Value, dtype: DType) -> Value:
     value = lanes.load(address, dtype)
     assert isinstance(value, Value)
     return value
@@ -88,13 +88,13 @@ def _emit_tiles(dtype: DType, builder: ir.IRBuilder, product: _Product) -> None:
         ]
         panel, totals = at(builder, product.right, column, dtype.itemsize), _zeros(lanes, dtype, height)
         with counting(builder, product.terms) as term:
-            right = _load(lanes, at(builder, panel, term, product.right_pitch), dtype)
+            right = load_real(lanes, at(builder, panel, term, product.right_pitch), dtype)
             factors = [lanes.repeat(at(builder, row, term, product.left_term), dtype) for row in rows]
             totals.set([lanes.multiply_add(right, *pair) for pair in zip(factors, totals.get(), strict=True)])
         corner = at(builder, at(builder, product.sums, top, product.sums_pitch), column, dtype.itemsize)
         for row, total in enumerate(totals.get()):
             target = at(builder, corner, I64(row), product.sums_pitch)
-            lanes.store(target, _load(lanes, target, dtype) + total, dtype)
+            lanes.store(target, load_real(lanes, target, dtype) + total, dtype)
 
 
 def _emit_dots(dtype: DType, builder: ir.IRBuilder, product: _Product) -> None:
@@ -109,12 +109,14 @@ def _emit_dots(dtype: DType, builder: ir.IRBuilder, product: _Product) -> None:
             lanes = Lanes(builder, width)
             totals = _zeros(lanes, dtype, LINES_AT_ONCE)
             with _counting_between(builder, start, stop, width) as term:
-                shared, *factors = (_load(lanes, at(builder, x, term, dtype.itemsize), dtype) for x in (left, *lines))
+                shared, *factors = (
+                    load_real(lanes, at(builder, x, term, dtype.itemsize), dtype) for x in (left, *lines)
+                )
                 totals.set([lanes.multiply_add(shared, *pair) for pair in zip(factors, totals.get(), strict=True)])
             for column, total in enumerate(totals.get()):
                 target = at(builder, corner, I64(column), dtype.itemsize)
                 across = scalar.splat(_sum_of_lanes(lanes, total), dtype)
-                scalar.store(target, _load(scalar, target, dtype) + across, dtype)
+                scalar.store(target, load_real(scalar, target, dtype) + across, dtype)
 
 
 def _sum_of_lanes(lanes: Lanes, total: Value) -> ir.Value:
@@ -136,7 +138,7 @@ def _emit_scaled_rows(dtype: DType, builder: ir.IRBuilder, product: _Product) ->
                 with _counting_between(builder, first_column, end, width) as column:
                     in_column = partial(at, builder, index=column, step=dtype.itemsize)
                     target = in_column(at(builder, product.sums, row, product.sums_pitch))
-                    total = _load(lanes, target, dtype)
+                    total = load_real(lanes, target, dtype)
                     for factor, line in zip(factors, lines, strict=True):
-                        total = lanes.multiply_add(factor, _load(lanes, in_column(line), dtype), total)
+                        total = lanes.multiply_add(factor, load_real(lanes, in_column(line), dtype), total)
                     lanes.store(target, total, dtype)

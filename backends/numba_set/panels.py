@@ -16,6 +16,7 @@ from backends.numba_set.memory import call, poke, stack_bytes
 COPY, SIZE, CONVERT, STAGED_SIZE, STRIDES = range(5)
 CACHE_LINE = 64
 _FEW_COLUMNS = 8
+_WIDEST_BYTES = 8 * WIDEST
 
 
 def record(work: Map, strides: Sequence[int], *, is_output: bool = False) -> list[int]:
@@ -26,8 +27,8 @@ def record(work: Map, strides: Sequence[int], *, is_output: bool = False) -> lis
 
 
 def regions(counts: Sequence[int], itemsize: int) -> list[int]:
-    """Where each of these buffers ends. A conversion takes whole vectors, so each has room for one more."""
-    return list(accumulate(-(-(count + WIDEST) * itemsize // CACHE_LINE) * CACHE_LINE for count in counts))
+    """Where each of these buffers ends. A conversion takes whole vectors, so each has room for one more, of any dtype."""
+    return list(accumulate(-(-(count * itemsize + _WIDEST_BYTES) // CACHE_LINE) * CACHE_LINE for count in counts))
 
 
 def even_part(total: int, most: int, multiple: int = 1) -> int:

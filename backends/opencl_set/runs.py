@@ -20,7 +20,7 @@ def run_length(accumulator: DType) -> int:
 
 
 def preamble(device: Device, accumulator: DType, operands: dict[str, Map], scalars: Fields, **constants: Any) -> str:
-    """For an operand named Left it defines that type, its vector Lefts, widen_left() and widen_lefts()."""
+    """For an operand named Left it defines that type, its vector Lefts, widen_left() and widen_left_run()."""
     run = run_length(accumulator)
     # Offsets are added to pointers outside the inner loops, so 64-bit ones need no kernel of their own.
     text = templates.preamble(
@@ -30,5 +30,5 @@ def preamble(device: Device, accumulator: DType, operands: dict[str, Map], scala
         text += templates.typedefs(**{name: dtype}) + f"typedef {stored_type(dtype, run)} {name}s;\n"
     for name, work in operands.items():
         text += templates.map_function(device, f"widen_{name.lower()}", work)
-        text += templates.map_function(device, f"widen_{name.lower()}s", work, run)
+        text += templates.map_function(device, f"widen_{name.lower()}_run", work, run)
     return text + templates.template("runs")

@@ -2,8 +2,8 @@
 //
 // A piece of work is ROWS_EACH rows, times one column or one run of columns. A team of work-items shares its terms.
 
-RUN_READER(left_run, Left, widen_lefts)
-RUN_READER(right_run, Right, widen_rights)
+RUN_READER(left_run, Left, widen_left_run)
+RUN_READER(right_run, Right, widen_right_run)
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void multiply(
     global const Left *restrict left, global const Right *restrict right, global Sum *restrict out, const Plan plan

@@ -1,0 +1,80 @@
+"""Launches attention, which is one kernel for every layout, width and kind of mask."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from backends.calls import Call, Run
+from backends.expressions import products
+from backends.expressions.maps import Map
+from backends.expressions.products import conversion, score_fields, score_scalars
+from backends.expressions.values import working_dtype
+from backends.opencl_set import runs, templates
+from backends.opencl_set.array import DeviceArray
+from backends.opencl_set.device import Device
+from backends.products import plan_attention
+from conformance.spec.dtypes import BOOL, INT64, DType
+
+_ROWS, _BLOCK, _VALUE_RUNS = 16, 64, 32
+"""With these a work-group has under 26 KiB of local memory, in float64 too."""
+_GPU_GROUP = 128
+_NO_MASK, _OF_BOOLS, _ADDED = range(3)
+
+
+class _Stored(NamedTuple):
+    query: DType
+    key: DType
+    value: DType
+    mask: DType
+    """When it is added."""
+    length: DType
+    result: DType
+
+
+def _group_size(device: Device) -> int:
+    return 1 if device.is_cpu else min(device.group_size, _GPU_GROUP)
+
+
+@cache
+def _kernel(device: Device, stored: _Stored) -> Any:
+    real = working_dtype(stored.result)
+    operands = {"Query": stored.query, "Key": stored.key, "Value": stored.value}
+    text = runs.preamble(
+        device, real, {name: conversion(dtype, real) for name, dtype in operands.items()}, score_fields(real),
+        GROUP=_group_size(device), ROWS=_ROWS, BLOCK=_BLOCK, VALUE_RUNS=_VALUE_RUNS,
+    )  # fmt: skip
+    text += templates.typedefs(Mask=stored.mask, Length=stored.length, Result=stored.result)
+    capped = Map("capped", (real,), (real,), score_fields(real), lambda x, scalars: [products.capped(x[0], scalars)])
+    weights = Map("weights_below", (real, real), (real,), (), lambda x, _: [products.weight_below(*x)])
+    finish = Map("finish", (real, real), (stored.result,), (), lambda x, _: [products.normalised(*x)])
+    text += templates.map_function(device, "widen_mask", conversion(stored.mask, real))
+    for work, width in ((capped, 1), (weights, runs.run_length(real)), (finish, 1)):
+        text += templates.map_function(device, work.name, work, width)
+    return device.kernel(text + templates.template("attention"), "attention")
+
+
+def prepare(kernels: Any, call: Call[DeviceArray]) -> Run:
+    (q, k, v, mask, lengths), (out,), device = call.inputs, call.outputs, kernels.device
+    plan, real = plan_attention(call.inputs, out, call.signature.params), working_dtype(out.dtype)
+    mask_kind = _NO_MASK if mask is None else _OF_BOOLS if mask.dtype == BOOL else _ADDED
+    mask_dtype, length_dtype = (
+        mask.dtype if mask_kind == _ADDED else out.dtype,
+        INT64 if lengths is None else lengths.dtype,
+    )
+    kernel = _kernel(device, _Stored(q.dtype, k.dtype, v.dtype, mask_dtype, length_dtype, out.dtype))
+
+    numbers = [plan.kv_heads, plan.group, plan.queries, plan.keys, plan.width, plan.value_width, plan.bottom_right]
+    numbers += [plan.before, plan.after, *plan.q, *plan.k, *plan.v, *plan.mask, *plan.out, plan.lengths]
+    arguments = (
+        templates.packed_indices([*numbers, lengths is not None, mask_kind], wide_index=True),
+        templates.packed_scalars(score_fields(real), score_scalars(call.signature.params, plan.width)),
+    )
+    parts = -(-plan.value_width // (_VALUE_RUNS * runs.run_length(real)))
+    groups = plan.batch * plan.kv_heads * -(-plan.group * plan.queries // _ROWS) * parts
+
+    def run(*given: DeviceArray | None) -> None:
+        # An input that is left out is never read, so any buffer can stand for it.
+        arrays: list[Any] = [given[0] if x is None else x for x in given]
+        starts = templates.starts_of(arrays, [0] * len(arrays))
+        device.launch(kernel, arrays, starts, arguments, groups, _group_size(device))
+
+    return run
