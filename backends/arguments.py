@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from backends import tensors
 from conformance.spec.axes import Shape
 from conformance.spec.dtypes import BFLOAT16, FLOAT16, KINDS, SMALL_FLOATS, Array, DType, is_inexact
 from conformance.spec.model import Spec
@@ -20,10 +21,10 @@ def as_host_array(operand: Any) -> Array:
         if isinstance(operand, np.ma.MaskedArray):
             raise TypeError("masked arrays are not supported: pass array.filled() or array.data")
         exported = hasattr(operand, "__dlpack__") and not isinstance(operand, np.ndarray)
-        if exported and hasattr(operand, "resolve_neg"):
-            # PyTorch conjugates and negates a view by setting a flag, which DLPack does not carry.
-            operand = operand.resolve_conj().resolve_neg()
-        operand = np.from_dlpack(operand) if exported else np.asarray(operand)
+        if tensors.is_tensor(operand):
+            operand = tensors.as_array(operand)
+        else:
+            operand = np.from_dlpack(operand) if exported else np.asarray(operand)
     dtype = operand.dtype
     if dtype not in KINDS:
         if dtype.newbyteorder() not in KINDS:

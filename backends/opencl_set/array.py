@@ -11,10 +11,12 @@ from numpy.lib.stride_tricks import as_strided
 
 from backends.layout import dense_strides, extent
 from backends.opencl_set.device import Device
+from backends.opencl_set.operators import Operators
 from conformance.spec.axes import Shape
-from conformance.spec.dtypes import Array, DType
+from conformance.spec.dtypes import PYTHON_SCALARS, Array, DType, as_dtype
 
 _SMALL_UPLOAD = 1 << 20
+_PYTHON_VALUES = (*PYTHON_SCALARS, list, tuple)
 
 
 @lru_cache(maxsize=1024)
@@ -22,7 +24,7 @@ def _byte_strides(shape: Shape, itemsize: int, order: Shape | None) -> Shape:
     return tuple([stride * itemsize for stride in dense_strides(shape, order)])
 
 
-class DeviceArray:
+class DeviceArray(Operators):
     """A strided view of a device buffer. Strides and offset count bytes. Slices and transposes are views."""
 
     __slots__ = ("buffer", "device", "dtype", "offset", "shape", "strides")
@@ -104,12 +106,48 @@ class DeviceArray:
     def T(self) -> "DeviceArray":
         return self.transpose()
 
+    @property
+    def mT(self) -> "DeviceArray":
+        """With the last two axes swapped."""
+        return self._view(lambda stand_in: stand_in.mT)
+
     def transpose(self, *axes: Any) -> "DeviceArray":
         return self._view(lambda stand_in: stand_in.transpose(*axes))
 
-    def reshape(self, *shape: Any) -> "DeviceArray":
-        """Raises ValueError where that would need a copy."""
-        return self._view(lambda stand_in: stand_in.reshape(*shape, copy=False))
+    def reshape(self, *shape: Any, copy: bool | None = None) -> "DeviceArray":
+        """A view if there is one, or else a copy on the device. With `copy=False` that raises ValueError instead."""
+        try:
+            return (self.copy() if copy else self)._view(lambda stand_in: stand_in.reshape(*shape, copy=False))
+        except ValueError:
+            if copy is not None:
+                raise
+        return self.reshape(*shape, copy=True)
+
+    def copy(self) -> "DeviceArray":
+        """On the device, in C order."""
+        return self.device.kernels.copy(self)
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> "DeviceArray":
+        return self if not copy and as_dtype(dtype) == self.dtype else self.device.kernels.astype(self, dtype=dtype)
+
+    def all(self, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> "DeviceArray":
+        return self.device.kernels.all(self, axis=axis, keepdims=keepdims, out=out)
+
+    def any(self, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> "DeviceArray":
+        return self.device.kernels.any(self, axis=axis, keepdims=keepdims, out=out)
+
+    def item(self) -> Any:
+        """Fetches the only element."""
+        return self.download().item()
+
+    def tolist(self) -> Any:
+        """Fetches every element."""
+        return self.device.kernels.to_numpy(self).tolist()
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
 
     def __getitem__(self, key: Any) -> "DeviceArray":
         items = key if isinstance(key, tuple) else (key,)
@@ -119,6 +157,16 @@ class DeviceArray:
         ):
             raise TypeError("a device array takes only integers, slices, None and ... as indices")
         return self._view(lambda stand_in: stand_in[items if ... in items else (*items, ...)])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """The value is converted and broadcast as in NumPy."""
+        kernels, target = self.device.kernels, self[key]
+        source = kernels.asarray(np.asarray(value, self.dtype) if type(value) in _PYTHON_VALUES else value)
+        while source.ndim > target.ndim and len(source) == 1:
+            source = source[0]
+        if np.broadcast_shapes(source.shape, target.shape) != target.shape:
+            raise ValueError(f"a value of shape {source.shape} cannot be assigned to a slice of shape {target.shape}")
+        kernels.astype(source, dtype=self.dtype, out=target)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -133,6 +181,9 @@ class DeviceArray:
 
     def __int__(self) -> int:
         return int(self.download())
+
+    def __complex__(self) -> complex:
+        return complex(self.download())
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device.cl.name!r})"

@@ -51,6 +51,9 @@ def choose_device(option: str | None) -> Any:
 
 
 class Device:
+    kernels: Any
+    """The set that computes on it, whose ops are the operators of its arrays."""
+
     def __init__(self, queue: Any) -> None:
         self.queue, self.context, self.cl = queue, queue.context, queue.device
         name_unknown_cpu(self.cl)

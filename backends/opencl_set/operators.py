@@ -1,0 +1,82 @@
+"""Python's operators on device arrays. Each is an op of the array's set, and its result stays on the device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from backends.opencl_set.device import Device
+from conformance.spec.dtypes import PYTHON_SCALARS
+
+_Operator = Callable[[Any, Any], Any]
+_OPS = (
+    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "divmod", "pow", "matmul"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+)
+_OP_OF_UFUNC = {getattr(np, op): op for op in _OPS}
+_ON_THE_HOST = (np.ndarray, np.generic)
+
+
+def _is_operand(value: Any) -> bool:
+    return isinstance(value, (*PYTHON_SCALARS, list, tuple)) or hasattr(value, "shape")
+
+
+def _forward(op: str) -> _Operator:
+    return lambda x, other: getattr(x.device.kernels, op)(x, other) if _is_operand(other) else NotImplemented
+
+
+def _reflected(op: str) -> _Operator:
+    return lambda x, other: getattr(x.device.kernels, op)(other, x) if _is_operand(other) else NotImplemented
+
+
+def _in_place(op: str) -> _Operator:
+    return lambda x, other: getattr(x.device.kernels, op)(x, other, out=x) if _is_operand(other) else NotImplemented
+
+
+def _all_three(op: str) -> tuple[_Operator, _Operator, _Operator]:
+    return _forward(op), _reflected(op), _in_place(op)
+
+
+def _unary(op: str) -> Callable[[Any], Any]:
+    return lambda x: getattr(x.device.kernels, op)(x)
+
+
+class Operators:
+    __slots__ = ()
+    device: Device
+
+    __add__, __radd__, __iadd__ = _all_three("add")
+    __sub__, __rsub__, __isub__ = _all_three("subtract")
+    __mul__, __rmul__, __imul__ = _all_three("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _all_three("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _all_three("floor_divide")
+    __mod__, __rmod__, __imod__ = _all_three("remainder")
+    __pow__, __rpow__, __ipow__ = _all_three("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _all_three("matmul")
+    __and__, __rand__, __iand__ = _all_three("bitwise_and")
+    __or__, __ror__, __ior__ = _all_three("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _all_three("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _all_three("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _all_three("bitwise_right_shift")
+    __divmod__, __rdivmod__ = _forward("divmod"), _reflected("divmod")
+    __lt__, __le__, __gt__, __ge__ = map(_forward, ("less", "less_equal", "greater", "greater_equal"))
+    __eq__: Any = _forward("equal")
+    __ne__: Any = _forward("not_equal")
+    __neg__, __pos__, __abs__, __invert__ = map(_unary, ("negative", "copy", "abs", "bitwise_invert"))
+    # As with PyTorch's tensors, `==` compares elements and yet an array can be a key.
+    __hash__ = object.__hash__
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """`numpy_array + device_array` arrives here. Any other call of a ufunc computes on a download."""
+        if ufunc in _OP_OF_UFUNC and method == "__call__" and not options and isinstance(inputs[0], _ON_THE_HOST):
+            return getattr(self.device.kernels, _OP_OF_UFUNC[ufunc])(*inputs)
+        written = inputs[:1] if method == "at" else options.get("out", ())
+        if any(isinstance(array, Operators) for array in written):
+            return NotImplemented
+        options = {name: _downloaded(value) for name, value in options.items()}
+        return getattr(ufunc, method)(*map(_downloaded, inputs), **options)
+
+
+def _downloaded(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, Operators) else value
