@@ -21,7 +21,7 @@ let:
   partner: -at(x, width=width + gap) if is_first else at(x, width=width - gap)
   angle: scale * (tokens + offset) * base ** (-pair / pairs)
 outputs:
-  y: {axes: "... tokens width", reference: x * cos(angle) + partner * sin(angle) if width < 2 * pairs else x}
+  y: {axes: "... tokens width", reference: x * cos(angle) + partner * sin(angle) if not given(features) or width < features else x}
 examples:
   - {inputs: [[[1, 2, 3]]], params: {features: 2}, gives: [[1, 2, 3]]}
 benchmarks:

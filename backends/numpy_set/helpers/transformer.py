@@ -17,8 +17,8 @@ def take_along_axis(x: Any, indices: Any, axis: int = -1) -> Any:
     return np.moveaxis(np.take_along_axis(lines, picks, -1), -1, axis)
 
 
-def rope(x: Any, cos: Any, sin: Any, interleaved: bool = False, offset: int = 0) -> Any:
-    pairs, rows = cos.shape[1], slice(offset, offset + x.shape[-2])
+def rope(x: Any, cos: Any, sin: Any, features: Any = None, interleaved: bool = False, offset: int = 0) -> Any:
+    pairs, rows = (features or x.shape[-1]) // 2, slice(offset, offset + x.shape[-2])
     first = slice(0, 2 * pairs, 2) if interleaved else slice(pairs)
     second = slice(1, 2 * pairs, 2) if interleaved else slice(pairs, 2 * pairs)
     y, a, b = x.copy(), x[..., first], x[..., second]
@@ -31,7 +31,7 @@ def rope_from_base(
 ) -> Any:
     pairs = (features or x.shape[-1]) // 2
     angles = np.outer(scale * (np.arange(x.shape[-2]) + offset), float(base) ** (-np.arange(pairs) / max(pairs, 1)))
-    return rope(x, np.cos(angles).astype(x.dtype), np.sin(angles).astype(x.dtype), interleaved)
+    return rope(x, np.cos(angles).astype(x.dtype), np.sin(angles).astype(x.dtype), features, interleaved)
 
 
 def swiglu(gate: Any, up: Any) -> Any:
