@@ -26,8 +26,9 @@ def usual_values(
 ) -> Array:
     """Raises ValueError for a mistake in the formula.
 
-    Besides the parameters it may name `position`, along the last axis; `random`, which is a new draw from [0, 1) for
-    each element wherever it stands; and `exact`, which holds where the other inputs are small integers.
+    `params` has the call's parameters and its dtype's limits. The formula may also name `position`, along the last
+    axis; `random`, which is a new draw from [0, 1) for each element wherever it stands; and `exact`, which holds where
+    the other inputs are small integers.
     """
     names = {key: str(value) if isinstance(value, np.dtype) else value for key, value in params.items()}
     names |= {"position": np.arange(shape[-1] if shape else 1), "exact": name == "exact"}

@@ -14,7 +14,7 @@ from conformance.spec.yaml_file import Location, YamlFile
 
 Mistakes = Iterator[tuple[Location, str]]
 _FOR_AXES = ("sizes", "requires", "benchmarks")
-_OF_INPUTS_WITH_AXES = ("default", "broadcasts", "mask", "indexes", "wraps", "ignores", "counts")
+_OF_INPUTS_WITH_AXES = ("default", "broadcasts", "mask", "indexes", "wraps", "ignores", "counts", "usually")
 
 
 def checked_spec(file: YamlFile, fields: Any = None, under: Location = ()) -> Spec:
@@ -167,6 +167,8 @@ def _axes(spec: Spec) -> Mistakes:
             "unsigned",
         ):
             yield ["inputs", position, "dtype"], "an index is an integer"
+        if operand.usually and (operand.position_axis or operand.mask or operand.domain):
+            yield ["inputs", position, "usually"], "positions, masks and inputs with a `domain` are drawn in other ways"
         if operand.domain and (operand.position_axis or operand.mask):
             yield ["inputs", position, "domain"], "this has no effect on an index or a mask"
     for name in values & spec.sizes.keys():

@@ -95,6 +95,9 @@ def arguments_taken(function: Callable[..., Any], spec: Spec, rename: Mapping[st
     positional = [own.name for own in arguments if own.kind in (own.POSITIONAL_OR_KEYWORD, own.POSITIONAL_ONLY)]
     count = sum(not operand.optional for operand in spec.inputs)
     while count < len(spec.inputs) and count < len(positional) and positional[count] not in keywords:
+        if spec.inputs[count].counts and positional[count] != spec.inputs[count].name:
+            # Lengths go only to a kernel that names them: its next argument may be older than they are.
+            break
         count += 1
     named = {own.name for own in arguments if own.kind in (own.POSITIONAL_OR_KEYWORD, own.KEYWORD_ONLY)}
     if inspect.Parameter.VAR_KEYWORD in kinds:
