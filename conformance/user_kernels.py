@@ -96,8 +96,10 @@ class UserKernels(Backend):
             return None
         limits, contract, taken = self._limits[spec.name], self._contracts[spec.name], self._arguments(spec)
         dtypes, layouts = limits.dtypes, limits.layouts
+        # astype was released without the small floats, so a kernel gets them only if it declares them.
+        usual = "all" if spec.name == "astype" else "any"
         return Support(
-            dtypes=frozenset(spec.supported).intersection(expand(("all",) if dtypes is None else dtypes)),
+            dtypes=frozenset(spec.supported).intersection(expand((usual,) if dtypes is None else dtypes)),
             params=taken.keywords - {"out"},
             out="out" in taken.keywords and contract.inplace is None,
             layouts=None if layouts is None else frozenset(layouts),

@@ -10,14 +10,16 @@ import numpy as np
 
 from conformance.cases.generate import example_case, written_array
 from conformance.cases.sketch import Sketch, benchmark_call, mended, params_clash, shape_of
+from conformance.cases.usual_values import usual_values
 from conformance.errors import FieldError
 from conformance.oracle import oracle_for
 from conformance.oracle.evaluate import constant, evaluate
 from conformance.oracle.table import Table
 from conformance.spec import fields
 from conformance.spec.axes import LEADING
+from conformance.spec.candidates import candidates_for
 from conformance.spec.catalogue import Catalogue
-from conformance.spec.dtypes import DType, real_dtype
+from conformance.spec.dtypes import BFLOAT16, FLOAT64, DType, limits_of, real_dtype
 from conformance.spec.model import Spec
 from conformance.spec.overrides import rules_for
 from conformance.spec.program import program_for, usual_program
@@ -66,7 +68,7 @@ def _try_program(spec: Spec, dtype: DType, file: YamlFile) -> None:
     switches = {name: param.candidates for name, param in spec.parameters.items() if param.type in ("bool", "choice")}
     combined = islice(product(*switches.values()), _MOST_VARIANTS)
     variants = [dict(zip(switches, values, strict=True)) for values in combined]
-    variants += [{name: value} for name, param in spec.parameters.items() for value in param.candidates[1:]]
+    variants += [{name: value} for name in spec.parameters for value in candidates_for(spec, dtype, name)[1:]]
     presences = [[True] * len(spec.inputs), [not x.optional for x in spec.inputs]]
     presences += [[other is not x for other in spec.inputs] for x in spec.inputs if x.optional]
     oracle, seen = oracle_for(rules_for(spec, dtype)), set()
@@ -75,6 +77,11 @@ def _try_program(spec: Spec, dtype: DType, file: YamlFile) -> None:
         program = program_for(spec, dtype, sketch.params, given)
         if params_clash(program) and sketch.params != spec.plainest_params:
             continue
+        for position, operand in enumerate(spec.inputs):
+            if operand.usually:
+                with _blaming(file, ["inputs", position, "usually"]):
+                    names = limits_of(dtype) | dict(sketch.params)
+                    usual_values(operand.usually, (1,), FLOAT64, "plain", names, np.random.default_rng(0))
         sizes = mended(program, dict.fromkeys((LEADING, *program.free_axes, *program.taps), 1), {})
         if sizes is None:
             raise FieldError(["requires" if spec.requires else "sizes"], "no sizes were found that meet these")
@@ -142,7 +149,10 @@ def _try_examples(spec: Spec, dtype: DType, file: YamlFile) -> None:
                 if (signature := case.signature(spec)) is None:
                     raise ValueError("the inputs and params do not make a valid call")
                 outputs = oracle_for(rules_for(spec, dtype)).expect(case.inputs(signature), signature, exact=True)
-                wanted = np.concatenate([output.wanted for output in outputs])
+                parts = [output.wanted for output in outputs]
+                # Packed integers and bfloat16 have no common dtype in NumPy.
+                is_mixed = len({part.dtype for part in parts}) > 1 and BFLOAT16 in (part.dtype for part in parts)
+                wanted = np.concatenate([part.astype(FLOAT64) if is_mixed else part for part in parts])
                 stated = written_array(_leaves(example.gives), wanted.dtype)
                 if (
                     stated.shape != wanted.shape

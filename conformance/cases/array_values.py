@@ -8,8 +8,10 @@ import numpy as np
 from conformance.cases import numbers
 from conformance.cases.line_values import LineValues
 from conformance.cases.sketch import Sketch
+from conformance.cases.unused_slots import with_unused_slots_spoilt
+from conformance.cases.usual_values import takes_usual_values, usual_values
 from conformance.oracle.evaluate import constant
-from conformance.spec.dtypes import BOOL, Array, DType, float_format, is_inexact, real_dtype
+from conformance.spec.dtypes import BOOL, Array, DType, float_format, is_inexact, limits_of, real_dtype
 from conformance.spec.fields import pick
 from conformance.spec.model import Input, Spec
 from conformance.spec.program import usual_program
@@ -56,9 +58,14 @@ class ArrayValues:
             if 0 in shape:
                 arrays[position] = np.zeros(shape, dtype)
                 continue
+            usually = self._spec.inputs[position].usually
+            if usually and takes_usual_values(sketch.values, position == leader):
+                names = limits_of(signature.dtype) | dict(signature.params)
+                arrays[position] = usual_values(usually, shape, dtype, sketch.values, names, random)
+                continue
             lines = self._lines(position, (math.prod(shape) // length, length), signature, sketch, position == leader)
             arrays[position] = lines.reshape([shape[place] for place in order]).transpose(np.argsort(order))
-        return arrays
+        return with_unused_slots_spoilt(arrays, signature, random)
 
     def _lines(self, position: int, shape: tuple[int, int], signature: Signature, sketch: Sketch, leads: bool) -> Array:
         assert signature.program and signature.binding
@@ -89,7 +96,8 @@ class ArrayValues:
         least = least if operand.wraps and random.random() < 0.5 else 0
         ends = random.choice([least, greatest], shape)
         positions = np.where(random.random(shape) < 0.2, ends, random.integers(least, max(greatest, 0) + 1, shape))
-        if greatest >= np.iinfo(np.int8).max:
+        # A lone long sequence must not always be full.
+        if greatest >= np.iinfo(np.int8).max and not (operand.counts and random.random() < 0.5):
             positions[-1, -1] = greatest  # An index type that is too narrow shows at the far end, if anywhere.
         if operand.ignores:
             positions[random.random(shape) < random.choice(_IGNORED_SHARES)] = signature.params[operand.ignores]

@@ -14,6 +14,7 @@ from conformance.cases.steering import in_admitted_shapes
 from conformance.spec.axes import LEADING, Label, Shape, alternatives, axes_of, leading_labels
 from conformance.spec.contract import LAST, Contract, SizeRule
 from conformance.spec.dtypes import BOOL, Array
+from conformance.spec.fields import listed
 from conformance.spec.formula import Name, parse, walk
 from conformance.spec.model import Input, Spec
 from conformance.spec.signature import Signature
@@ -188,6 +189,8 @@ def plainer(case: Case, spec: Spec) -> Iterator[Case]:
         plainest = plainest_value(spec, name)
         if name not in arranging(spec) and value != plainest and (plainest is not None or name in spec.defaults):
             yield with_param(case, name, plainest)
+        elif name not in spec.defaults and spec.parameters[name].type in ("int", "ints"):
+            yield from (with_param(case, name, smaller) for smaller in _smaller_counts(spec, name, value))
     shape = span_of(spec, case).shape
     for position, operand in enumerate(case.operands):
         if spec.inputs[position].optional and not operand.absent:
@@ -196,6 +199,12 @@ def plainer(case: Case, spec: Spec) -> Iterator[Case]:
             yield case.with_operand(position, Operand(np.broadcast_to(operand.values, shape)))
         for layout in _plainer_layouts(operand.layout):
             yield case.with_operand(position, operand.laid_out(layout))
+
+
+def _smaller_counts(spec: Spec, name: str, value: int | Shape) -> list[int]:
+    """For a required parameter, such as the side of a window, which has no default to fall back to."""
+    counts = [count for count in spec.parameters[name].candidates if isinstance(count, int)]
+    return sorted(count for count in counts if 0 < count < max(listed(value)))
 
 
 def _plainer_layouts(layout: Layout) -> Iterator[Layout]:
