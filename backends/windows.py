@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from backends.layout import Loop, element_strides, is_wide, plan_lines, window_axes
 from conformance.spec.axes import Params, Shape
 from conformance.spec.fields import listed
+from conformance.spec.signature import Signature
 
 _NARROW_COUNT = 2**30
 """Below this, a count or a position that runs a tile past its end still fits 32 bits."""
@@ -81,6 +82,8 @@ class ConvolutionPlan:
     weight_group: int
     """The stride from the weights of one group to those of the next."""
     bias: int
+    scales: int | None
+    """None unless each filter has a scale."""
     out: Shape
     wide_operands: bool
     weight_start: int = 0
@@ -117,8 +120,10 @@ def _spread(numbers: Any, length: int) -> list[int]:
     return [number for number in listed(numbers) for _ in range(length // len(listed(numbers)))]
 
 
-def plan_convolutions(op: str, inputs: Sequence[Any], output: Any, params: Params) -> list[ConvolutionPlan]:
+def plan_convolutions(op: str, inputs: Sequence[Any], output: Any, signature: Signature) -> list[ConvolutionPlan]:
     """Those that together make the result, in order. A spec of format 1 has neither groups nor a dilation."""
+    assert signature.binding
+    params, has_scales = signature.params, any(signature.binding.given[3:])
     x, weight, out = (_Images.of(array, params["layout"]) for array in (*inputs[:2], output))
     groups, is_sequence = params.get("groups", 1), "L" in params["layout"]
     stride, dilation = (_spread(params.get(name, 1), 2) for name in ("stride", "dilation"))
@@ -138,6 +143,7 @@ def plan_convolutions(op: str, inputs: Sequence[Any], output: Any, params: Param
         weight=weight.strides,
         weight_group=weight.shape[0] // groups * weight.strides[0],
         bias=element_strides(inputs[2])[0],
+        scales=element_strides(inputs[3])[0] if has_scales else None,
         out=out.strides,
         wide_operands=any(is_wide(images.shape, [images.strides]) for images in (x, weight, out)),
     )
@@ -146,11 +152,13 @@ def plan_convolutions(op: str, inputs: Sequence[Any], output: Any, params: Param
 
 
 def one_after_another(runs: Sequence[Callable[..., None]]) -> Callable[..., None]:
-    def run_all(*arrays: Any) -> None:
-        for run in runs:
-            run(*arrays)
+    """Each takes x, the weight, the bias, the scales and the output. Where there are no scales, it gets the bias."""
 
-    return runs[0] if len(runs) == 1 else run_all
+    def run_all(x: Any, weight: Any, *others: Any) -> None:
+        for run in runs:
+            run(x, weight, others[0], others[-2], others[-1])
+
+    return run_all
 
 
 def _in_one_row(plan: ConvolutionPlan) -> ConvolutionPlan:

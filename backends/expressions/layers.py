@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from backends.expressions import real_ops as r
 from backends.expressions.activations import lu_bounded_relu
-from backends.expressions.maps import Map
-from backends.expressions.quantized import from_steps
+from backends.expressions.maps import Map, output_stage, output_stage_scalars
+from backends.expressions.quantized import channel_ratio
 from backends.expressions.values import INT32, Scalars, Value, fma, working_dtype
 from conformance.spec.axes import Params
 from conformance.spec.dtypes import FLOAT32, FLOAT64, DType, is_inexact
-from conformance.spec.quantization import ROUNDINGS
 
 
 @cache
@@ -55,6 +54,8 @@ class ConvolutionSteps(NamedTuple):
     weight: Map
     bias: Map
     finish: Map
+    ratio: Map | None = None
+    """If it is quantised: from a filter's scale to what `finish` then takes for its scalar `ratio`."""
 
 
 @cache
@@ -67,20 +68,19 @@ def convolution_steps(dtype: DType, stored: tuple[DType, ...], has_float64: bool
         fields = ((zero_point, INT32),)
         return Map(zero_point, (own,), (INT32,), fields, lambda x, scalars: [x[0].to(INT32) - scalars[zero_point]])
 
-    def requantize(total: Sequence[Value], scalars: Scalars) -> list[Value]:
-        steps = total[0].to(scalars["ratio"].dtype) * scalars["ratio"]
-        return [from_steps(steps, scalars["out_zero_point"], scalars["rounding"], dtype)]
+    def filter_ratio(operands: Sequence[Value], scalars: Scalars) -> list[Value]:
+        return [channel_ratio(operands[0].to(FLOAT32), scalars)]
 
-    finish = Map("convert", (accumulator,), (dtype,), (), lambda total, _: total)
-    if not is_inexact(dtype):
-        fields = (("ratio", FLOAT64 if has_float64 else FLOAT32), ("out_zero_point", INT32), ("rounding", INT32))
-        finish = Map("requantize_sums", (INT32,), (dtype,), fields, requantize)
     x, weight, bias = map(widening, stored, ("x_zero_point", "weight_zero_point", None))
-    return ConvolutionSteps(accumulator, x, weight, bias, finish)
+    if is_inexact(dtype):
+        finish = Map("convert", (accumulator,), (dtype,), (), lambda total, _: total)
+        return ConvolutionSteps(accumulator, x, weight, bias, finish)
+    finish = output_stage(dtype, has_float64)
+    # A spec from before the filters had scales has three inputs.
+    scales = stored[3:] or (FLOAT32,)
+    ratio = Map("filter_ratio", scales, (dict(finish.scalars)["ratio"],), finish.scalars, filter_ratio)
+    return ConvolutionSteps(accumulator, x, weight, bias, finish, ratio)
 
 
 def convolution_scalars(params: Params) -> dict[str, Any]:
-    if "out_scale" not in params:
-        return {}
-    ratio = params["x_scale"] * params["weight_scale"] / params["out_scale"]
-    return {**params, "ratio": ratio, "rounding": ROUNDINGS.index(params["rounding"])}
+    return output_stage_scalars(params) if "out_scale" in params else {}

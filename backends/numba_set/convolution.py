@@ -21,7 +21,7 @@ from backends.numba_set.compiler import driver, helper
 from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.emitting import scalar_words
 from backends.numba_set.map_loops import WIDEST, map_loop
-from backends.numba_set.memory import address_of, call, data_of, keep_alive, poke, stack_bytes
+from backends.numba_set.memory import address_of, call, data_of, keep_alive, peek, poke, stack_bytes
 from backends.windows import ConvolutionPlan, Side, one_after_another, plan_convolutions
 from conformance.spec.axes import Params
 
@@ -33,25 +33,39 @@ _WIDEST_HALO = 0.5
 _PRODUCTS_PER_ELEMENT = 32
 """As much work as one element of an elementwise op."""
 
-# A plan is these numbers, a record for each of x, the weight, the bias and the output, the loop's table, and scalars.
+# A plan is these numbers, a record for each operand, the loop's table, and scalars.
 (
     _LOOP, _GROUPS, _CHANNELS, _FILTERS,
     _HEIGHT, _OUT_HEIGHT, _TAP_ROWS, _STRIDE_DOWN, _DILATION_DOWN, _TOP,
     _WIDTH, _OUT_WIDTH, _TAP_COLUMNS, _STRIDE_ACROSS, _DILATION_ACROSS, _LEFT,
     _WEIGHT_GROUP, _WEIGHT_START, _OUT_START, _CHANNEL_BLOCK, _FILTER_BLOCK, _TILE_ROWS, _TILE_COLUMNS,
     _ROW_PHASES, _COLUMN_PHASES, _HALO_ROWS, _PITCH, _PLANE, _SUMS_PITCH,
-    _PADDING, _STAGES_WEIGHTS, _PLANES_AT, _WEIGHTS_AT, _BIAS_AT, _RAW_AT, _SCRATCH, _RECORDS,
-) = range(37)  # fmt: skip
+    _PADDING, _STAGES_WEIGHTS, _FINISH_SCALARS, _RATIO_SCALAR,
+    _PLANES_AT, _WEIGHTS_AT, _BIAS_AT, _RATIOS_AT, _SCALARS_AT, _RAW_AT, _SCRATCH, _RECORDS,
+) = range(41)  # fmt: skip
 _COPY, _SIZE, _CONVERT, _SCALARS, _OUTER, _CHANNEL, _ROW, _STEP, _RECORD = range(9)
-_X, _WEIGHT, _BIAS, _OUT, _TABLE = range(_RECORDS, _RECORDS + 5 * _RECORD, _RECORD)
+_X, _WEIGHT, _BIAS, _SCALES, _OUT, _TABLE = range(_RECORDS, _RECORDS + 6 * _RECORD, _RECORD)
 
 
 @helper
-def _convert(plan: Any, own: int, count: int, source: int, target: int) -> None:
+def _apply(loop: int, count: int, source: int, target: int, scalars: int) -> None:
     addresses = stack_bytes(16)
     poke(addresses, source)
     poke(addresses + 8, target)
-    call(plan[own + _CONVERT], (count, addresses, address_of(plan, plan[own + _SCALARS])))
+    call(loop, (count, addresses, scalars))
+
+
+@helper
+def _convert(plan: Any, record: int, count: int, source: int, target: int) -> None:
+    _apply(plan[record + _CONVERT], count, source, target, address_of(plan, plan[record + _SCALARS]))
+
+
+@helper
+def _stage_vector(plan: Any, scratch: int, record: int, vector: int, first: int, count: int, target: int) -> None:
+    """A part of the bias or of the scales. `target` counts from the start of the scratch memory."""
+    raw, step = scratch + plan[_RAW_AT], plan[record + _OUTER]
+    call(plan[record + _COPY], (1, count, raw, 0, plan[record + _SIZE], data_of(vector) + first * step, 0, step))
+    _convert(plan, record, count, raw, scratch + target)
 
 
 @helper
@@ -112,9 +126,27 @@ def _stage_weights(plan: Any, scratch: int, weight: int, filters: int, channels:
 
 
 @helper
+def _finish_each_filter(plan: Any, scratch: int, filters: int, results: int) -> None:
+    """With its own ratio in a copy of the scalars, since threads share the plan."""
+    scalars, pitch = scratch + plan[_SCALARS_AT], plan[_SUMS_PITCH]
+    for position in range(plan[_FINISH_SCALARS]):
+        poke(scalars + 8 * position, plan[plan[_OUT + _SCALARS] + position])
+    for number in range(filters):
+        poke(scalars + 8 * plan[_RATIO_SCALAR], peek(scratch + plan[_RATIOS_AT] + 8 * number))
+        sums, target = (
+            scratch + number * plan[_TABLE + loops.SUMS_STRIDE],
+            results + number * pitch * plan[_OUT + _SIZE],
+        )
+        _apply(plan[_OUT + _CONVERT], plan[_TILE_ROWS] * plan[_PITCH], sums, target, scalars)
+
+
+@helper
 def _store(plan: Any, scratch: int, out: int, shape: Any) -> None:
     results, size = scratch, plan[_OUT + _SIZE]
-    if plan[_OUT + _CONVERT]:
+    if plan[_SCALES + _CONVERT]:
+        results += plan[_RAW_AT]
+        _finish_each_filter(plan, scratch, shape[0], results)
+    elif plan[_OUT + _CONVERT]:
         results += plan[_RAW_AT]
         _convert(plan, np.int64(_OUT), shape[0] * plan[_SUMS_PITCH], scratch, results)
     target = (out, plan[_OUT + _CHANNEL], plan[_OUT + _ROW], plan[_OUT + _STEP])
@@ -122,7 +154,7 @@ def _store(plan: Any, scratch: int, out: int, shape: Any) -> None:
     _copy_planes(plan[_OUT + _COPY], shape, target, source, abs(target[1]) < abs(target[3]))
 
 
-def _run_tiles(plan: Any, first: int, last: int, x: int, weight: int, bias: int, out: int) -> None:
+def _run_tiles(plan: Any, first: int, last: int, x: int, weight: int, bias: int, scales: int, out: int) -> None:
     """The operands are ids. The scratch memory starts with the sums."""
     memory = np.empty(plan[_SCRATCH] // 8 + 8, np.int64)
     scratch, blocks = (address_of(memory, 0) + 63) & -64, -(-plan[_FILTERS] // plan[_FILTER_BLOCK])
@@ -141,9 +173,9 @@ def _run_tiles(plan: Any, first: int, last: int, x: int, weight: int, bias: int,
             min(plan[_TILE_ROWS], plan[_OUT_HEIGHT] - top),
             min(plan[_TILE_COLUMNS], plan[_OUT_WIDTH] - left),
         )
-        source = (data_of(bias) + first_result * plan[_BIAS + _OUTER], 0, plan[_BIAS + _OUTER])
-        call(plan[_BIAS + _COPY], (1, filters, scratch + plan[_RAW_AT], 0, plan[_BIAS + _SIZE], *source))
-        _convert(plan, np.int64(_BIAS), filters, scratch + plan[_RAW_AT], scratch + plan[_BIAS_AT])
+        _stage_vector(plan, scratch, np.int64(_BIAS), bias, first_result, filters, plan[_BIAS_AT])
+        if plan[_SCALES + _CONVERT]:
+            _stage_vector(plan, scratch, np.int64(_SCALES), scales, first_result, filters, plan[_RATIOS_AT])
         group_x = data_of(x) + image * plan[_X + _OUTER] + group * plan[_CHANNELS] * plan[_X + _CHANNEL]
         group_weight = data_of(weight) + plan[_WEIGHT_START] + group * plan[_WEIGHT_GROUP]
         # Even with no channels, one turn starts the sums from the bias.
@@ -194,7 +226,7 @@ class _Planes(NamedTuple):
 def prepare(kernels: CompiledSet[Any], checked: Call[Any]) -> Run:
     steps = convolution_steps(checked.signature.dtype, tuple(x.dtype for x in checked.inputs), kernels.has_float64)
     scalars = convolution_scalars(checked.signature.params)
-    plans = plan_convolutions(checked.spec.name, checked.inputs, checked.outputs[0], checked.signature.params)
+    plans = plan_convolutions(checked.spec.name, checked.inputs, checked.outputs[0], checked.signature)
     return one_after_another([_prepare_one(steps, scalars, plan) for plan in plans])
 
 
@@ -213,11 +245,15 @@ def _prepare_one(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPl
     stages_weights = steps.weight.inputs != steps.weight.outputs or (
         taps > 1 and abs(layout.weight[3]) * size >= _FAR_APART
     )
+    finish_fields = [name for name, _ in steps.finish.scalars]
     counts = [
         filter_block * sums_pitch,
         channel_block * planes,
         filter_block * taps * channel_block * stages_weights,
         filter_block,
+        # The ratios and the scalars are float64, and the sums may be half as wide.
+        2 * filter_block,
+        2 * len(finish_fields),
     ]
     regions = np.cumsum([_odd_lines(count) * size for count in (*counts, max(counts))]).tolist()
 
@@ -226,10 +262,14 @@ def _prepare_one(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPl
     numbers += [layout.groups, layout.channels, layout.filters, *rows, *columns]
     numbers += [layout.weight_group * weight_size, layout.weight_start * weight_size, layout.out_start * out_size]
     numbers += [channel_block, filter_block, tile_rows, tile_columns, down.phases, across.phases, down.halo]
-    numbers += [pitch, plane, sums_pitch, scalars.get("x_zero_point", 0), stages_weights, *regions]
-    works = {_X: steps.x, _WEIGHT: steps.weight, _BIAS: steps.bias, _OUT: steps.finish}
-    for (own, work), strides in zip(works.items(), (layout.x, layout.weight, (layout.bias,), layout.out), strict=True):
-        numbers += _record(work, strides, (work.outputs if own == _OUT else work.inputs)[0].itemsize)
+    numbers += [pitch, plane, sums_pitch, scalars.get("x_zero_point", 0), stages_weights]
+    numbers += [len(finish_fields), finish_fields.index("ratio") if steps.ratio else 0, *regions, *[0] * (_TABLE - _X)]
+    works = {_X: (steps.x, layout.x), _WEIGHT: (steps.weight, layout.weight), _BIAS: (steps.bias, (layout.bias,))}
+    works |= {_SCALES: (steps.ratio, (layout.scales,))} if steps.ratio and layout.scales is not None else {}
+    works |= {_OUT: (steps.finish, layout.out)}
+    for record, (work, strides) in works.items():
+        itemsize = out_size if record == _OUT else work.inputs[0].itemsize
+        numbers[record : record + _RECORD] = _record(work, strides, itemsize)
     weight = (taps * channel_block, 1, columns.taps * channel_block, channel_block) if stages_weights else layout.weight
     table = [weight[0], weight[1], planes, sums_pitch, 0]
     for i, j in np.ndindex(rows.taps, columns.taps):
@@ -238,11 +278,11 @@ def _prepare_one(steps: ConvolutionSteps, scalars: Params, layout: ConvolutionPl
         table += [i * weight[2] + j * weight[3], phase * plane + shift]
     numbers += [count * size for count in table]
     numbers[_TABLE + loops.TAP_COUNT] = taps
-    for own, work in works.items():
-        numbers[own + _SCALARS] = len(numbers)
+    for record, (work, _) in works.items():
+        numbers[record + _SCALARS] = len(numbers)
         numbers += scalar_words(work.scalars, scalars)
     tiles = layout.batch * -(-rows.results // tile_rows) * -(-columns.results // tile_columns)
     units = tiles * layout.groups * -(-layout.filters // filter_block)
     results = layout.pixels * layout.groups * layout.filters
     run = partial(driver(_run_tiles, allocates=True), np.array(numbers, np.int64))
-    return threads.spread(run, units, results * layout.terms // _PRODUCTS_PER_ELEMENT, 4, 4)
+    return threads.spread(run, units, results * layout.terms // _PRODUCTS_PER_ELEMENT, 5, 5)

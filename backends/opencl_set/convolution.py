@@ -37,16 +37,15 @@ def _fields(steps: ConvolutionSteps) -> Any:
 def _kernel(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
     text = templates.preamble(
         device, form.wide_index, _fields(steps), SIDE=form.side, FILTERS_EACH=_FILTERS_EACH,
-        PIXELS_EACH=_PIXELS_EACH, TAPS=form.taps, CHANNELS_LAST=form.channels_last,
+        PIXELS_EACH=_PIXELS_EACH, TAPS=form.taps, CHANNELS_LAST=form.channels_last, QUANTIZED=bool(steps.ratio),
     )  # fmt: skip
     operands = {"Element": steps.x, "Weight": steps.weight, "Bias": steps.bias}
     text += templates.typedefs(**{name: work.inputs[0] for name, work in operands.items()})
-    text += templates.typedefs(Sum=steps.accumulator, Result=steps.finish.outputs[0])
-    for name, work in {
-        **{f"widen_{name.lower()}": own for name, own in operands.items()},
-        "finish": steps.finish,
-    }.items():
-        text += templates.map_function(device, name, work)
+    scale = (steps.ratio or steps.bias).inputs[0]
+    text += templates.typedefs(Scale=scale, Sum=steps.accumulator, Result=steps.finish.outputs[0])
+    functions = {f"widen_{name.lower()}": work for name, work in operands.items()} | {"finish": steps.finish}
+    functions |= {"filter_ratio": steps.ratio} if steps.ratio else {}
+    text += "".join(templates.map_function(device, name, work) for name, work in functions.items())
     return device.kernel(text + templates.template("convolution_plan") + templates.template(form.name), form.name)
 
 
@@ -69,7 +68,7 @@ def _work_groups(plan: ConvolutionPlan, form: _Form) -> int:
 def prepare(kernels: OpenCLSet, call: Call[DeviceArray]) -> Run:
     steps = convolution_steps(call.signature.dtype, tuple(x.dtype for x in call.inputs), kernels.has_float64)
     scalars = convolution_scalars(call.signature.params)
-    plans = plan_convolutions(call.spec.name, call.inputs, call.outputs[0], call.signature.params)
+    plans = plan_convolutions(call.spec.name, call.inputs, call.outputs[0], call.signature)
     return one_after_another([_prepare_one(kernels.device, steps, scalars, plan) for plan in plans])
 
 
@@ -78,9 +77,10 @@ def _prepare_one(device: Device, steps: ConvolutionSteps, scalars: Params, plan:
     numbers = [plan.pixels, plan.groups, plan.channels, plan.filters, *plan.rows, *plan.columns]
     # A lone group's stride is never taken, and might not fit a narrow index.
     numbers += [*plan.x, *plan.weight, plan.weight_group * (plan.groups > 1), plan.bias, *plan.out]
+    numbers += [plan.scales is not None, plan.scales or 0]
     arguments = (templates.packed_indices(numbers, form.wide_index), templates.packed_scalars(_fields(steps), scalars))
     kernel, work_groups = _kernel(device, steps, form), _work_groups(plan, form)
-    offsets = (0, plan.weight_start, 0, plan.out_start)
+    offsets = (0, plan.weight_start, 0, 0, plan.out_start)
 
     def run(*arrays: DeviceArray) -> None:
         device.launch(kernel, arrays, templates.starts_of(arrays, offsets), arguments, work_groups, form.side**2)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from backends.numpy_set.helpers.quantized import quantize
+from backends.numpy_set.helpers.quantized import rescale
 
 
 def padding_pairs(padding: Any) -> Any:
@@ -83,13 +83,14 @@ def conv_transpose2d(
     return np.moveaxis(y if bias is None else y + bias, 3, layout.index("C"))
 
 
-def quantized_conv2d(x: Any, weight: Any, bias: Any = None, **q: Any) -> Any:
+def quantized_conv2d(x: Any, weight: Any, bias: Any = None, filter_scales: Any = None, **q: Any) -> Any:
     """Float64 holds every int32 sum, and has a fast product of matrices."""
     centred = x - np.float64(q.get("x_zero_point", 0)), weight - np.float64(q.get("weight_zero_point", 0))
     geometry = {name: q[name] for name in ("stride", "padding", "layout", "dilation", "groups") if name in q}
-    total = conv2d(*centred, bias, **geometry)
-    rule = q.get("out_zero_point", 0), q.get("rounding", "even")
-    return quantize(total * (q["x_scale"] * q["weight_scale"]), q["out_scale"], *rule, x.dtype)
+    scales = [q["x_scale"], q["weight_scale"]]
+    if filter_scales is not None:
+        scales.append(filter_scales if q.get("layout") == "NHWC" else filter_scales[:, np.newaxis, np.newaxis])
+    return rescale(conv2d(*centred, bias, **geometry), scales, q, x.dtype)
 
 
 def pooled(

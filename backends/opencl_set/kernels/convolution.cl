@@ -33,7 +33,7 @@ OFTEN_USED Term term_at(const Plan *plan, uindex_t number) {
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void convolution(
     global const Element *restrict x, global const Weight *restrict weight, global const Bias *restrict bias,
-    global Result *restrict out, const Plan plan, const Scalars scalars
+    global const Scale *restrict scales, global Result *restrict out, const Plan plan, const Scalars scalars
 ) {
     local Four weight_tile[DEPTH][TILE_FILTERS / 4 + 1], pixel_tile[DEPTH][TILE_PIXELS / 4 + 1];
     const uint member = get_local_id(0) % GROUP, slow = member / SIDE, fast = member % SIDE;
@@ -90,9 +90,11 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void convolution(
 
     const index_t earlier_filters = group * plan.filters;
     Sum biases[FILTERS_EACH];
+    Scalars finishing[FILTERS_EACH];
     EACH(i, FILTERS_EACH) {
         const index_t filter = earlier_filters + min(first_filter + (index_t)(i * SIDE + own_filter), plan.filters - 1);
         widen_bias(bias[plan.starts[2] + filter * plan.bias], &biases[i], scalars);
+        finishing[i] = scalars_of_filter(&plan, scales, filter, scalars);
     }
     EACH(j, PIXELS_EACH) {
         const index_t number = first_pixel + j * SIDE + own_pixel;
@@ -101,8 +103,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void convolution(
         EACH(i, FILTERS_EACH) {
             const index_t filter = first_filter + i * SIDE + own_filter;
             Result result;
-            finish(sums[i][j] + biases[i], &result, scalars);
-            if (number < plan.pixels && filter < plan.filters) out[plan.starts[3] + at + filter * plan.out[1]] = result;
+            finish(sums[i][j] + biases[i], &result, finishing[i]);
+            if (number < plan.pixels && filter < plan.filters) out[plan.starts[4] + at + filter * plan.out[1]] = result;
         }
     }
 }

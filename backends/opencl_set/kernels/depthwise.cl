@@ -3,7 +3,7 @@
 
 kernel void depthwise(
     global const Element *restrict x, global const Weight *restrict weight, global const Bias *restrict bias,
-    global Result *restrict out, const Plan plan, const Scalars scalars
+    global const Scale *restrict scales, global Result *restrict out, const Plan plan, const Scalars scalars
 ) {
     const uindex_t number = get_global_id(0), filters = plan.groups * plan.filters, pixels = plan.pixels;
     if (number >= filters * pixels) return;
@@ -31,6 +31,6 @@ kernel void depthwise(
         }
     }
     Result result;
-    finish(sum, &result, scalars);
-    out[plan.starts[3] + pixel.image * plan.out[0] + filter * plan.out[1] + pixel.row * plan.out[2] + pixel.column * plan.out[3]] = result;
+    finish(sum, &result, scalars_of_filter(&plan, scales, filter, scalars));
+    out[plan.starts[4] + pixel.image * plan.out[0] + filter * plan.out[1] + pixel.row * plan.out[2] + pixel.column * plan.out[3]] = result;
 }

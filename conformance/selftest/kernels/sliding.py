@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.selftest.kernels.layer_parts import sides_of
+from conformance.selftest.kernels.layer_parts import encode, per_channel, sides_of
 from conformance.selftest.kernels.parts import F32, A
 from conformance.selftest.registry import correct, faulty
 
@@ -246,3 +246,35 @@ def avg_pool2d_counting_the_first_padding_at_both_ends(
     top, bottom, left, right = sides_of(padding)
     counts = _counts(x, kernel_size, stride, padding, False, (top, min(top, bottom), left, min(left, right)))
     return _pools(x, kernel_size, stride, padding).sum((4, 5)) / counts
+
+
+def _requantized(x: A, weight: A, bias: A, filter_scales: A, groups: int, q: Any) -> A:
+    """Exact sums, and then float32 arithmetic."""
+    x_steps, weight_steps = x - float(q["x_zero_point"]), weight - float(q["weight_zero_point"])
+    if q["layout"] == "NHWC":
+        x_steps, weight_steps = (np.moveaxis(images, 3, 1) for images in (x_steps, weight_steps))
+    sums = _with_bias(_convolved(x_steps, weight_steps, q["stride"], q["padding"], 1, groups), bias)
+    units = F32(q["x_scale"]) * (F32(q["weight_scale"]) * per_channel(filter_scales, 1, sums))
+    return np.moveaxis(encode(sums.astype(F32) * units, q, x.dtype), 1, q["layout"].index("C"))
+
+
+@correct("quantized_conv2d", "int8")
+def quantized_conv2d_scaling_each_filter_in_float32(
+    x: A, weight: A, bias: A = None, filter_scales: A = None, groups: int = 1, **q: Any
+) -> A:
+    return _requantized(x, weight, bias, filter_scales, groups, q)
+
+
+@faulty("parameter", "quantized_conv2d", "int8")
+def quantized_conv2d_taking_the_first_scale_for_every_filter(
+    x: A, weight: A, bias: A = None, filter_scales: A = None, **q: Any
+) -> A:
+    return _requantized(x, weight, bias, None if filter_scales is None else filter_scales[:1], 1, q)
+
+
+@faulty("parameter", "quantized_conv2d", "uint8")
+def quantized_conv2d_taking_the_first_groups_scales(
+    x: A, weight: A, bias: A = None, filter_scales: A = None, groups: int = 1, **q: Any
+) -> A:
+    scales = None if filter_scales is None else np.tile(filter_scales[: len(weight) // groups], groups)
+    return _requantized(x, weight, bias, scales, groups, q)
