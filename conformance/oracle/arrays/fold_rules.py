@@ -27,6 +27,8 @@ _STORES_IN_A_SOFTMAX = 4
 """In the textbook form: an exponential, the sum, and two for a reciprocal or a logarithm's argument."""
 _COMPLEX_ROUNDINGS = 3
 """A complex product is within sqrt(5) u."""
+_CIRCULAR_ERROR = 2.0**-50
+"""Of a sine, a cosine and an arctangent together, in float64."""
 
 
 @dataclass(frozen=True)
@@ -285,6 +287,13 @@ def _rescaled_sum(arithmetic: Arithmetic, a: Any, b: Any) -> Array:
     return np.concatenate([as_array(top), as_array(first + second)], axis=-1)
 
 
+def _circular(arithmetic: Arithmetic, function: str, *arguments: Any) -> Any:
+    """Double-double would take these from MPFR, which is too slow for long lines. Float64's error is allowed for."""
+    if arithmetic.numbers is not Numbers.DOUBLE_DOUBLE:
+        return arithmetic.compute(function, *arguments)
+    return arithmetic.wide(replace(arithmetic, numbers=Numbers.FLOAT64).compute(function, *map(nearest, arguments)))
+
+
 def _complex_logsumexp(lines: Lines) -> Enclosure:
     """A merge changes a partial sum as a real merge does, and by the rounding of an angle besides.
 
@@ -298,7 +307,7 @@ def _complex_logsumexp(lines: Lines) -> Enclosure:
     undefined = lines.any(~(x.near < np.inf) | ~np.isfinite(angle.near) | x.undefined | angle.undefined)
     shift = arithmetic.wide(np.where(x.finite, x.near, -np.finfo(np.float64).max))
     size = arithmetic.compute("exp", arithmetic.wide(x) - shift) * (1 if lines.copies is None else lines.copies)
-    parts = [size * arithmetic.compute(function, arithmetic.wide(angle)) for function in ("cos", "sin")]
+    parts = [size * _circular(arithmetic, function, arithmetic.wide(angle)) for function in ("cos", "sin")]
     terms = np.stack([as_array(column) for column in (shift, size, *parts)], axis=2)
     sums = lines.merged(partial(_rescaled_sum, arithmetic), terms, (0, 0, 0, 0))
     top, mass, real, imag = (arithmetic.wide(Enclosure(column)) for column in np.moveaxis(sums, 2, 0))
@@ -308,13 +317,13 @@ def _complex_logsumexp(lines: Lines) -> Enclosure:
     share = (
         arithmetic.growth(_COMPLEX_ROUNDINGS * count) + _STORES_IN_A_SOFTMAX * arithmetic.storage_roundoff
     ) * of_merge
-    share = share + np.expm1(lines.fold(np.maximum, (x.radius + angle.radius) * counts, 0))
+    share = share + _CIRCULAR_ERROR + np.expm1(lines.fold(np.maximum, (x.radius + angle.radius) * counts, 0))
     share = np.where(count > 0, share * nearest(mass) / np.sqrt(nearest(squared)), 0)
     undefined, radius = undefined | ~(share < 0.5), -np.log1p(-np.fmin(share, 0.5))
     if lines.options["part"] == "real":
         return Enclosure(top + arithmetic.compute("log", squared) / 2, radius, undefined)
     # Zero has every angle.
-    return Enclosure(arithmetic.compute("atan2", imag, real), np.where(count > 0, radius, 2 * np.pi), undefined)
+    return Enclosure(_circular(arithmetic, "atan2", imag, real), np.where(count > 0, radius, 2 * np.pi), undefined)
 
 
 def _softmax(lines: Lines, *, logarithm: bool = False) -> Enclosure:

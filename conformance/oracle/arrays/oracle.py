@@ -200,7 +200,9 @@ class _Call:
         again = self._enclose(output, window, self._in_mpfr)[0]
         value, true = (sum(gmpy2.mpfr(np.ravel(part)[0]) for part in nearest_float64(x)) for x in (element, again))
         # Near a jump, the last bit of a true value decides the side, and the radius spans both.
-        share = _AUDITED_SHARE if self._program.functions <= _CONTINUOUS else 1
+        # The radius of a complex logcumsumexp holds the error of the oracle's own sines.
+        has_sines = any(step.function == "logcumsumexp" and step.arguments[1:] for step in self._program.steps)
+        share = _AUDITED_SHARE if self._program.functions <= _CONTINUOUS and not has_sines else 1
         slack = share * (element.radius + self._arithmetic.roundoff * abs(true)) + 2 * self._arithmetic.least
         if abs(value - true) > slack or np.isnan(element.near) != np.isnan(again.near).any():
             raise RuntimeError(f"{self._rules.spec.name} at {index}: the oracle gave {value}, but MPFR gave {true}")
