@@ -1,0 +1,47 @@
+"""Launches scatter_add: a sort of each line's indices, and then one sum for each index that occurs."""
+
+from functools import partial
+from typing import Any
+
+from backends.calls import Call, Run
+from backends.opencl_set.array import DeviceArray
+from backends.opencl_set.device import Device
+from backends.opencl_set.sorting import RECORDS_AT_ONCE, Sorter
+from backends.ordering import Keys, Kind, ScatterPlan, prepare_scatter
+from conformance.spec.dtypes import INT64, is_inexact
+
+_LEAST_BLOCK = 32
+_BLOCK_SUM_SIZE = 8
+
+
+def _prepare_part(device: Device, plan: ScatterPlan, first: int, picks: int) -> Run:
+    """Adds so many updates of each line, from the `first` on."""
+    sorter = Sorter(device, Keys(INT64.itemsize, Kind.INDEX, plan.length), plan.lines, picks, picks)
+    # With blocks of about the root of the number of updates, no work-item adds more than a few times that root.
+    block = max(1 << picks.bit_length() // 2, _LEAST_BLOCK)
+    blocks, numbers = picks // block, (block, plan.dtype.itemsize, is_inexact(plan.dtype))
+
+    def run(*arrays: DeviceArray) -> None:
+        for batch in sorter.batches(arrays, (first, first, 0)):
+            records = sorter.sorted_records(batch)
+            block_sums = device.allocate(max(batch.lines * blocks, 1) * _BLOCK_SUM_SIZE)
+            if blocks:
+                sorter.launch("sum_blocks", batch, blocks, records, block_sums, *numbers)
+            sorter.launch("add_segments", batch, picks, records, block_sums, *numbers)
+
+    return run
+
+
+def _prepare_adding(device: Device, plan: ScatterPlan) -> Run:
+    firsts = range(0, plan.picks, RECORDS_AT_ONCE)
+    parts = [_prepare_part(device, plan, first, min(plan.picks - first, RECORDS_AT_ONCE)) for first in firsts]
+
+    def run(*arrays: DeviceArray) -> None:
+        for part in parts:
+            part(*arrays)
+
+    return run
+
+
+def prepare(kernels: Any, call: Call[DeviceArray]) -> Run:
+    return prepare_scatter(kernels, call, partial(_prepare_adding, kernels.device))

@@ -1,0 +1,101 @@
+"""Launches the merge sort behind sort, argsort, topk and scatter_add. It is parallel within a line and across lines."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backends.calls import Call, Run
+from backends.layout import NARROW_INDEX_LIMIT
+from backends.opencl_set import templates
+from backends.opencl_set.array import DeviceArray
+from backends.opencl_set.device import Device
+from backends.ordering import Keys, Kind, Lines, plan_sort
+
+RECORDS_AT_ONCE = 1 << 24
+"""More lines than this holds are sorted in turns, which bounds the memory. A longer line is sorted whole."""
+_RUN = 8
+_GPU_SHARE, _CPU_SHARE = 8, 1024
+"""The records that a work-item writes in a merge. Each share costs a bisection."""
+_CPU_GROUP_SIZE = 64
+_USUAL_RANK = 8
+_NARROW_KEY_SIZE = 4
+
+
+@cache
+def _kernel(device: Device, name: str, wide_records: bool, rank: int) -> Any:
+    """All the kernels are one program, since a build costs more than any of them."""
+    kinds = {f"KIND_{kind.name}": int(kind) for kind in Kind}
+    text = templates.preamble(
+        device, True, (), RUN=_RUN, MAX_RANK=rank, WIDE_RECORDS=wide_records, HAS_FLOAT64=device.has_float64, **kinds
+    )
+    return device.kernel(text + templates.template("sort") + templates.template("scatter"), name)
+
+
+class Batch(NamedTuple):
+    """Lines that are sorted together."""
+
+    arrays: Sequence[DeviceArray]
+    starts: Sequence[int]
+    plan: bytes
+    lines: int
+
+
+class Sorter:
+    """Finds the first `count` records of each line of the first of three arrays."""
+
+    def __init__(self, device: Device, keys: Keys, lines: Lines, length: int, count: int) -> None:
+        self._device, self._lines, self._length, self._count = device, lines, length, count
+        has_wide_keys = keys.limit > NARROW_INDEX_LIMIT if keys.kind is Kind.INDEX else keys.size > _NARROW_KEY_SIZE
+        self._wide_records = has_wide_keys or length > NARROW_INDEX_LIMIT
+        self._rank = max(len(lines.across.shape), _USUAL_RANK)
+        self._layout = [*keys, *lines.steps, len(lines.across.shape)]
+        for values in (lines.across.shape, *lines.across.strides):
+            self._layout += templates.innermost_first(values, self._rank)
+
+    def batches(self, arrays: Sequence[DeviceArray], skipped: Sequence[int] = (0, 0, 0)) -> Iterator[Batch]:
+        """The lines of each array start after so many `skipped` elements."""
+        total, at_once = self._lines.across.size, max(RECORDS_AT_ONCE // self._length, 1)
+        offsets = zip(self._lines.offsets, self._lines.steps, skipped, strict=True)
+        starts = templates.starts_of(arrays, [offset + step * count for offset, step, count in offsets])
+        for first in range(0, total, at_once):
+            lines = min(at_once, total - first)
+            plan = templates.packed_indices([first, lines, self._length, self._count, *self._layout], True)
+            yield Batch(arrays, starts, plan, lines)
+
+    def launch(self, name: str, batch: Batch, tasks_per_line: int, *arguments: Any) -> None:
+        """`arguments` are buffers and integers."""
+        device = self._device
+        group = min(device.group_size, _CPU_GROUP_SIZE) if device.is_cpu else device.group_size
+        rest = [batch.plan, *(np.int64(x) if isinstance(x, int) else x for x in arguments)]
+        kernel, groups = (
+            _kernel(device, name, self._wide_records, self._rank),
+            -(-batch.lines * tasks_per_line // group),
+        )
+        device.launch(kernel, batch.arrays, batch.starts, rest, groups, group)
+
+    def sorted_records(self, batch: Batch) -> Any:
+        """A buffer with room for whole lines, of which each starts with its first `count` records."""
+        length, share = self._length, _CPU_SHARE if self._device.is_cpu else _GPU_SHARE
+        size = batch.lines * length * (16 if self._wide_records else 8)
+        records, spare = self._device.allocate(size), self._device.allocate(size) if length > _RUN else None
+        self.launch("sort_runs", batch, -(-length // _RUN), records)
+        width = _RUN
+        while width < length:
+            pairs, shares = -(-length // (2 * width)), -(-min(2 * width, self._count) // share)
+            self.launch("merge_runs", batch, pairs * shares, records, spare, width, share)
+            records, spare, width = spare, records, 2 * width
+        return records
+
+
+def prepare(kernels: Any, call: Call[DeviceArray]) -> Run:
+    plan = plan_sort(call)
+    sorter = Sorter(kernels.device, plan.keys, plan.lines, plan.length, plan.count)
+
+    def run(x: DeviceArray, *outputs: DeviceArray) -> None:
+        for batch in sorter.batches((x, outputs[0], outputs[-1])):
+            records = sorter.sorted_records(batch)
+            sorter.launch("write_sorted", batch, plan.count, records, plan.gives_values, plan.gives_positions)
+
+    return run
