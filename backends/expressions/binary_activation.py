@@ -49,7 +49,8 @@ def scalar_values(params: Params) -> dict[str, Any]:
     """A number that is None takes the default that the activation has as an op of its own."""
     defaults = catalogue()[params["activation"]].defaults
     numbers = {name: defaults.get(name, 0) if params[name] is None else params[name] for name in _NUMBERS}
-    return {**numbers, "op": [*_OPS].index(params["op"]), "activation": [*_ACTIVATIONS].index(params["activation"])}
+    positions = {"operation": [*_OPS].index(params["operation"])}
+    return numbers | positions | {"activation": [*_ACTIVATIONS].index(params["activation"])}
 
 
 def _chosen(index: Value, arms: Mapping[str, Callable[..., Value]], *arguments: Any) -> Value:
@@ -65,7 +66,8 @@ def _chosen(index: Value, arms: Mapping[str, Callable[..., Value]], *arguments: 
 def map_for(dtype: DType, stored: tuple[DType, ...]) -> Map:
     def compute(loaded: Sequence[Value], scalars: Scalars) -> list[Value]:
         operands = [x if x_dtype == dtype else astype(x, dtype) for x, x_dtype in zip(loaded, stored, strict=True)]
-        return [_chosen(scalars["activation"], _ACTIVATIONS, _chosen(scalars["op"], _OPS, *operands), scalars)]
+        combined = _chosen(scalars["operation"], _OPS, *operands)
+        return [_chosen(scalars["activation"], _ACTIVATIONS, combined, scalars)]
 
-    fields = (*((name, working_dtype(dtype)) for name in _NUMBERS), ("op", INT32), ("activation", INT32))
+    fields = (*((name, working_dtype(dtype)) for name in _NUMBERS), ("operation", INT32), ("activation", INT32))
     return Map("binary_activation", stored, (dtype,), fields, compute)

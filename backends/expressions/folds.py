@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from functools import cache, reduce
 from typing import Any
 
+from backends.expressions import complex_ops
 from backends.expressions import real_ops as r
 from backends.expressions.convert import astype
 from backends.expressions.quantized import from_steps
 from backends.expressions.values import (
     INT32,
+    Complex,
     Fields,
     Number,
     Scalars,
@@ -208,6 +210,22 @@ class Maximum(Minimum):
     least = False
 
 
+class ComplexMinimum(Minimum):
+    """Ordered by real part, and then by imaginary part. The first element with a NaN in either stays."""
+
+    def _identity(self) -> list[tuple[Any, DType]]:
+        return super()._identity() * 2
+
+    def combine(self, a: State, b: State, scalars: Scalars) -> State:
+        low, high = (b, a) if self.least else (a, b)
+        beats = (low[0] < high[0]) | ((low[0] == high[0]) & (low[1] < high[1]))
+        return where((beats | complex_ops.isnan(Complex(*b))) & ~complex_ops.isnan(Complex(*a)), b, a)
+
+
+class ComplexMaximum(ComplexMinimum):
+    least = False
+
+
 class ArgMinimum(Minimum):
     def _identity(self) -> list[tuple[Any, DType]]:
         return [*super()._identity(), (integer_range(self.index)[1], self.index)]
@@ -284,6 +302,25 @@ class LogSumExp(Fold):
         return state[0] + r.log(state[1])
 
 
+class ComplexLogSumExp(Sum):
+    """The greatest real part, and the two parts of the sum of exp(x - greatest)."""
+
+    def _identity(self) -> list[tuple[Any, DType]]:
+        return [(-math.inf, self.real), *super()._identity()]
+
+    def lift(self, x: Any, index: Value, scalars: Scalars) -> State:
+        return tuple(part.to(self.real) for part in (x.real, r.cos(x.imag), r.sin(x.imag)))
+
+    def combine(self, a: State, b: State, scalars: Scalars) -> State:
+        high, low = where(b[0] > a[0], (b, a), (a, b))
+        share = r.exp(where(a[0] == b[0], 0, low[0] - high[0]))
+        return high[0], high[1] + low[1] * share, high[2] + low[2] * share
+
+    def finish(self, state: State, x: Any, scalars: Scalars) -> Number:
+        logarithm = complex_ops.log(Complex(*state[1:]))
+        return Complex(state[0] + logarithm.real, logarithm.imag)
+
+
 class Softmax(LogSumExp):
     real_scalars: tuple[str, ...] = ("beta",)
 
@@ -334,8 +371,14 @@ FOLDS: dict[str, type[Fold]] = {
     **{"softmax": Softmax, "log_softmax": LogSoftmax, "layer_norm": LayerNorm, "rms_norm": RmsNorm},
     **{"quantized_softmax": QuantizedSoftmax, "quantized_log_softmax": QuantizedLogSoftmax},
 }
+_ON_COMPLEX: dict[type[Fold], type[Fold]] = {
+    Minimum: ComplexMinimum,
+    Maximum: ComplexMaximum,
+    LogSumExp: ComplexLogSumExp,
+}
 
 
 @cache
 def fold_for(op: str, dtype: DType, result: DType, *, widen: bool, wide_index: bool) -> Fold:
-    return FOLDS[op](dtype, result, widen, INT64 if wide_index else INT32)
+    kind = _ON_COMPLEX.get(FOLDS[op], FOLDS[op]) if KINDS[dtype] == "complex" else FOLDS[op]
+    return kind(dtype, result, widen, INT64 if wide_index else INT32)

@@ -63,8 +63,8 @@ CALLS = {
     **{op: f"lambda x, axis=-1, beta=1.0: scipy.special.{op}(x * beta, axis)" for op in ("softmax", "log_softmax")},
     **{op: f"lambda x, **params: scan(np.{step}, x, **params)" for op, step in _SCANS.items()},
     **ACTIVATIONS,
-    "binary_activation": "lambda x1, x2, op='add', activation='relu', **numbers: "
-    f"with_numbers({_table(_AFTER_OP)}[activation], {_table(_BEFORE_ACTIVATION)}[op](x1, x2), numbers)",
+    "binary_activation": "lambda x1, x2, operation='add', activation='relu', **numbers: "
+    f"with_numbers({_table(_AFTER_OP)}[activation], {_table(_BEFORE_ACTIVATION)}[operation](x1, x2), numbers)",
     "dequantize": "lambda x, scale, zero_point=0: (x.astype(np.float32) - zero_point) * scale",
     **{f"quantized_{op}": f"lambda *arrays, **q: np.{op}(*real_values(arrays, q))" for op in _COMPARISONS},
     **{f"quantized_{op}": f"lambda *arrays, **q: on_real_values({call}, arrays, q)" for op, call in _QUANTIZED.items()},

@@ -5,7 +5,7 @@ inputs:
   x1: {axes: "...", broadcasts: "...", domain: [-4, 4]}
   x2: {axes: "...", broadcasts: "...", domain: [-4, 4]}
 params:
-  op: {type: choice, default: add, choices: [add, subtract, multiply, divide, maximum, minimum, squared_difference, pow, prelu]}
+  operation: {type: choice, default: add, choices: [add, subtract, multiply, divide, maximum, minimum, squared_difference, pow, prelu]}
   activation:
     type: choice
     default: relu
@@ -21,14 +21,14 @@ notes:
   - The result of the op may be rounded to the dtype before the activation.
 let:
   combined: >-
-    x1 + x2 if op == 'add'
-    else x1 - x2 if op == 'subtract'
-    else x1 * x2 if op == 'multiply'
-    else x1 / x2 if op == 'divide'
-    else maximum(x1, x2) if op == 'maximum'
-    else minimum(x1, x2) if op == 'minimum'
-    else squared_difference(x1, x2) if op == 'squared_difference'
-    else pow(x1, x2) if op == 'pow'
+    x1 + x2 if operation == 'add'
+    else x1 - x2 if operation == 'subtract'
+    else x1 * x2 if operation == 'multiply'
+    else x1 / x2 if operation == 'divide'
+    else maximum(x1, x2) if operation == 'maximum'
+    else minimum(x1, x2) if operation == 'minimum'
+    else squared_difference(x1, x2) if operation == 'squared_difference'
+    else pow(x1, x2) if operation == 'pow'
     else prelu(x1, x2)
   h: stored(combined)
 outputs:
@@ -53,8 +53,8 @@ outputs:
       else silu(h)
 examples:
   - {inputs: [[1, -3, 5], [1, 1, 4]], gives: [2, 0, 9]}
-  - {inputs: [[[1], [-2]], [2, 8]], params: {op: multiply, activation: lu_bounded_relu, lower: -5}, gives: [[2, 6], [-4, -5]]}
-  - {inputs: [[1, 4], [3, 1]], params: {op: subtract, activation: leaky_relu, alpha: 0.25}, gives: [-0.5, 3]}
-  - {inputs: [[3, 5], [1, 9]], params: {op: squared_difference, activation: sqrt}, gives: [2, 4]}
+  - {inputs: [[[1], [-2]], [2, 8]], params: {operation: multiply, activation: lu_bounded_relu, lower: -5}, gives: [[2, 6], [-4, -5]]}
+  - {inputs: [[1, 4], [3, 1]], params: {operation: subtract, activation: leaky_relu, alpha: 0.25}, gives: [-0.5, 3]}
+  - {inputs: [[3, 5], [1, 9]], params: {operation: squared_difference, activation: sqrt}, gives: [2, 4]}
 benchmarks:
   ResNet-50 conv2 residual: {shapes: {x1: [1, 256, 56, 56], x2: [1, 256, 56, 56]}}

@@ -7,7 +7,8 @@ params:
   axis: {type: axis, default: null}
   reverse: {type: bool, default: false}
   inclusive: {type: bool, default: true}
-dtypes: [bool, real]
+dtypes: [all]
+notes: Complex numbers are ordered by real part, and then by imaginary part. The first with a NaN in either stays.
 empty: defined
 outputs:
   y: {axes: "... line@axis", reference: "cummax(x, line, reverse=reverse, inclusive=inclusive)"}
@@ -17,3 +18,5 @@ examples:
   - {inputs: [[3, nan, 1, 5]], gives: [3, nan, nan, nan], dtypes: float}
   - {inputs: [[3, 1]], params: {inclusive: false}, gives: [-inf, 3], dtypes: float}
   - {inputs: [[3, 1]], params: {inclusive: false}, gives: [MIN, 3], dtypes: integer}
+  - {inputs: [["complex(1, 2)", "complex(1, -3)", "complex(2, -9)"]], gives: ["complex(1, 2)", "complex(1, 2)", "complex(2, -9)"], dtypes: complex}
+  - {inputs: [[3, 1]], params: {inclusive: false}, gives: ["complex(-inf, -inf)", 3], dtypes: complex}

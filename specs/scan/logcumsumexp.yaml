@@ -8,7 +8,10 @@ params:
   axis: {type: axis, default: null}
   reverse: {type: bool, default: false}
   inclusive: {type: bool, default: true}
-dtypes: [float]
+dtypes: [float, complex]
+notes:
+  - The imaginary part of a complex result is an angle, and may be off by whole turns.
+  - A complex result is open where the sum cancels, and from the first NaN, infinite imaginary part or real part of +inf on.
 empty: defined
 outputs:
   y: {axes: "... line@axis", reference: "logcumsumexp(x, line, reverse=reverse, inclusive=inclusive)"}
@@ -17,3 +20,4 @@ bound_source: OpenCL's limits for exp and log, plus the error of any order of ac
 examples:
   - {inputs: [[-inf, -inf, 1000, inf, inf, nan]], gives: [-inf, -inf, 1000, inf, inf, nan], dtypes: float}
   - {inputs: [[1, 2]], params: {inclusive: false}, gives: [-inf, 1], dtypes: float}
+  - {inputs: [["complex(-inf, 0)", "complex(1000, 1)", "complex(0, 2)"]], gives: [-inf, "complex(1000, 1)", "complex(1000, 1)"], dtypes: complex}

@@ -6,13 +6,25 @@ import numpy as np
 import scipy
 
 
+def complex_log_sums(lines: Any) -> Any:
+    """Along the first axis. NumPy's logaddexp takes no complex numbers, so this doubles the reach of each sum."""
+    peaks, sums = lines.real.copy(), np.exp(1j * lines.imag)
+    for reach in (1 << bit for bit in range((len(lines) - 1).bit_length())):
+        joint = np.maximum(peaks[:-reach], peaks[reach:])
+        earlier, later = (np.exp(np.where(side == joint, 0, side - joint)) for side in (peaks[:-reach], peaks[reach:]))
+        peaks[reach:], sums[reach:] = joint, sums[:-reach] * earlier + sums[reach:] * later
+    return peaks + np.log(sums)
+
+
 def scan(step: Any, x: Any, axis: Any = None, reverse: bool = False, inclusive: bool = True) -> Any:
     lines = x.reshape(-1) if axis is None else np.moveaxis(x, axis, 0)
     order = slice(None, None, -1 if reverse else 1)
-    running = step.accumulate(lines[order])
+    is_complex = x.dtype.kind == "c"
+    running = (complex_log_sums if is_complex and step is np.logaddexp else step.accumulate)(lines[order])
     if not inclusive:
         info = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
         low, high = (info.min, info.max) if info else (False, True) if x.dtype == bool else (-np.inf, np.inf)
+        low, high = (complex(low, low), complex(high, high)) if is_complex else (low, high)
         running[1:] = running[:-1]
         running[0] = {np.minimum: high, np.maximum: low}.get(step, step.identity)
     return np.moveaxis(running[order], 0, axis or 0)
