@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -71,3 +72,24 @@ class Project:
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def onnx_cases():
+    """Gives the name, inputs, attributes and outputs of each of ONNX's own cases of one node of an operator."""
+    from onnx import helper, numpy_helper
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings(action="ignore"):
+        cases = [case for case in collect_testcases(None) if len(case.model.graph.node) == 1]
+
+    def of_operator(operator):
+        for case in cases:
+            if (node := case.model.graph.node[0]).op_type == operator:
+                sides = (
+                    [numpy_helper.to_array(x) if hasattr(x, "dims") else x for x in side] for side in case.data_sets[0]
+                )
+                attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+                yield case.name, next(sides), attributes, next(sides)
+
+    return of_operator

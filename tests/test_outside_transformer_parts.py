@@ -126,8 +126,6 @@ ONNX = {
 def test_onnxs_node_cases(op, onnx_cases):
     compared = 0
     for name, inputs, attributes, outputs in onnx_cases(op):
-        if op == "GatherElements" and inputs[0].shape[1:] != inputs[1].shape[1:] and "axis" not in attributes:
-            continue
         if (ours := ONNX[op](*inputs, **attributes)) is not None:
             np.testing.assert_allclose(ours, outputs[0], rtol=1e-4, atol=1e-5, err_msg=name)
             compared += 1

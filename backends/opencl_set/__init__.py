@@ -34,6 +34,7 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         super().__init__()
         chosen = choose_device(option)
         self.device = Device(cl.CommandQueue(cl.Context([chosen])))
+        self.device.kernels = self
         self.has_float64 = self.device.has_float64
         self.on_gpu = not self.device.cl.type & cl.device_type.CPU
         self.opencl_queue = self.queue
