@@ -6,10 +6,11 @@ from functools import cache
 import numpy as np
 
 from backends.expressions import real_ops as r
+from backends.expressions.convert import astype, from_bits, to_bits
 from backends.expressions.maps import Map
 from backends.expressions.values import Fields, Scalars, Value, where, working_dtype
 from conformance.spec.axes import Params
-from conformance.spec.dtypes import BOOL, DType, is_inexact
+from conformance.spec.dtypes import BOOL, NAMES, DType, is_inexact
 
 _NARROWEST_INTEGER_SUM = 4
 """In bytes. Vector units have no quicker way to multiply narrower integers that wrap."""
@@ -29,11 +30,15 @@ def conversion(source: DType, target: DType) -> Map:
 
 
 @cache
-def mask_conversion(stored: DType, real: DType) -> Map:
-    """To what is added to the scores."""
-    if stored != BOOL:
+def mask_conversion(stored: DType, dtype: DType) -> Map:
+    """To what is added to the scores. A mask of numbers is rounded to the op's dtype first, where it may overflow."""
+    real = working_dtype(dtype)
+    if stored == BOOL:
+        return Map("additive", (BOOL,), (real,), (), lambda x, _: [where(x[0], x[0].to(real).like(0), -math.inf)])
+    if dtype in (stored, real):
         return conversion(stored, real)
-    return Map("additive", (BOOL,), (real,), (), lambda x, _: [where(x[0], x[0].to(real).like(0), -math.inf)])
+    name = f"by way of {NAMES[dtype]}"
+    return Map(name, (stored,), (real,), (), lambda x, _: [from_bits(to_bits(astype(x[0], dtype), dtype), dtype)])
 
 
 def score_fields(real: DType) -> Fields:

@@ -38,7 +38,7 @@ _WIDEST_PART = 1 << 10
 _PRODUCTS_PER_ELEMENT = 32
 """As much work as one element of an elementwise op."""
 
-# A plan is these numbers, a record for each operand, and the scalars. The scratch memory starts with the softmax's state.
+# A plan is these numbers, a record for each operand, and the scalars. Scratch memory starts with the softmax's state.
 (
     _PRODUCT, _SOFTMAX, _KV_HEADS, _GROUP, _QUERIES, _KEYS, _WIDTH, _VALUE_WIDTH, _BOTTOM_RIGHT, _BEFORE, _AFTER,
     _TILE_HEADS, _TILE_QUERIES, _LANES, _WIDTH_PART, _VALUE_PART, _HAS_MASK, _HAS_LENGTHS, _Q_AT, _MASK_AT, _RAW_AT,
@@ -189,7 +189,7 @@ def prepare(kernels: Any, call: Call[Array]) -> Run:
     numbers += [width_part, value_part, mask is not None, lengths is not None, *panels.regions(buffers, real.itemsize)]
     for x, strides in ((q, plan.q), (k, plan.k), (v, plan.v)):
         numbers += panels.record(conversion(x.dtype, real), strides)
-    numbers += [0] * _RECORD if mask is None else panels.record(mask_conversion(mask.dtype, real), plan.mask)
+    numbers += [0] * _RECORD if mask is None else panels.record(mask_conversion(mask.dtype, out.dtype), plan.mask)
     numbers += (
         [0] * _RECORD if lengths is None else panels.record(conversion(lengths.dtype, INT64), (plan.lengths, 0, 0, 0))
     )

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from backends.expressions.maps import Map
+from backends.expressions.products import conversion
 from backends.numba_set.compiler import helper
 from backends.numba_set.copy_loops import copy_loop
 from backends.numba_set.map_loops import WIDEST, map_loop
@@ -21,13 +22,13 @@ _WIDEST_BYTES = 8 * WIDEST
 
 def record(work: Map, strides: Sequence[int], *, is_output: bool = False) -> list[int]:
     stored, staged = (*work.inputs, *work.outputs)[:: -1 if is_output else 1]
-    convert = map_loop(work).address if stored != staged else 0
+    convert = 0 if work == conversion(staged, staged) else map_loop(work).address
     size = stored.itemsize
     return [copy_loop(size), size, convert, staged.itemsize, *(stride * size for stride in strides)]
 
 
 def regions(counts: Sequence[int], itemsize: int) -> list[int]:
-    """Where each of these buffers ends. A conversion takes whole vectors, so each has room for one more, of any dtype."""
+    """Where each of these buffers ends. A conversion takes whole vectors, so each has room for one more."""
     return list(accumulate(-(-(count * itemsize + _WIDEST_BYTES) // CACHE_LINE) * CACHE_LINE for count in counts))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from backends.calls import Call, Run
 from backends.expressions import products
 from backends.expressions.maps import Map
-from backends.expressions.products import conversion, score_fields, score_scalars
+from backends.expressions.products import conversion, mask_conversion, score_fields, score_scalars
 from backends.expressions.values import working_dtype
 from backends.opencl_set import runs, templates
 from backends.opencl_set.array import DeviceArray
@@ -46,7 +46,7 @@ def _kernel(device: Device, stored: _Stored) -> Any:
     capped = Map("capped", (real,), (real,), score_fields(real), lambda x, scalars: [products.capped(x[0], scalars)])
     weights = Map("weights_below", (real, real), (real,), (), lambda x, _: [products.weight_below(*x)])
     finish = Map("finish", (real, real), (stored.result,), (), lambda x, _: [products.normalised(*x)])
-    text += templates.map_function(device, "widen_mask", conversion(stored.mask, real))
+    text += templates.map_function(device, "widen_mask", mask_conversion(stored.mask, stored.result))
     for work, width in ((capped, 1), (weights, runs.run_length(real)), (finish, 1)):
         text += templates.map_function(device, work.name, work, width)
     return device.kernel(text + templates.template("attention"), "attention")
