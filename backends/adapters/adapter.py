@@ -7,11 +7,11 @@ text is run here and printed in a finding's script, so that the script does just
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from backends.adapters.glue_source import read_glue, without_unused_functions
 from conformance.protocol import Backend, BackendUnavailable, Support
 from conformance.spec.axes import Shape
 from conformance.spec.dtypes import Array
@@ -65,8 +65,7 @@ class Adapter(Backend):
         self.on_gpu = self._details["device"] != "cpu"
 
     def _glue_source(self, name: str) -> str:
-        """Without its docstring."""
-        return (Path(__file__).parent / "glue" / f"{name}_glue.py").read_text().partition("\n")[2].strip() + "\n"
+        return read_glue(name)
 
     def describe(self) -> Mapping[str, str]:
         return self._details
@@ -81,14 +80,28 @@ class Adapter(Backend):
         return name and f"{self.namespace}.{name}"
 
     def _keywords(self, spec: Spec, source: str) -> frozenset[str]:
-        named = inspect.signature(eval(source, self._glue)).parameters if source.startswith("lambda") else {}
-        return frozenset(spec.parameters).intersection(named)
+        return frozenset(spec.parameters).intersection(self._arguments(source))
+
+    def _arguments(self, source: str) -> Mapping[str, inspect.Parameter]:
+        """Those of a lambda or of a function of the glue. A library's own function is given no parameters."""
+        is_ours = source.startswith("lambda") or source.isidentifier()
+        return inspect.signature(eval(source, self._glue)).parameters if is_ours else {}
+
+    def _inputs_left_out(self, spec: Spec, source: str) -> int:
+        arguments = self._arguments(source)
+        return sum(operand.optional and operand.name not in arguments for operand in spec.inputs)
 
     def support(self, spec: Spec) -> Support | None:
         if (source := self._call_source(spec)) is None:
             return None
         keywords = self._keywords(spec, source) | ({"rounding"} if spec.name in self.tie_rules else set())
-        return Support(frozenset(spec.supported), keywords, compiles_each_shape=self.compiles_each_shape, generic=True)
+        return Support(
+            frozenset(spec.supported),
+            keywords,
+            compiles_each_shape=self.compiles_each_shape,
+            inputs_left_out=self._inputs_left_out(spec, source),
+            generic=True,
+        )
 
     def _kernel_source(self, spec: Spec) -> str:
         source = str(self._call_source(spec))
@@ -99,8 +112,6 @@ class Adapter(Backend):
     def kernel(self, spec: Spec) -> Callable[..., Any]:
         function, compute = eval(self._kernel_source(spec), self._glue), self._glue["compute"]
         rule = self.tie_rules.get(spec.name)
-        # Where sizes must agree with each other, a call with smaller ones is not the same form of call.
-        most = 1 if spec.elementwise or (len(spec.inputs) == 1 and not spec.requires) else sys.maxsize
 
         def kernel(*arrays: Any, **params: Any) -> Any:
             if params.get("rounding", rule) != rule:
@@ -110,23 +121,31 @@ class Adapter(Backend):
             except NotImplementedError:
                 raise
             except Exception as error:
-                if self._declines(function, arrays, params, most):
+                if self._declines(spec, function, arrays, params):
                     raise NotImplementedError(str(error).strip().partition("\n")[0]) from error
                 raise
 
         return kernel
 
-    def _declines(self, function: Callable[..., Any], arrays: Any, params: Any, most: int) -> bool:
+    def _declines(self, spec: Spec, function: Callable[..., Any], arrays: Any, params: Any) -> bool:
         """Whether the library refuses this form of call whatever the values: a dtype, a rank, an empty array."""
+        # Where sizes must agree with each other, a call with smaller ones is not the same form of call.
+        most = 1 if spec.elementwise or (len(spec.inputs) == 1 and not spec.requires) else sys.maxsize
+
+        def stand_in(array: Any, holds_positions: bool) -> Any:
+            # A position of 1 may be out of range, and not every library checks.
+            shape = [min(size, most) for size in array.shape]
+            return self.asarray(np.full(shape, 0 if holds_positions else 1, self.to_numpy(array).dtype))
+
         try:
-            ones = [
-                x if x is None else self.asarray(np.ones([min(size, most) for size in x.shape], self.to_numpy(x).dtype))
-                for x in arrays
+            plain = [
+                None if array is None else stand_in(array, bool(operand.position_axis))
+                for array, operand in zip(arrays, spec.inputs, strict=False)
             ]
         except Exception:
             return False
         try:
-            self.synchronize(function(*ones, **params))
+            self.synchronize(function(*plain, **params))
         except Exception:
             return True
         return False
@@ -155,4 +174,5 @@ class Adapter(Backend):
         return f"{self._source}\n{_RUNNER}"
 
     def script(self, spec: Spec) -> str:
-        return f"{self._source}\nkernel = {self._kernel_source(spec)}\n\n{_RUNNER}"
+        caller = f"kernel = {self._kernel_source(spec)}\n\n{_RUNNER}"
+        return f"{without_unused_functions(self._source, caller)}\n\n{caller}"

@@ -3,7 +3,17 @@
 from typing import ClassVar
 
 from backends.adapters.adapter import Adapter
-from backends.adapters.spellings import ATTENTION, CONVOLVING, REDUCING, Calls, each, quantization, quantized
+from backends.adapters.spellings import (
+    COMPARISONS,
+    CONVOLVING,
+    PER_CHANNEL,
+    POOLING,
+    REDUCING,
+    Calls,
+    each,
+    quantization,
+    quantized,
+)
 
 _CAPITALISED = (
     *("abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "floor", "log"),
@@ -52,9 +62,31 @@ _LAYERS = {
     f"along(axis, -1, lambda x: node('RMSNormalization', x, {_GAMMA.format(-1)}, epsilon=epsilon), x)",
     "local_response_norm": "lambda x, size=5, alpha=1e-4, beta=0.5, kappa=1.0: "
     "node('LRN', x, size=size, alpha=alpha, beta=beta, bias=kappa)",
-    "conv2d": f"{CONVOLVING}: node('Conv', x, weight, bias, **geometry(stride, padding))",
-    "matmul": "lambda x1, x2: node('MatMul', x1, x2)",
-    "attention": ATTENTION,
+    "group_norm": "lambda x, gamma=None, beta=None, *, groups, epsilon=1e-5: node('GroupNormalization', "
+    f"x, {_GAMMA.format(1)}, given(beta, 0, x.shape[1], x.dtype), num_groups=groups, epsilon=float(epsilon))",
+    **{op: op for op in ("matmul", "scaled_matmul", "attention", "rope", "cross_entropy")},
+}
+_WINDOWS = {
+    **{
+        f"conv{rank}d": f"lambda x, weight, bias=None, {CONVOLVING}: "
+        f"node('Conv', x, weight, bias, group=groups, **geometry(stride, padding, dilation, {rank}))"
+        for rank in (1, 2)
+    },
+    "conv_transpose2d": f"lambda x, weight, bias=None, {CONVOLVING}, output_padding=0: node('ConvTranspose', "
+    "x, weight, bias, group=groups, output_padding=spread(output_padding, 2), **geometry(stride, padding, dilation))",
+    "max_pool2d": f"{POOLING}, dilation=1, ceil_mode=False: "
+    "pool('MaxPool', x, kernel_size, stride, padding, dilation, ceil_mode=ceil_mode)",
+    "avg_pool2d": f"{POOLING}, ceil_mode=False, count_include_pad=True: "
+    "pool('AveragePool', x, kernel_size, stride, padding, 1, ceil_mode=ceil_mode, count_include_pad=count_include_pad)",
+}
+_POSITIONS = {
+    # TopK is always stable.
+    "topk": "lambda x, k, axis=-1, largest=True, sorted=True, stable=False: "
+    "node('TopK', x, np.array([k]), axis=axis, largest=int(largest), sorted=int(sorted))",
+    "take": "lambda x, indices, axis=None: node('Gather', x.ravel() if axis is None else x, indices, axis=axis or 0)",
+    "take_along_axis": "lambda x, indices, axis=-1: node('GatherElements', x, indices, axis=axis)",
+    "scatter_add": "lambda x, indices, updates, axis=-1: "
+    "node('ScatterElements', x, indices, updates, axis=axis, reduction='add')",
 }
 
 
@@ -64,7 +96,7 @@ def _quantized_call(operands: tuple[str, ...], body: str, more: str = "") -> str
     call = body.format(
         out=out, inputs=quantized(*operands), flat=quantized(*operands).replace("quantized", "*quantized")
     )
-    return f"lambda {', '.join(operands)}{more}, {quantization(*operands)}: {call}"
+    return f"lambda {', '.join(operands)}{more}, {quantization(*operands, 'out')}: {call}"
 
 
 def _through_floats(operands: tuple[str, ...], function: str, more: str = "") -> str:
@@ -101,9 +133,22 @@ _QUANTIZED = {
     },
     "quantized_conv2d": _quantized_call(
         ("x", "weight"),
-        "node('QLinearConv', {flat}, *{out}, bias, **geometry(stride, padding))",
-        ", bias=None, stride=1, padding=0",
+        f"node('QLinearConv', *{quantized('x')}, "
+        "*quantized_filters(weight, weight_scale, weight_zero_point, filter_scales), "
+        "*{out}, bias, group=groups, **geometry(stride, padding, dilation))",
+        f", bias=None, filter_scales=None, {CONVOLVING}",
     ),
+    **{
+        f"quantized_{op}": f"lambda x1, x2, {quantization(*_TWO)}: "
+        f"node('{_ELEMENTWISE[op]}', *(node('DequantizeLinear', *operand) for operand in ({quantized(*_TWO)})))"
+        for op in COMPARISONS
+        if op in _ELEMENTWISE
+    },
+    # From opset 23, a float32 scale may go with a float16 input.
+    "quantize_per_channel": f"{PER_CHANNEL}, dtype='uint8': "
+    "node('QuantizeLinear', x, *channel_parameters(x, scale, zero_point, axis, dtype), axis=axis, opset=23)",
+    "dequantize_per_channel": f"{PER_CHANNEL}: "
+    "node('DequantizeLinear', x, *channel_parameters(x, scale, zero_point, axis, x.dtype), axis=axis)",
 }
 
 
@@ -112,11 +157,15 @@ class OnnxRuntime(Adapter):
     tie_rules: ClassVar[Calls] = dict.fromkeys(("quantized_add", "quantized_multiply"), "even_after_offset")
     calls: ClassVar[Calls] = {
         **each("lambda *arrays: node('{}', *arrays)", _ELEMENTWISE),
-        "astype": "lambda x, dtype: node('Cast', x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))",
+        "astype": "lambda x, dtype: cast(x, dtype)",
+        "to_small_float": "lambda x, dtype, saturate=True: cast(x, dtype, saturate=int(saturate))",
+        "truncate_divide": "lambda x1, x2: node('Div', x1, x2)",
         "remainder": "lambda x1, x2: node('Mod', x1, x2, fmod=0)",
         "fmod": "lambda x1, x2: node('Mod', x1, x2, fmod=1)",
         **_FOLDS,
         **_ACTIVATIONS,
         **_LAYERS,
+        **_WINDOWS,
+        **_POSITIONS,
         **_QUANTIZED,
     }

@@ -26,7 +26,7 @@ differences:
   - {ops: [cumsum], dtypes: bool, says: *narrow, source: *reduce, spec: {result: int32}}
   - {ops: [cumsum], dtypes: integer, says: *narrow, source: *reduce, spec: {result: same}}
   - {ops: [cumprod], dtypes: [bool, integer], says: *narrow, source: *reduce, spec: {result: same}}
-  - {ops: [argmin, argmax], says: indices are uint32, source: the docstrings of mlx.core.argmin and argmax, spec: {result: uint32}}
+  - {ops: [argmin, argmax, argsort], says: indices are uint32, source: "the docstrings of mlx.core.argmin, argmax and argsort", spec: {result: uint32}}
   - ops: [attention]
     says: a query that sees no key has no set result
     source: the mask in mlx/fast.cpp, which gives a hidden key the least finite score
@@ -43,3 +43,11 @@ differences:
         scores: >-
           sum(q * at(k, kv_heads=group), width)
           * (scale if given(scale) else rsqrt(size(width)) if exact_default else undefined)
+  - ops: [cross_entropy]
+    says: &no_ignored every target is a class, and none is ignored
+    source: &targets the docstring of mlx.core.fast.cross_entropy, and the arguments of mlx.nn.losses.cross_entropy
+    spec: {inputs: [logits, {name: target, ignores: null}]}
+  - ops: [cross_entropy_backward]
+    says: *no_ignored
+    source: *targets
+    spec: {inputs: [dy, logits, {name: target, ignores: null}]}

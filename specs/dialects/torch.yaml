@@ -32,6 +32,11 @@ differences:
         total: >-
           undefined if 2 * largest_x * largest_weight > 32767
           else sum(windows * steps(weight), input_channels, down, across) + bias
+        largest_group_x: max(group_windows, group_channels, down, across) + x_zero_point
+        largest_group_weight: max(abs(group_weights + weight_zero_point - 128), group_channels, down, across)
+        group_totals: >-
+          undefined if 2 * largest_group_x * largest_group_weight > 32767
+          else sum(group_windows * group_weights, group_channels, down, across)
   - ops: [prod]
     dtypes: float16
     says: &extremal a float16 result may overflow where an intermediate one does

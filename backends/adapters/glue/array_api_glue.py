@@ -18,7 +18,7 @@ def describe() -> dict[str, str]:
 
 
 def from_numpy(array: Any) -> Any:
-    if not hasattr(namespace(), array.dtype.name) or array.dtype.name == "bfloat16":
+    if not hasattr(namespace(), array.dtype.name) or array.dtype.type.__module__ == "ml_dtypes":
         raise NotImplementedError(f"{OPTION} has no {array.dtype}")
     converted = namespace().asarray(array)
     if converted.dtype != getattr(namespace(), array.dtype.name):
@@ -39,6 +39,11 @@ def as_strided(buffer: Any, shape: Any, strides: Any, offset: int) -> Any:
 
 def to_numpy(array: Any) -> Any:
     return np.from_dlpack(array) if hasattr(array, "__dlpack__") else np.asarray(array)
+
+
+def ordered(function: Any, x: Any, axis: int, descending: bool, stable: bool) -> Any:
+    """NumPy's sorts have the standard's other arguments, but not `descending`."""
+    return function(x, axis=axis, stable=stable, **({"descending": True} if descending else {}))
 
 
 def compute(result: Any) -> Any:

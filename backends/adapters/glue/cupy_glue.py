@@ -5,6 +5,8 @@ from typing import Any
 import cupy
 import cupyx.scipy.special as special  # noqa: F401 (ops use it)
 
+from backends.adapters.glue.shared_glue import line_index
+
 
 def describe() -> dict[str, str]:
     name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
@@ -20,6 +22,8 @@ def free_memory() -> int:
 def from_numpy(array: Any) -> Any:
     if array.dtype.name == "bfloat16":
         raise NotImplementedError("CuPy's bfloat16 is experimental")
+    if array.dtype.type.__module__ == "ml_dtypes":
+        raise NotImplementedError(f"CuPy has no {array.dtype}")
     return cupy.asarray(array)
 
 
@@ -32,6 +36,12 @@ def to_numpy(array: Any) -> Any:
     if not isinstance(array, cupy.ndarray):
         raise TypeError(f"expected a CuPy array, not {type(array).__name__}")
     return array.get()
+
+
+def scatter_add(x: Any, indices: Any, updates: Any, axis: int = -1) -> Any:
+    total = x.copy()
+    cupy.add.at(total, line_index(indices, axis, cupy.arange), updates)
+    return total
 
 
 def compute(result: Any) -> Any:

@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import helper
+from onnx import TensorProto, helper
+
+from backends.adapters.glue.shared_glue import sides, spread, stacked
 
 OPTION = "cpu"
 OPSET = 21
+LATER_OPSETS = {"AveragePool": 22, "MaxPool": 22, "RMSNormalization": 23, "RotaryEmbedding": 23}
+"""From 22, no window of a pooling starts in the padding after the image."""
 MICROSOFT = "com.microsoft"
 """The domain of ONNX Runtime's own operators."""
 
@@ -22,17 +26,18 @@ def describe() -> dict[str, str]:
 
 
 @lru_cache(maxsize=256)
-def session(operator: str, dtypes: Any, attributes: Any) -> Any:
+def session(operator: str, opset: int, dtypes: Any, attributes: Any) -> Any:
+    names = ["" if dtype is None else f"x{i}" for i, dtype in enumerate(dtypes)]
     inputs = [
-        helper.make_tensor_value_info(f"x{i}", helper.np_dtype_to_tensor_dtype(d), None) for i, d in enumerate(dtypes)
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
+        for name, dtype in zip(names, dtypes, strict=True)
+        if name
     ]
+    outputs = ["values", "indices"] if operator == "TopK" else ["y"]
     domain, _, operator = operator.rpartition(".")
-    nodes = [helper.make_node(operator, [x.name for x in inputs], ["y"], domain=domain, **dict(attributes))]
-    graph = helper.make_graph(nodes, operator, inputs, [helper.make_empty_tensor_value_info("y")])
-    opsets = [
-        helper.make_opsetid("", 23 if operator in ("Attention", "RMSNormalization") else OPSET),
-        helper.make_opsetid(MICROSOFT, 1),
-    ]
+    nodes = [helper.make_node(operator, names, outputs, domain=domain, **dict(attributes))]
+    graph = helper.make_graph(nodes, operator, inputs, list(map(helper.make_empty_tensor_value_info, outputs)))
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid(MICROSOFT, 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, int(os.environ.get("OMP_NUM_THREADS", 0))
@@ -40,10 +45,27 @@ def session(operator: str, dtypes: Any, attributes: Any) -> Any:
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-def node(operator: str, *arrays: Any, **attributes: Any) -> Any:
-    arrays = tuple(x for x in arrays if x is not None)
-    runner = session(operator, tuple(x.dtype for x in arrays), tuple(attributes.items()))
-    return runner.run(None, {f"x{i}": x for i, x in enumerate(arrays)})[0]
+def node(operator: str, *arrays: Any, opset: int | None = None, **attributes: Any) -> Any:
+    while arrays[-1] is None:
+        arrays = arrays[:-1]
+    dtypes = tuple(None if x is None else x.dtype for x in arrays)
+    runner = session(operator, opset or LATER_OPSETS.get(operator, OPSET), dtypes, tuple(attributes.items()))
+    results = runner.run(None, {f"x{i}": fed(x) for i, x in enumerate(arrays) if x is not None})
+    if (name := runner.get_outputs()[0].type.removeprefix("tensor(").removesuffix(")")).startswith("float8"):
+        return results[0].view(helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name.upper())))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def fed(x: Any) -> Any:
+    """The runtime takes and gives float8 as bytes."""
+    if not x.dtype.name.startswith("float8"):
+        return x
+    codes = x.view(np.uint8).copy()
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(codes, helper.np_dtype_to_tensor_dtype(x.dtype))
+
+
+def cast(x: Any, dtype: Any, **attributes: Any) -> Any:
+    return node("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), **attributes)
 
 
 def axes(x: Any, axis: Any) -> Any:
@@ -59,23 +81,94 @@ def along(axis: int, place: int, function: Any, x: Any) -> Any:
     return np.moveaxis(function(np.moveaxis(x, axis, place)), place, axis)
 
 
-def geometry(stride: Any, padding: Any) -> Any:
-    top, bottom, left, right = np.repeat(padding, 4 // np.size(padding)).tolist()
-    return {"strides": tuple(np.resize(stride, 2).tolist()), "pads": (top, left, bottom, right)}
+def geometry(stride: Any, padding: Any, dilation: Any = 1, rank: int = 2) -> Any:
+    steps = {"strides": spread(stride, rank), "dilations": spread(dilation, rank)}
+    if isinstance(padding, str):
+        return {**steps, "auto_pad": {"same": "SAME_UPPER", "valid": "VALID"}[padding]}
+    before, after = sides(padding, rank)
+    return {**steps, "pads": before + after}
 
 
-def attention(q: Any, k: Any, v: Any, mask: Any, scale: Any, causal: bool, offset: int) -> Any:
-    """Without a cache, ONNX is causal from the top left. The runtime broadcasts a mask over batches and heads only."""
+def pool(operator: str, x: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any, **switches: bool) -> Any:
+    attributes = geometry(stride or kernel_size, padding, dilation) | {name: int(on) for name, on in switches.items()}
+    return node(operator, x, kernel_shape=spread(kernel_size, 2), **attributes)
+
+
+def matmul(x1: Any, x2: Any, dtype: Any = None) -> Any:
+    if dtype is None or dtype == x1.dtype:
+        return node("MatMul", x1, x2)
+    if dtype != np.int32:
+        raise NotImplementedError("ONNX has no product of floats into a wider dtype")
+    return node("MatMulInteger", x1, x2)
+
+
+def scaled_matmul(x1: Any, x2: Any, x1_scale: Any = None, x2_scale: Any = None) -> Any:
+    """The runtime takes a scale for each tensor, or one for each column of every matrix."""
+    x1_scale, x2_scale = (np.ones((), np.float32) if scale is None else scale for scale in (x1_scale, x2_scale))
+    if x1_scale.size != 1 or max(x1_scale.ndim, x2_scale.ndim) > max(x1.ndim, x2.ndim):
+        raise NotImplementedError("ONNX Runtime takes one scale for all of the first operand")
+    columns = (
+        x2_scale.reshape(()) if x2_scale.size == 1 else np.broadcast_to(x2_scale, (*x2.shape[:-2], 1, x2.shape[-1]))
+    )
+    return node(f"{MICROSOFT}.MatMulIntegerToFloat", x1, x2, x1_scale.reshape(()), columns)
+
+
+def rope(x: Any, cos: Any, sin: Any, interleaved: bool = False, offset: int = 0) -> Any:
+    """The operator takes a batch of heads, and a position for each token."""
+    positions = np.arange(offset, offset + x.shape[-2])[None]
+    attributes: Any = {"interleaved": int(interleaved), "rotary_embedding_dim": 2 * cos.shape[1]}
+    return node("RotaryEmbedding", stacked(x, 2)[None], cos, sin, positions, **attributes).reshape(x.shape)
+
+
+def cross_entropy(logits: Any, target: Any, ignore_index: int = -100, reduction: str = "mean") -> Any:
+    """ONNX has the classes on the second axis."""
+    loss = node(
+        "SoftmaxCrossEntropyLoss", stacked(logits, 1), target.ravel(), ignore_index=ignore_index, reduction=reduction
+    )
+    return loss.reshape(target.shape) if reduction == "none" else loss
+
+
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any = None,
+    lengths: Any = None,
+    scale: Any = None,
+    causal: bool = False,
+    alignment: str = "top_left",
+    window: Any = None,
+    softcap: Any = None,
+) -> Any:
+    """ONNX aligns at the bottom right if it has lengths. A mask broadcasts over batches and heads only."""
     if scale is not None and scale <= 0:
         raise NotImplementedError("ONNX Runtime takes a positive scale")
     queries, keys = q.shape[2], k.shape[2]
     if mask is not None:
         mask = np.broadcast_to(mask, (*mask.shape[:-2], queries, keys))
-    if causal and offset:
-        visible, causal = np.tri(queries, keys, offset, bool), False
-        mask = visible if mask is None else np.where(visible, mask, False if mask.dtype == bool else -np.inf)
-    scaling = {} if scale is None else {"scale": float(scale)}
-    return node("Attention", q, k, v, mask, is_causal=int(causal), **scaling)
+    if causal or window is not None:
+        if lengths is not None and alignment == "top_left":
+            raise NotImplementedError("with lengths, ONNX aligns the last query with the last key")
+        if lengths is None and alignment == "bottom_right" and queries != keys:
+            lengths = np.full(len(q), keys)
+    attributes: Any = {name: float(value) for name, value in {"scale": scale, "softcap": softcap}.items() if value}
+    if window is not None:
+        left, right = spread(window, 2)
+        attributes |= {"left_window_size": left, "right_window_size": -1 if causal else right}
+    # Lengths came with opset 24 and windows with 25, which an older runtime refuses.
+    opset = 25 if window is not None else 23 if lengths is None else 24
+    return node("Attention", q, k, v, mask, None, None, lengths, opset=opset, is_causal=int(causal), **attributes)
+
+
+def channel_parameters(x: Any, scale: Any, zero_point: Any, axis: int, dtype: Any) -> Any:
+    """ONNX takes a scale and a zero point for every channel, the second in the quantised dtype."""
+    zero_point = np.zeros((), dtype) if zero_point is None else zero_point.astype(dtype)
+    return np.broadcast_to(scale, x.shape[axis]), np.broadcast_to(zero_point, x.shape[axis])
+
+
+def quantized_filters(weight: Any, scale: float, zero_point: int, filter_scales: Any) -> Any:
+    scales, zero_points = pair(scale, zero_point, weight.dtype)
+    return weight, scales if filter_scales is None else scales * filter_scales, zero_points
 
 
 def pair(scale: float, zero_point: int, dtype: Any) -> Any:
