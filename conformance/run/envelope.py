@@ -81,19 +81,28 @@ class DistinctResults:
 def whole_copies(
     results: Sequence[Array], axes: Sequence[int | None], stretch: Stretch, extremes: Sequence[Deviation]
 ) -> list[Deviation]:
-    """Of the copies of a run in which some element is at an extreme: the first, the last and a few between."""
-    numbers = np.setdiff1d(np.concatenate([[0], *(extreme.copies.ravel() for extreme in extremes)]), [0])
+    """A few of the copies of a run in which some element is at an extreme, from the first to the last.
+
+    The very last copy is added, since an index that wraps around spoils it even if no value there is extreme.
+    """
+    if not extremes:
+        return []
+    numbers = np.setdiff1d(np.concatenate([extreme.copies.ravel() for extreme in extremes]), [0])
+    spread = numbers[np.linspace(0, len(numbers) - 1, _MOST_KEPT_WHOLE, dtype=int)].tolist()
     deviations = []
-    for number in numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), _MOST_KEPT_WHOLE), dtype=int)].tolist():
-        run = np.arange(stretch.start, stretch.stop) + number * stretch.period
-        shortened = [
-            y
-            if axis is None
-            else y[(slice(None),) * axis + (np.r_[: stretch.start, run, stretch.stop + stretch.added : y.shape[axis]],)]
+    for number in sorted({*spread, stretch.repeats - 1}):
+        short = [
+            y if axis is None else _with_one_copy(y, axis, stretch, number)
             for y, axis in zip(results, axes, strict=True)
         ]
-        deviations += _whole(shortened, number)
+        deviations += _whole(short, number)
     return deviations
+
+
+def _with_one_copy(result: Array, axis: int, stretch: Stretch, number: int) -> Array:
+    lines = np.moveaxis(result, axis, 0)
+    run = lines[stretch.start + number * stretch.period :][: stretch.period]
+    return np.moveaxis(np.concatenate([lines[: stretch.start], run, lines[stretch.stop + stretch.added :]]), 0, axis)
 
 
 def copies_of_run(lines: Array, stretch: Stretch) -> Array:
@@ -106,7 +115,7 @@ def copies_of_run(lines: Array, stretch: Stretch) -> Array:
 def shortened(result: Array, output: int, axis: int, stretch: Stretch, compare: bool) -> tuple[Array, list[Deviation]]:
     """A long result with only the first copy of its run and, with `compare`, how the other copies differ."""
     lines = np.moveaxis(result, axis, 0)
-    short = np.concatenate([lines[: stretch.stop], lines[stretch.stop + stretch.added :]])
+    short = _with_one_copy(lines, 0, stretch, 0)
     envelope, copies = Envelope(short[stretch.start : stretch.stop]), copies_of_run(lines, stretch)
     at_once = _ELEMENTS_AT_ONCE // max(copies[0].size, 1) + 1
     for start in range(1, stretch.repeats if compare else 0, at_once):

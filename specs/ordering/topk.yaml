@@ -5,7 +5,7 @@ aliases: [top_k]
 summary: The k greatest elements of each line, or the k least, and their positions.
 inputs: {x: "... line@axis"}
 params:
-  k: {type: int, minimum: 0, tries: [1, 2, 3, 4, 5, 8, 0, 16, 50, 130, 1025]}
+  k: {type: int, minimum: 0, tries: [1, 2, 3, 4, 5, 8, 16, 50, 130, 1025]}
   axis: {type: axis, default: -1}
   largest: {type: bool, default: true}
   sorted: {type: bool, default: true, note: "If false, the k results may come in any order."}
@@ -32,6 +32,7 @@ examples:
   - {inputs: [[2, 1, 2, 1]], params: {k: 3, largest: false, stable: true}, gives: [[1, 1, 2], [1, 3, 0]], dtypes: real}
   - {inputs: [[1, nan, inf]], params: {k: 2}, gives: [[nan, inf], [1, 2]], dtypes: float}
   - {inputs: [[-inf, 1, -inf]], params: {k: 3}, gives: [[1, -inf, -inf], [1, 0, 2]], dtypes: float}
+  - {inputs: [[1, 0]], params: {k: 0}, gives: [[], []]}
 benchmarks:
   sampling: {shapes: {x: [8, 128256]}, params: {k: 50}}
   routing: {shapes: {x: [4096, 64]}, params: {k: 8}}

@@ -85,7 +85,7 @@ def argsort_with_minus_zero_first(x: A) -> A:
 
 @faulty(_REPORTED, "argsort", "int32")
 def argsort_leaking_its_padding(x: A, stable: bool = True) -> A:
-    """pytorch/pytorch#184620: a bitonic sort pads with the greatest value, and may rank the padding before a real one."""
+    """pytorch/pytorch#184620: a bitonic sort pads with the greatest value, which ties with a real one."""
     if stable or not x.size:
         return _stable_order(x)
     padding = [(0, 0)] * (x.ndim - 1) + [(0, (1 << (x.shape[-1] - 1).bit_length()) - x.shape[-1])]
