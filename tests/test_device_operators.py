@@ -55,7 +55,7 @@ def test_assignment_writes_through_a_view(on_device, monkeypatch):
             array[:, ::2] -= 2
             array[0] = 7.9
             array[2, 1:] = array[2, :-1]
-            array[1, :2] = [[4, 5]]
+            array[1, :2] = Y[None, :2]
     assert x.tolist() == wanted.tolist()
     with pytest.raises(ValueError, match=r"shape \(3, 4\) cannot be assigned"):
         x[0] = X

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -71,6 +72,10 @@ class SoftmaxOracle(ArrayOracle):
         steps = rounded_shift(shares, length - 1 - SUM_BITS + FRACTION_BITS - PROBABILITY_BITS).ravel()
         dtype, zero_point = signature.result_dtype, params[spec.out_quantization.zero_point]
         rows = exact_rows((steps + zero_point).clip(*integer_range(dtype)).astype(dtype))
+        if "fixed_point" in self.rules.tolerance.arithmetic:
+            # Another scheme may give either integer beside a boundary of the true value.
+            (near,) = super().expect(inputs, replace(signature, params={**params, "rounding": "even"}))
+            rows["others"] = near.at(np.arange(len(rows)))["others"]
         rows["limit"][np.broadcast_to(overflows, gaps.shape).ravel()] = np.inf
         return [Expected(rows)]
 

@@ -95,11 +95,20 @@ def binary_activation_in_two_half_steps(x1: A, x2: A) -> A:
     return np.maximum(x1 + x2, 0)
 
 
-@faulty("rounding", "quantized_softmax", "uint8", dialect="acl")
-def quantized_softmax_in_floats_where_fixed_point_is_wanted(x: A, axis: int = -1, beta: float = 1, **q: Any) -> A:
+def _softmax_in_floats(x: A, axis: int, beta: float, q: Any) -> A:
     gaps = x.astype(np.float64) - x.max(axis, keepdims=True, initial=0)
     weights = np.exp(gaps * beta * q["x_scale"])
     return saturate(np.floor(weights / weights.sum(axis, keepdims=True) * 256 + 0.5) + q["out_zero_point"], x.dtype)
+
+
+@faulty("rounding", "quantized_softmax", "uint8", dialect="acl")
+def quantized_softmax_in_floats_where_fixed_point_is_wanted(x: A, axis: int = -1, beta: float = 1, **q: Any) -> A:
+    return _softmax_in_floats(x, axis, beta, q)
+
+
+@correct("quantized_softmax", "uint8", dialect="acl", arithmetic=["fixed_point"])
+def quantized_softmax_declaring_another_scheme(x: A, axis: int = -1, beta: float = 1, **q: Any) -> A:
+    return _softmax_in_floats(x, axis, beta, q)
 
 
 @faulty("logic", "cummax", "complex64")
