@@ -56,13 +56,18 @@ def _usual_values(random: np.random.Generator, shape: Shape, dtype: DType) -> Ar
 
 
 def _allclose_fails(specimen: Specimen, caller: Caller, seed: int) -> bool:
-    """One call on contiguous normals (integers: 1 to 99), with default parameters and the usual tolerances."""
+    """One call on contiguous normals (integers: 1 to 99, or any position), with default parameters and the usual tolerances."""
     spec, dtype, random = catalogue()[specimen.op], DTYPES[specimen.dtype], np.random.default_rng(seed)
     support = caller.support(spec.name)
     assert support is not None
     usual = next(workloads(spec, dtype, [(0, 1)] * len(spec.inputs), [_USUAL_SIZE], ["last-axis"], 1, listed=False))
     views = usual.views[: len(spec.inputs) - support.inputs_left_out]
-    arrays = [_usual_values(random, view.shape, view.dtype) for view in views]
+    arrays = [
+        random.integers(*view.values, view.shape, view.dtype, endpoint=True)
+        if operand.position_axis
+        else _usual_values(random, view.shape, view.dtype)
+        for operand, view in zip(spec.inputs, views, strict=False)
+    ]
     params = {
         name: value for name, value in usual.params.items() if name in support.params or name not in spec.defaults
     }
