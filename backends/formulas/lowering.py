@@ -15,8 +15,10 @@ from conformance.spec.catalogue import catalogue
 from conformance.spec.codes import CODE_SIGNATURES, INTEGER, REAL
 from conformance.spec.dtypes import BOOL, INT64, UINT64, DType, integer_range, is_inexact
 from conformance.spec.program import Program
-from conformance.spec.steps import COMPARISONS, FOLDS, ON_INTEGERS, Complex, Step
+from conformance.spec.steps import COMPARISONS, ON_INTEGERS, Complex, Step
 
+_FEWEST_TILED = 4
+"""With so many rows and columns, writing out the operands for the tiled contraction takes less time than a loop."""
 _COMBINED_BY = {"sum": "add", "mean": "add", "contract": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 
 
@@ -99,7 +101,7 @@ class Kernel:
             case "where":
                 return self._choice(step, place)
         if step.over:
-            is_looped = loops_in_place(step, self._program) and place.walked <= set(step.axes)
+            is_looped = loops_in_place(step, self._program, self._binding) and place.walked <= set(step.axes)
             return self._looped(step, place) if is_looped else self._load(self._buffer_of(step), place)
         return self._function(step, [self._value(argument, place) for argument in step.arguments])
 
@@ -253,10 +255,29 @@ def _is_shift(division: Step) -> bool:
     return divisor.function == "number" and divisor.constant > 0 and divisor.constant.bit_count() == 1
 
 
-def loops_in_place(step: Step, program: Program) -> bool:
-    """Whether a fold is a loop inside a kernel. Its terms would otherwise be far more than the operands' elements.
+class Contraction(NamedTuple):
+    """The axes of a contraction, by their part in a product of matrices."""
 
-    Those are contractions, and folds of windows or blocks. A fold of whole lines goes to the set's tuned kernels.
+    batch: list[Label]
+    rows: list[Label]
+    columns: list[Label]
+    inner: list[Label]
+
+    @classmethod
+    def of(cls, step: Step, binding: Binding) -> "Contraction":
+        first, second = (binding.parts(*(axis for axis in x.axes if axis in step.axes)) for x in step.arguments)
+        batch = [label for label in first if label in second]
+        rows, columns = ([label for label in labels if label not in batch] for labels in (first, second))
+        return cls(batch, rows, columns, binding.parts(*step.over))
+
+
+def loops_in_place(step: Step, program: Program, binding: Binding) -> bool:
+    """Whether a fold is a loop inside a kernel, so that its terms are never stored.
+
+    Those are folds of windows or blocks, and contractions that use each element of one operand only a few times, as
+    decoding does with packed weights. Other folds go to the set's tuned kernels.
     """
-    is_of_windows = step.function in FOLDS and all(axis in (*program.derived, *program.taps) for axis in step.over)
-    return step.function == "contract" or (is_of_windows and step.function in _COMBINED_BY)
+    if step.function == "contract":
+        axes = Contraction.of(step, binding)
+        return min(math.prod(binding.shape_of(side)) for side in (axes.rows, axes.columns)) < _FEWEST_TILED
+    return step.function in _COMBINED_BY and all(axis in (*program.derived, *program.taps) for axis in step.over)

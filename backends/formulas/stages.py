@@ -1,7 +1,7 @@
 """Splits a program into passes: the set's own folds, and a map or a gather for everything between them."""
 
 from collections.abc import Callable, Sequence
-from itertools import starmap
+from itertools import chain, starmap
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,11 +10,11 @@ import numpy as np
 from backends.calls import Call, Run
 from backends.expressions.gathers import Gather, number_name
 from backends.formulas.assembly import Affine
-from backends.formulas.lowering import Buffer, Kernel, loops_in_place
+from backends.formulas.lowering import Buffer, Contraction, Kernel, loops_in_place
 from backends.layout import Loop, element_strides, plan_walk
 from conformance.spec.axes import Label, Shape
 from conformance.spec.dtypes import BOOL, FLOAT32, FLOAT64, INT64, KINDS, UINT64, DType, is_inexact, real_dtype
-from conformance.spec.steps import REDUCTIONS, Step
+from conformance.spec.steps import FOLDS, REDUCTIONS, Step
 
 _MOST_MAP_INPUTS = 5
 """The Numba set's elementwise driver takes six operands, one of which is the result."""
@@ -74,9 +74,35 @@ class Stages:
         if step.function == "input":
             return self._buffer(step.constant[0], self._binding.inputs[step.constant[0]])
         if step not in self._computed:
-            is_fold = step.over and step.function != "at" and not loops_in_place(step, self._program)
-            self._computed[step] = self._fold(step) if is_fold else self._fill([step])
+            if not step.over or step.function == "at" or self._loops(step):
+                self._computed[step] = self._fill([step])
+            else:
+                self._computed[step] = self._contraction(step) if step.function == "contract" else self._fold(step)
         return self._computed[step]
+
+    def _loops(self, step: Step) -> bool:
+        return loops_in_place(step, self._program, self._binding)
+
+    def _kernel(self, *, is_map: bool) -> Kernel:
+        return Kernel(self._program, self._binding, self._real, self._buffer_of, is_map=is_map)
+
+    def _contraction(self, step: Step) -> Buffer:
+        batch, rows, columns, inner = Contraction.of(step, self._binding)
+        trial = self._kernel(is_map=False)
+        dtype = trial.assembly.common_dtype([trial.compute([factor])[0] for factor in step.arguments])
+        groups = [(batch, rows, inner), (batch, columns, inner), (batch, rows, columns)]
+        buffers = [self._temporary([*chain(*labels)], dtype) for labels in groups]
+        for factor, buffer in zip(step.arguments, buffers, strict=False):
+            self._fill([factor], buffer)
+        shapes = [[prod(self._binding.shape_of(side)) for side in labels] for labels in groups]
+        matmul = self._kernels.matmul
+
+        def stage(arrays: list[Any]) -> None:
+            first, second, out = (arrays[x.slot].reshape(shape) for x, shape in zip(buffers, shapes, strict=True))
+            matmul(first, second.transpose(0, 2, 1), out=out)
+
+        self._stages.append(stage)
+        return buffers[-1]
 
     def _in_input_order(self, labels: list[Label]) -> list[Label]:
         """A temporary lies in memory as an input with the same axes does, so that a pass over both is in order."""
@@ -87,6 +113,8 @@ class Stages:
         return labels
 
     def _fold(self, step: Step) -> Buffer:
+        if step.function not in FOLDS or len(step.arguments) > 1:
+            raise NotImplementedError(f"a formula's {step.function} has no kernel on these values")
         argument = step.arguments[0]
         source = self._buffer_of(argument)
         is_whole = sorted(source.labels) == sorted(self._binding.parts(*argument.axes))
@@ -111,7 +139,7 @@ class Stages:
     def _fill(self, parts: Sequence[Step], result: Buffer | None = None) -> Buffer:
         """Adds the pass that computes a step, or the two parts of a complex one."""
         for is_map in (True, False) if not any(map(self._moves, parts)) else (False,):
-            kernel = Kernel(self._program, self._binding, self._real, self._buffer_of, is_map=is_map)
+            kernel = self._kernel(is_map=is_map)
             terms = kernel.compute(parts)
             # A map's vectors and scalars are sized for floats, not for 64-bit integers.
             on_floats = all(x.dtype in (BOOL, self._real) for x in kernel.assembly.instructions)
@@ -130,7 +158,7 @@ class Stages:
         """Whether the pass for this step uses a position, or has a loop."""
         pending, seen = [root], set()
         while pending:
-            if (step := pending.pop()).function in ("position", "at") or loops_in_place(step, self._program):
+            if (step := pending.pop()).function in ("position", "at") or self._loops(step):
                 return True
             if step not in seen and not step.over:
                 seen.add(step)

@@ -56,7 +56,7 @@ def _usual_values(random: np.random.Generator, shape: Shape, dtype: DType) -> Ar
 
 
 def _allclose_fails(specimen: Specimen, caller: Caller, seed: int) -> bool:
-    """One call on contiguous normals (integers: 1 to 99, or any position), with default parameters and the usual tolerances."""
+    """One call on contiguous normals (or integers from 1 to 99), with default parameters and the usual tolerances."""
     spec, dtype, random = catalogue()[specimen.op], DTYPES[specimen.dtype], np.random.default_rng(seed)
     support = caller.support(spec.name)
     assert support is not None

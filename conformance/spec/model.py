@@ -265,7 +265,7 @@ class Spec(Record):
         return tuple(_apply_rule(x.dtype or ("int64" if x.position_axis else "same"), dtype) for x in self.inputs)
 
     def result_dtypes(self, dtype: DType, params: Params) -> tuple[DType, ...]:
-        shared, chosen = pick(self.result, dtype) or ("same",), params.get("dtype")
+        shared, chosen = pick(self.result, dtype) or ("same",), params.get("dtype", self.defaults.get("dtype"))
         rules = [output.dtype or shared[i % len(shared)] for i, output in enumerate(self.declared_outputs)]
         return tuple(chosen if rule == "param" and chosen is not None else _apply_rule(rule, dtype) for rule in rules)
 
