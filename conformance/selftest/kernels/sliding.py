@@ -218,7 +218,7 @@ def _counts(x: A, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, 
 
 
 @correct("avg_pool2d")
-def avg_pool2d_scaling_each_element_by_a_reciprocal(
+def avg_pool2d_summing_rows_and_scaling_by_a_reciprocal(
     x: A,
     kernel_size: Any,
     stride: Any = None,
@@ -227,7 +227,7 @@ def avg_pool2d_scaling_each_element_by_a_reciprocal(
     count_include_pad: bool = True,
 ) -> A:
     shares = 1 / _counts(x, kernel_size, stride, padding, ceil_mode, padding if count_include_pad else 0)
-    return (_pools(x, kernel_size, stride, padding, ceil_mode) * shares[..., np.newaxis, np.newaxis]).sum(5).sum(4)
+    return _pools(x, kernel_size, stride, padding, ceil_mode).sum(5).sum(4) * shares
 
 
 @faulty(_REPORTED, "avg_pool2d")
