@@ -20,7 +20,7 @@ class Param(Record):
     tries: tuple[Any, ...] = ()
     """The values that generated cases use besides the default."""
     choices: tuple[str, ...] = ()
-    """The values of a choice or a dtype. For `ints`, the words that it takes besides numbers."""
+    """The values of a choice, an int or a dtype. For `ints`, the words that it takes besides numbers."""
     on_request: tuple[str, ...] = ()
     """Choices that cases leave out, unless one is the default or the backend says that it has them."""
     minimum: Float = -math.inf
@@ -63,13 +63,16 @@ class Param(Record):
         """Every value that generated cases use, the plainest first."""
         default = () if self.required else (self.default,)
         switches = (False, True) if self.type == "bool" else ()
-        words = (word for word in self.choices if word not in self.on_request)
+        words = (self._choice(word) for word in self.choices if word not in self.on_request)
         values = (*default, *self.tries, *switches, *words)
         return tuple(dict.fromkeys(self.accept("a value", value) for value in values))
 
     @cached_property
     def _normal_choices(self) -> tuple[Any, ...]:
-        return tuple(map(self._convert, self.choices))
+        return tuple(self._convert(self._choice(word)) for word in self.choices)
+
+    def _choice(self, word: str) -> str | int:
+        return int(word) if self.type == "int" else word
 
     def is_word(self, value: Any) -> bool:
         """Whether it is a word in place of numbers, as "same" is for a padding."""

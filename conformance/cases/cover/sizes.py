@@ -14,6 +14,7 @@ from conformance.cases.layout import PLAIN, Layout
 from conformance.cases.sketch import MOST_COST, Sketch, benchmark_call, twins
 from conformance.cases.user_shapes import UserShape
 from conformance.spec.axes import LEADING, Shape
+from conformance.spec.params import Param
 from conformance.spec.program import Program
 
 _BATCH = "a leading axis"
@@ -66,17 +67,26 @@ def single_axes(dealer: Dealer) -> Iterator[Sketch]:
             yield _sized(dealer, {slot: size}, dealer.draw((-1, -1, -1, 0)), pool=(1, 2))
 
 
+def _window_params(dealer: Dealer) -> dict[str, Param]:
+    """The integers that may say where a gather reads, and that take any value within their limits."""
+    zero_points = {names.zero_point for names in dealer.spec.quantization.values()}
+    return {
+        name: param
+        for name, param in dealer.spec.parameters.items()
+        if "at" in dealer.functions and name not in zero_points
+        if param.type == "ints" or (param.type == "int" and not param.choices)
+    }
+
+
 def windows(dealer: Dealer) -> Iterator[Sketch]:
     """The sides of a window take sizes as any axis does, and so do its strides and its padding."""
     for tap in dealer.taps:
         for side in dealer.deal(classes.WINDOW_SIDES, 1, 2, 5, ALL):
             others = min(dealer.draw((1, 3, side)), _WIDEST_SQUARE)
             yield _sized(dealer, dict.fromkeys(dealer.taps, others) | {tap: side})
-    scaling = {names.zero_point for names in dealer.spec.quantization.values()}
-    for name, param in dealer.spec.parameters.items():
-        if param.type not in ("int", "ints") or name in scaling or "at" not in dealer.functions:
-            continue
-        for size in dealer.deal(classes.between(classes.WINDOW_SIDES, 5, param.maximum), 1, 2, 4, ALL):
+    for name, param in _window_params(dealer).items():
+        sizes = classes.between(classes.WINDOW_SIDES, max(5, param.minimum), param.maximum)
+        for size in dealer.deal(sizes, 1, 2, 4, ALL):
             # A padding of half a window keeps an image's size, and a stride of a whole one cuts it into patches.
             side = dealer.draw((3, size, 2 * size + 1))
             taps = {tap: side if side <= _WIDEST_SQUARE // 2 else dealer.draw((side, 1)) for tap in dealer.taps}
@@ -85,6 +95,11 @@ def windows(dealer: Dealer) -> Iterator[Sketch]:
             params = {name: param.accept(name, dealer.draw((size, *halves)))}
             pool = (2, 3, size, 2 * size + 3)
             yield Sketch(dealer.usual_values(), taps, (2,), pool, params, cost=MOST_COST // 8, whole=True)
+    # Libraries change their algorithm for a long window, and each parameter must work there too.
+    changes = [{name: x} for name, param in _window_params(dealer).items() for x in param.candidates[1:2]]
+    for tap, change in dealer.deal(list(product(dealer.taps, changes)), 0, 1, ALL, ALL):
+        taps = dict.fromkeys(dealer.taps, 1) | {tap: max(classes.WINDOW_SIDES)}
+        yield Sketch("exact", taps, (2,), (2, 3, 4), dealer.defaults | change, whole=True)
 
 
 def pairs_of_axes(dealer: Dealer) -> Iterator[Sketch]:
