@@ -121,7 +121,9 @@ class LineValues:
         random, part = self._random, self._part
         if name == "offset":
             centres = numbers.cast(random.choice([1.0, -1, 3e4, self._high / 2, self._low / 2], (shape[0], 1)), part)
-            low_bits = random.integers(0, 16, shape).astype(bits_of(centres).dtype)
+            # They differ in the last four bits, or in up to three eighths of their bits.
+            spread = (1 << 3 * part.itemsize, 16)[variant % 2]
+            low_bits = random.integers(0, spread, shape).astype(bits_of(centres).dtype)
             return (bits_of(centres) ^ low_bits).view(part)
         pool = numbers.cast(self._background("plain", (1, shape[1] // _TIED + 2), variant), part)
         lines = random.choice(pool[0], shape)

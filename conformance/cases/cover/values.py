@@ -10,6 +10,7 @@ from conformance.cases.cover.layouts import ASPECTS, BASIC_VIEWS, rank_of, shape
 from conformance.cases.line_values import LINE_CLASSES, MASK_CLASSES, PLANTED_PLACES, SPECIAL_CLASSES
 from conformance.cases.sketch import MOST_COST, USUAL_COST, Sketch
 from conformance.spec.dtypes import is_inexact
+from conformance.spec.steps import SORTS
 
 _PAST_A_BLOCK = (4097, 4096, 8195, 4099, 1025, 4101)
 _FEW_ROWS = (2, 3, 5, 7, 9)
@@ -50,6 +51,9 @@ def line_values(dealer: Dealer) -> Iterator[Sketch]:
     ):
         rows, place = dealer.draw((((), -1), ((), EVERYTHING), ((2,), -1)))
         yield dealer.along(dealer.draw(_PAST_A_BLOCK), name, rows, place)
+    # A selection by radix keeps the candidates of one coarse bin in a buffer, which a crowded line overflows.
+    for variant in range(dealer.by_effort(1, 2, 4, 8) if dealer.functions.intersection(SORTS) else 0):
+        yield dealer.along(_PAST_A_BLOCK[2], "offset", (4,), variant=variant)
     # NumPy adds a column in order, and a row in pairs.
     for name in ("ones", *dealer.deal(LINE_CLASSES, 1, 2, 6, ALL)) if dealer.placing else ():
         yield dealer.along(dealer.draw(_PAST_A_BLOCK[:4]), name, (2,), 0)
