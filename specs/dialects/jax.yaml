@@ -10,9 +10,15 @@ differences:
     source: the docstrings of jax.numpy.cumsum and cumprod
     spec: {result: same}
   - ops: [attention]
-    says: a query that sees no key has no set result
-    source: _apply_masks in jax/_src/nn/functions.py, which gives a hidden key a large negative score
+    says: &unseeing a query that sees no key has no set result
+    source: &mask _apply_masks in jax/_src/nn/functions.py, which gives a hidden key a large negative score
     spec: {let: {unseeing: undefined}}
+  - ops: [attention_backward]
+    says: *unseeing
+    source: *mask
+    spec:
+      let:
+        finite: all(isfinite(scores) and isfinite(d_weights), queries, keys) and all(any(seen, keys), queries)
   - ops: [square]
     dtypes: bool
     says: the square of a bool is an int32, as its second power is

@@ -28,9 +28,15 @@ differences:
   - {ops: [cumprod], dtypes: [bool, integer], says: *narrow, source: *reduce, spec: {result: same}}
   - {ops: [argmin, argmax, argsort], says: indices are uint32, source: "the docstrings of mlx.core.argmin, argmax and argsort", spec: {result: uint32}}
   - ops: [attention]
-    says: a query that sees no key has no set result
-    source: the mask in mlx/fast.cpp, which gives a hidden key the least finite score
+    says: &unseeing a query that sees no key has no set result
+    source: &mask the mask in mlx/fast.cpp, which gives a hidden key the least finite score
     spec: {let: {unseeing: undefined}}
+  - ops: [attention_backward]
+    says: *unseeing
+    source: *mask
+    spec:
+      let:
+        finite: all(isfinite(scores) and isfinite(d_weights), queries, keys) and all(any(seen, keys), queries)
   - ops: [attention]
     dtypes: float64
     says: the scale of attention is a float32, so a default one is judged only where that is exact
@@ -46,8 +52,15 @@ differences:
   - ops: [cross_entropy]
     says: &no_ignored every target is a class, and none is ignored
     source: &targets the docstring of mlx.core.fast.cross_entropy, and the arguments of mlx.nn.losses.cross_entropy
-    spec: {inputs: [logits, {name: target, ignores: null}]}
+    spec:
+      inputs:
+        logits: "... classes"
+        target: {axes: "...", indexes: classes}
   - ops: [cross_entropy_backward]
     says: *no_ignored
     source: *targets
-    spec: {inputs: [dy, logits, {name: target, ignores: null}]}
+    spec:
+      inputs:
+        dy: "... if reduction == 'none' else ()"
+        logits: "... classes"
+        target: {axes: "...", indexes: classes}

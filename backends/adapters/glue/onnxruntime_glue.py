@@ -113,10 +113,10 @@ def scaled_matmul(x1: Any, x2: Any, x1_scale: Any = None, x2_scale: Any = None) 
     return node(f"{MICROSOFT}.MatMulIntegerToFloat", x1, x2, x1_scale.reshape(()), columns)
 
 
-def rope(x: Any, cos: Any, sin: Any, interleaved: bool = False, offset: int = 0) -> Any:
+def rope(x: Any, cos: Any, sin: Any, features: Any = None, interleaved: bool = False, offset: int = 0) -> Any:
     """The operator takes a batch of heads, and a position for each token."""
     positions = np.arange(offset, offset + x.shape[-2])[None]
-    attributes: Any = {"interleaved": int(interleaved), "rotary_embedding_dim": 2 * cos.shape[1]}
+    attributes: Any = {"interleaved": int(interleaved), "rotary_embedding_dim": features or 0}
     return node("RotaryEmbedding", stacked(x, 2)[None], cos, sin, positions, **attributes).reshape(x.shape)
 
 
@@ -188,9 +188,13 @@ def as_strided(buffer: Any, shape: Any, strides: Any, offset: int) -> Any:
     raise NotImplementedError("an ONNX tensor has no strides")
 
 
+def compute(result: Any) -> Any:
+    return result
+
+
 def wait(result: Any) -> None:
     """A session has finished when it returns."""
 
 
-from_numpy = to_numpy = compute = np.asarray
+from_numpy = to_numpy = np.asarray
 copy = np.copy

@@ -119,11 +119,11 @@ def scaled_matmul(x1: Any, x2: Any, x1_scale: Any = None, x2_scale: Any = None, 
     return torch._scaled_mm(x1, x2.mT.contiguous().mT, *scales, out_dtype=torch_dtype(dtype))
 
 
-def rope(x: Any, cos: Any, sin: Any, interleaved: bool = False, offset: int = 0) -> Any:
+def rope(x: Any, cos: Any, sin: Any, features: Any = None, interleaved: bool = False, offset: int = 0) -> Any:
     """PyTorch has it as ONNX's operator, which takes a batch of heads and a position for each token."""
     positions = torch.arange(offset, offset + x.shape[-2], device=x.device)[None]
     return torch.onnx.ops.rotary_embedding(
-        stacked(x, 2)[None], cos, sin, positions, interleaved=interleaved, rotary_embedding_dim=2 * cos.shape[1]
+        stacked(x, 2)[None], cos, sin, positions, interleaved=interleaved, rotary_embedding_dim=features or 0
     ).reshape(x.shape)
 
 
