@@ -5,6 +5,16 @@
 RUN_READER(left_run, Left, widen_left_run)
 RUN_READER(right_run, Right, widen_right_run)
 
+#define ADD_SCALED_RUNS(step, count) \
+    for (long term = member; term < part.terms; term += team) { \
+        const Sums shared = right_run(right + term * plan.right.term_stride, step, count); \
+        EACH_ROW(i) if (i < rows) { \
+            Sum factor; \
+            widen_left(left[term * plan.left.term_stride + i * plan.left.line_stride], &factor, (Scalars){0}); \
+            sums[i] += shared * factor; \
+        } \
+    }
+
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void multiply(
     global const Left *restrict left, global const Right *restrict right, global Sum *restrict out, const Plan plan
 ) {
@@ -26,36 +36,36 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void multiply(
 
     Sums sums[ROWS_EACH];
     EACH_ROW(i) sums[i] = 0;
+    // Whole contiguous runs have loops of their own, in which no call forces the sums out of their registers.
     if (plan.along_terms) {
-        for (long term = member * RUN; term < part.terms; term += team * RUN) {
+        long term = member * RUN;
+        if (plan.left.term_stride == 1 && plan.right.term_stride == 1) for (; term + RUN <= part.terms; term += team * RUN) {
+            const Sums shared = right_run(right + term, 1, RUN);
+            EACH_ROW(i) if (i < rows) sums[i] += shared * left_run(left + i * plan.left.line_stride + term, 1, RUN);
+        }
+        for (; term < part.terms; term += team * RUN) {
             const Sums shared = right_run(right + term * plan.right.term_stride, plan.right.term_stride, part.terms - term);
             global const Left *first = left + term * plan.left.term_stride;
             EACH_ROW(i) if (i < rows) sums[i] += shared * left_run(first + i * plan.left.line_stride, plan.left.term_stride, part.terms - term);
         }
+    } else if (plan.right.line_stride == 1 && columns == RUN) {
+        ADD_SCALED_RUNS(1, RUN)
     } else {
-        for (long term = member; term < part.terms; term += team) {
-            const Sums shared = right_run(right + term * plan.right.term_stride, plan.right.line_stride, columns);
-            EACH_ROW(i) if (i < rows) {
-                Sum factor;
-                widen_left(left[term * plan.left.term_stride + i * plan.left.line_stride], &factor, (Scalars){0});
-                sums[i] += shared * factor;
-            }
-        }
+        ADD_SCALED_RUNS(plan.right.line_stride, columns)
     }
 
 #if ON_GPU
     local Sums shares[GROUP];
 #endif
-    EACH_ROW(i) {
-        Lanes total = {sums[i]};
+    // Every work-item takes as many turns, whichever rows it has, so that all reach the barriers.
+    for (int i = 0; i < ROWS_EACH && i < plan.left.lines; i++) {
+        Lanes total = {sums[0]};
+        EACH_ROW(other) if (other == i) total.all = sums[other];
 #if ON_GPU
-        // Every work-item reaches these barriers, whichever rows it has.
-        if (team > 1 && i < plan.left.lines) {
-            barrier(CLK_LOCAL_MEM_FENCE);
-            shares[item] = total.all;
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member == 0) for (int other = 1; other < team; other++) total.all += shares[item + other * apart];
-        }
+        shares[item] = total.all;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (member == 0) for (int other = 1; other < team; other++) total.all += shares[item + other * apart];
+        barrier(CLK_LOCAL_MEM_FENCE);
 #endif
         if (member == 0 && wanted == piece && i < rows) {
             if (plan.along_terms) total.each[0] = sum_of_lanes(total.all);
