@@ -6,7 +6,8 @@ import numpy as np
 
 from conformance.judge.verdict import Trial
 from conformance.oracle.memo import joined
-from conformance.spec.dtypes import Array, DType, is_inexact
+from conformance.spec.dtypes import SMALL_FLOATS, Array, DType, is_inexact
+from conformance.spec.model import EXACT
 
 _MOST_SAMPLED = 2048
 """Calls."""
@@ -27,6 +28,9 @@ class Sharpness:
         shares = [np.zeros(0)]
         for rows in map(joined, self._rows.values()):
             size, limit = np.abs(rows["wanted"].astype(np.complex128)), rows["limit"].astype(np.float64)
+            if rows.dtype["wanted"] in SMALL_FLOATS:
+                # As with an integer, rounding to so coarse a dtype is what the op is for, and no error of the kernel.
+                limit = limit - EXACT
             allowed = limit * rows["unit"] if is_inexact(rows.dtype["wanted"]) else np.floor(limit)
             counts = (size > 0) & np.isfinite(size) & np.isfinite(limit)
             shares.append(allowed[counts] / size[counts])

@@ -23,6 +23,7 @@ from conformance.oracle.shortcuts import broadcast
 from conformance.oracle.vocabulary import expand
 from conformance.spec.dtypes import (
     BOOL,
+    E2M1,
     KINDS,
     Array,
     DType,
@@ -102,6 +103,8 @@ def _by_screen(formula: Node, inputs: Mapping[str, Array], dtype: DType, size: i
         rows = exact_rows(np.where(fits, whole, 0).astype(dtype))
         rows["limit"][~fits] = np.inf
         return rows, ~unsure & ((whole == np.trunc(high)) | np.isnan(low))
+    if dtype == E2M1:
+        unsure = unsure | np.isnan(low)
     if enclosure.low is enclosure.high:
         return rounded_rows(low, dtype), broadcast(~unsure, (size,))
     negative = np.signbit(low)
@@ -189,6 +192,9 @@ def rows_from(results: list[Any], dtype: DType) -> Array:
 def _part_rows(table: Array, dtype: DType) -> Array:
     rows = exact_rows(table[:, 0].astype(dtype))
     rows["residual"][:, 0], rows["unit"], rows["pinned"][:, 0], rows["signed"][:, 0] = table.T[1:]
+    if dtype == E2M1:
+        # It has no NaN, and libraries store different numbers for one.
+        rows["limit"][np.isnan(table[:, 0])] = np.inf
     return rows
 
 

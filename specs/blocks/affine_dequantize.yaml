@@ -6,14 +6,12 @@ inputs:
   scales: {axes: ... groups, usually: (1 - 2 * (random < 0.5)) * (1 if exact else 0.02 + 0.1 * random)}
   biases: {axes: ... groups, usually: floor(9 * random) - 4 if exact else 2 * random - 1}
 params:
-  group_size: {type: int, default: 64, tries: [32, 128], minimum: 32, maximum: 128, note: "32, 64 or 128."}
-  bits: {type: int, default: 4, tries: [8, 3, 2, 6, 5], minimum: 2, maximum: 8, note: "2, 3, 4, 5, 6 or 8."}
+  group_size: {type: int, default: 64, choices: [32, 64, 128]}
+  bits: {type: int, default: 4, choices: [2, 3, 4, 5, 6, 8]}
 dtypes: [half, float32]
 notes: The result has the dtype of the scales, and a kernel may round the product to it.
 empty: defined
 requires:
-  group_size == 32 or group_size == 64 or group_size == 128: group_size must be 32, 64 or 128
-  bits != 7: bits must be 2, 3, 4, 5, 6 or 8
   words * 32 % (bits * group_size) == 0: packed has {words} words in a row, which is not a whole number of groups
   groups == length // group_size: scales and biases have {groups} in a row, not one for each group of the {length} elements of packed
 sizes:

@@ -7,8 +7,8 @@ inputs:
   scales: {axes: rows groups, usually: (1 - 2 * (random < 0.5)) * (1 if exact else 0.02 + 0.1 * random)}
   biases: {axes: rows groups, usually: floor(9 * random) - 4 if exact else 2 * random - 1}
 params:
-  group_size: {type: int, default: 64, tries: [32, 128], minimum: 32, maximum: 128, note: "32, 64 or 128."}
-  bits: {type: int, default: 4, tries: [8, 3, 2, 6, 5], minimum: 2, maximum: 8, note: "2, 3, 4, 5, 6 or 8."}
+  group_size: {type: int, default: 64, choices: [32, 64, 128]}
+  bits: {type: int, default: 4, choices: [2, 3, 4, 5, 6, 8]}
 dtypes: [half, float32]
 notes:
   - >-
@@ -17,8 +17,6 @@ notes:
   - It may also take the bias out of the sum, as MLX does.
 empty: defined
 requires:
-  group_size == 32 or group_size == 64 or group_size == 128: group_size must be 32, 64 or 128
-  bits != 7: bits must be 2, 3, 4, 5, 6 or 8
   length % group_size == 0: x has {length} elements along its last axis, which is not a whole number of groups
   words == length * bits // 32: packed has {words} words in a row, which do not hold the {length} elements of x
   groups == length // group_size: scales and biases have {groups} in a row, not one for each group of the {length} elements of x

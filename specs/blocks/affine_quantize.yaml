@@ -4,8 +4,8 @@ summary: The last axis as MLX's affine groups, in which a code stands for scale 
 inputs:
   x: ... length
 params:
-  group_size: {type: int, default: 64, tries: [32, 128], minimum: 32, maximum: 128, note: "32, 64 or 128."}
-  bits: {type: int, default: 4, tries: [8, 3, 2, 6, 5], minimum: 2, maximum: 8, note: "2, 3, 4, 5, 6 or 8."}
+  group_size: {type: int, default: 64, choices: [32, 64, 128]}
+  bits: {type: int, default: 4, choices: [2, 3, 4, 5, 6, 8]}
 dtypes: [half, float32]
 notes:
   - The codes of a row are one run of bits, from the low end of each uint32 word.
@@ -15,8 +15,6 @@ notes:
   - Codes come from the unrounded scale. A word near a tie is not judged, nor is a group that is not finite.
 empty: defined
 requires:
-  group_size == 32 or group_size == 64 or group_size == 128: group_size must be 32, 64 or 128
-  bits != 7: bits must be 2, 3, 4, 5, 6 or 8
   length % group_size == 0: x has {length} elements along its last axis, which is not a whole number of groups of {within}
 sizes:
   groups: length // group_size

@@ -17,6 +17,7 @@ notes:
   - A byte of `scales` is E8M0, and stands for 2^(byte - 127). A block of zeros has the least, and one with a NaN has 255.
   - A byte of `packed` is one float8, or two float4 with the first in its low half. Elements round to nearest even.
   - The codes of a block that is not finite are not judged, nor is its scale if it has an infinity but no NaN.
+  - Nor is the byte of an element of -0 in float4, for which MLX stores +0.
 empty: defined
 requires:
   length % 32 == 0: x has {length} elements along its last axis, which is not a whole number of blocks of 32
@@ -30,7 +31,7 @@ let:
   largest: 448 if format == 'e4m3' else 57344 if format == 'e5m2' else 6
   floored: maximum(logb(peak) - logb(largest), -127)
   exponent: floored + 1 if scale_rounding == 'ceil' and ldexp(peak, -floored) > largest else floored
-  element: ldexp(block, -exponent)
+  element: undefined if format == 'e2m1' and block == 0 and signbit(block) else ldexp(block, -exponent)
   code: e4m3_code(element) if format == 'e4m3' else e5m2_code(element) if format == 'e5m2' else e2m1_code(element)
 outputs:
   packed:

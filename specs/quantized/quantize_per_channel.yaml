@@ -22,14 +22,19 @@ params:
 dtypes: [half, float32]
 notes:
   - It is ONNX's QuantizeLinear along an axis. Ties go to even, and are judged where the scale is a power of two.
+  - An integer is not judged where the quotient is within about 1e-4 of a tie, but not on it.
   - A small float is rounded after the zero point is added, and that is usually zero.
   - Infinities saturate. A NaN gives any result in a dtype that has none.
   - So does a zero point that the dtype does not hold, and a scale that is not between 1e-30 and 1e30.
 let:
   steps: ldexp(x, -logb(scale)) if scale == ldexp(1, logb(scale)) else x / scale
-  is_valid: 1e-30 < scale < 1e30 and saturate(zero_point, dtype) == zero_point
+  gives_integers: dtype == 'uint8' or dtype == 'int8' or dtype == 'int16'
+  limited: clip(steps, -65536, 65536)
+  # A kernel may add the zero point in float32 before it rounds, which makes a tie of a value that is near one.
+  is_near_a_tie: abs(limited - round(limited)) > 0.4999 - 1e-7 * abs(zero_point) and 2 * limited != round(2 * limited)
+  is_valid: 1e-30 < scale < 1e30 and saturate(zero_point, dtype) == zero_point and not (gives_integers and is_near_a_tie)
   rounded: >-
-    integer(round(clip(steps, -65536, 65536))) + zero_point if dtype == 'uint8' or dtype == 'int8' or dtype == 'int16'
+    integer(round(limited)) + zero_point if gives_integers
     else undefined if dtype == 'float4_e2m1fn' and isnan(x) else steps if zero_point == 0 else steps + zero_point
 outputs:
   y: {axes: ... channels@axis, dtype: param, reference: "saturate(rounded, dtype) if is_valid else undefined"}

@@ -155,9 +155,14 @@ def invert(x: Enclosure, arithmetic: Arithmetic) -> Enclosure:
 
 
 def store(x: Enclosure, dtype: DType, arithmetic: Arithmetic) -> Enclosure:
-    """Rule for a value that may pass through a narrower dtype: one more rounding, which may flush a subnormal."""
+    """Rule for a value that may pass through a narrower dtype: one more rounding, which may flush a subnormal.
+
+    Integers that the dtype holds do not round.
+    """
     x, form = arithmetic.real(x), float_format(dtype)
     if form.precision >= arithmetic.format.precision:
+        return x
+    if x.whole and not x.uncertain and x.weight.max(initial=0) <= min(2.0**form.precision, form.max):
         return x
     reach = x.size + x.radius
     radius = x.radius + form.roundoff * reach + max(form.least, arithmetic.format.tiny) * (reach > 0)
