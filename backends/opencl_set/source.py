@@ -115,7 +115,9 @@ class Source(Trace):
     def rarely(self, mask: Value, usual: Value, rare: Callable[[], Value]) -> Value:
         name, seen_outside = f"v{len(self._lines)}", dict(self._seen)
         self._lines.append(f"{self._type(usual.dtype)} {name} = {usual.code};")
-        self._lines.append(f"if (any({mask.code})) {{" if self.width > 1 else f"if ({mask.code}) {{")
+        # PoCL does not inline `any`, so a mask that is as wide as an integer is tested as one.
+        test = {1: "", 2: "as_ushort", 4: "as_uint", 8: "as_ulong"}.get(self.width, "any")
+        self._lines.append(f"if ({test}({mask.code})) {{")
         chosen = where(mask, rare(), usual)
         self._lines.append(f"{name} = {chosen.code}; }}")
         self._seen = seen_outside
