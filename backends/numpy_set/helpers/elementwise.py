@@ -24,9 +24,9 @@ def scan(step: Any, x: Any, axis: Any = None, reverse: bool = False, inclusive: 
     if not inclusive:
         info = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
         low, high = (info.min, info.max) if info else (False, True) if x.dtype == bool else (-np.inf, np.inf)
-        low, high = (complex(low, low), complex(high, high)) if is_complex else (low, high)
         running[1:] = running[:-1]
-        running[0] = {np.minimum: high, np.maximum: low}.get(step, step.identity)
+        ends = {np.minimum: high, np.maximum: low}
+        running[0] = complex(ends[step], ends[step]) if is_complex and step in ends else ends.get(step, step.identity)
     return np.moveaxis(running[order], 0, axis or 0)
 
 
