@@ -103,6 +103,13 @@ def test_only_a_stable_sort_is_held_to_the_order_of_its_zeros():
     assert not faults_of(trial_of("sort", x, stable=False), swapped)
 
 
+def test_ordering_the_zeros_by_their_signs_is_an_edge_fault():
+    assert [fault.severity for fault in faults_of(trial_of("argsort", F32([0.0, -0.0])), [1, 0])] == ["edge"]
+    assert [fault.severity for fault in faults_of(trial_of("argsort", F32([0.0, 0.0])), [1, 0])] == ["wrong"]
+    top = trial_of("topk", F32([-0.0, 0.0]), k=1, stable=True)
+    assert [fault.severity for fault in faults_of(top, F32([0]), [1])] == ["edge"]
+
+
 @pytest.mark.parametrize(
     ("params", "wrong", "right"),
     [

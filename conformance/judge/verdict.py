@@ -99,7 +99,15 @@ class Trial:
 
     @property
     def may_raise(self) -> bool:
-        return self.signature is None or self.signature.may_refuse or any(y.undefined.any() for y in self.expected)
+        if self.signature is None or self.signature.may_refuse:
+            return True
+        # No position along an empty axis is in range.
+        sizes = self.signature.binding.sizes if self.signature.binding else {}
+        pairs = zip(self.spec.inputs, self.inputs, strict=False)
+        has_stray_index = any(
+            x is not None and x.size and sizes.get(operand.indexes or "") == 0 for operand, x in pairs
+        )
+        return has_stray_index or any(y.undefined.any() for y in self.expected)
 
     def judge(self, outcome: Outcome, worst_so_far: float = 0) -> Verdict:
         verdict = self._judge_result(outcome, worst_so_far)

@@ -145,6 +145,8 @@ class Arithmetic:
     """Nothing that depends on any other input is defined."""
     declared: frozenset[str] = frozenset()
     """The `arithmetic` of the kernel's contract."""
+    signed_zeros: bool = True
+    """Without them, even a stable sort may put zeros of different signs in any order."""
 
     @lazy
     def storage_roundoff(self) -> float:

@@ -76,7 +76,7 @@ class Evaluation:
         keys, descending = step.arguments[0], bool(dict(step.constant).get("descending"))
         if (key := (keys, step.over, cropped, descending)) not in self._rankings:
             lines = self._grouped(self._argument(keys, cropped), cropped, self._others(step, step.over), step.over)
-            self._rankings[key] = Ranking(lines, descending)
+            self._rankings[key] = Ranking(lines, descending, self._arithmetic.signed_zeros)
         return self._rankings[key]
 
     def in_lines(self, step: Step, shown: Array, cropped: Names = ()) -> Array:

@@ -94,6 +94,7 @@ class ArrayOracle(Oracle):
             textbook=stored if rules.profile.textbook else None,
             ordinary_inputs=rules.profile.ordinary_inputs,
             declared=declared,
+            signed_zeros=rules.profile.signed_zeros,
         )
         call = _Call(rules, inputs, signature, arithmetic, answers)
         for output, shape in enumerate(signature.shapes):

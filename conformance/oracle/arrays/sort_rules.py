@@ -31,8 +31,8 @@ def _first_slots(starts: Array) -> Array:
 class Ranking:
     """The stable order of the true values, and the groups of slots within which a kernel may have another."""
 
-    def __init__(self, x: Enclosure, descending: bool) -> None:
-        self._x, self._descending = x, descending
+    def __init__(self, x: Enclosure, descending: bool, signed_zeros: bool = True) -> None:
+        self._x, self._descending, self._signed_zeros = x, descending, signed_zeros
         self._keys, self._missing = _comparable(x), np.isnan(x.near)
         self._length = x.value.shape[1]
         # Sorting the reversed line and reversing the result keeps ties in their order, and negates nothing.
@@ -82,11 +82,16 @@ class Ranking:
         return largest[np.cumsum(is_first) - 1].reshape(self.order.shape)
 
     def _slot_ranks(self, stable: bool) -> Array:
-        """A stable sort has a choice only where a rounding may make or break a tie."""
+        """A stable sort has a choice only where a rounding may make or break a tie, or the sign of a zero may."""
         if not stable:
             return self._groups
         slots = np.broadcast_to(np.arange(self._length), self.order.shape)
-        return np.where(self._group_radii > 0, self._groups, slots) if self._x.uncertain else slots
+        is_free = self._group_radii > 0
+        if not self._signed_zeros:
+            is_zero, is_negative = self._x.near == 0, np.signbit(self._x.near)
+            has_both = (is_zero & is_negative).any(axis=1) & (is_zero & ~is_negative).any(axis=1)
+            is_free = is_free | (_along(is_zero, self.order) & has_both[:, np.newaxis])
+        return np.where(is_free, self._groups, slots) if anywhere(is_free) else slots
 
     def ranks(self, stable: bool) -> Array:
         """For each element, the first slot that it may take."""
