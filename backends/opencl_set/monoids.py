@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from backends.expressions.convert import astype
-from backends.expressions.folds import Fold, State
+from backends.expressions.folds import ComplexLogSumExp, Fold, State
 from backends.expressions.values import Number, constant
 from backends.opencl_set.device import Device
 from backends.opencl_set.source import Source, type_name
@@ -17,6 +17,9 @@ def monoid_source(device: Device, fold: Fold, stored: tuple[DType, ...], items: 
     vectors = {f"Vector{i}": dtype for i, dtype in enumerate(stored[1:])}
     text = typedefs(Element=stored[0], Result=fold.result, **vectors) + f"typedef struct {{ {fields} }} State;\n"
 
+    # A kernel calls these dozens of times. With sines and logarithms inlined in each, NVIDIA's build takes over 20 s.
+    qualifier = "static __attribute__((noinline))" if isinstance(fold, ComplexLogSumExp) else "INLINE"
+
     def state(source: Source, name: str) -> State:
         return tuple(source.given(f"{name}.s{i}", dtype) for i, (_, dtype) in enumerate(fold.identity))
 
@@ -26,7 +29,7 @@ def monoid_source(device: Device, fold: Fold, stored: tuple[DType, ...], items: 
     def giving_state(head: str, make: Callable[[Source], State]) -> str:
         source = Source(1, device.workarounds)
         codes = ", ".join(value.code for value in make(source))
-        return source.function(f"INLINE State {head}", f"const State state = {{{codes}}};", "return state;")
+        return source.function(f"{qualifier} State {head}", f"const State state = {{{codes}}};", "return state;")
 
     text += giving_state("identity(void)", lambda s: tuple(constant(s, *part) for part in fold.identity))
     text += giving_state(
@@ -51,5 +54,5 @@ def monoid_source(device: Device, fold: Fold, stored: tuple[DType, ...], items: 
     result = fold.finish(state(source, "a"), element(source), {**source.scalars(fold.scalars), **along})  # type: ignore[dict-item]
     stores = source.encode(astype(result, fold.result), fold.result, "y")
     arguments = "".join(f"{kind} {name}, " for kind, name in zip(vectors, fold.vectors, strict=True))
-    head = f"INLINE Result finish(State a, Element x, {arguments}Scalars scalars)"
+    head = f"{qualifier} Result finish(State a, Element x, {arguments}Scalars scalars)"
     return text + source.function(head, "Result y;", *stores, "return y;")
