@@ -70,7 +70,7 @@ def slow(session: nox.Session) -> None:
 def peers(session: nox.Session) -> None:
     """The adapters and the documented commands that need PyTorch, JAX, MLX or ONNX Runtime."""
     install_project(session)
-    install(session, "--editable", ".[torch,jax,mlx,onnxruntime]")
+    install(session, "--editable", ".[torch,jax,mlx,onnxruntime]", "gguf", "ai-edge-litert")
     pytest(session, "-m", "peers")
 
 

@@ -3,6 +3,40 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 class Ops:
+    def binary_activation(
+        self,
+        x1: Any,
+        x2: Any,
+        *,
+        operation: Literal[
+            "add", "subtract", "multiply", "divide", "maximum", "minimum", "squared_difference", "pow", "prelu"
+        ] = "add",
+        activation: Literal[
+            "identity",
+            "relu",
+            "bounded_relu",
+            "lu_bounded_relu",
+            "leaky_relu",
+            "linear",
+            "hard_swish",
+            "abs",
+            "square",
+            "sqrt",
+            "sigmoid",
+            "scaled_tanh",
+            "soft_relu",
+            "elu",
+            "gelu",
+            "silu",
+        ] = "relu",
+        upper: float = 6.0,
+        lower: float = 0.0,
+        alpha: float | None = None,
+        a: float = 1.0,
+        b: float | None = None,
+        out: Any = None,
+    ) -> Any:
+        """An activation of a binary op, in one pass."""
     def bounded_relu(self, x: Any, *, upper: float = 6.0, out: Any = None) -> Any:
         """x limited to the range from zero to upper."""
     def elu(self, x: Any, *, alpha: float = 1.0, out: Any = None) -> Any:
@@ -31,6 +65,30 @@ class Ops:
         """x * sigmoid(x)."""
     def soft_relu(self, x: Any, *, out: Any = None) -> Any:
         """log(1 + exp(x)), without overflow."""
+    def cross_entropy_backward(
+        self,
+        dy: Any,
+        logits: Any,
+        target: Any,
+        *,
+        ignore_index: int = -100,
+        label_smoothing: float = 0.0,
+        reduction: Literal["mean", "sum", "none"] = "mean",
+        out: Any = None,
+    ) -> Any:
+        """The gradient of cross_entropy's logits, given dy, the gradient of its result."""
+    def layer_norm_backward(
+        self, dy: Any, x: Any, gamma: Any = None, *, axis: int = -1, epsilon: float = 1e-05, out: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """The gradients of layer_norm's x, gamma and beta, given dy, the gradient of its result."""
+    def rms_norm_backward(
+        self, dy: Any, x: Any, gamma: Any = None, *, axis: int = -1, epsilon: float = 1e-05, out: Any = None
+    ) -> tuple[Any, Any]:
+        """The gradients of rms_norm's x and gamma, given dy, the gradient of its result."""
+    def softmax_backward(self, dy: Any, y: Any, *, axis: int = -1, out: Any = None) -> Any:
+        """The gradient of softmax's input, given its result y and the gradient dy of that."""
+    def swiglu_backward(self, dy: Any, gate: Any, up: Any, *, out: Any = None) -> tuple[Any, Any]:
+        """The gradients of swiglu's gate and up, given dy, the gradient of its result."""
     def add(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
         """x1 + x2."""
     def atan2(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
@@ -91,6 +149,55 @@ class Ops:
         """(x1 - x2) squared."""
     def subtract(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
         """x1 - x2."""
+    def truncate_divide(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
+        """The quotient of integers, rounded towards zero."""
+    def affine_dequantize(
+        self, packed: Any, scales: Any, biases: Any, *, group_size: int = 64, bits: int = 4, out: Any = None
+    ) -> Any:
+        """scale * code + bias, for MLX's affine groups as `affine_quantize` makes them."""
+    def affine_matmul(
+        self, x: Any, packed: Any, scales: Any, biases: Any, *, group_size: int = 64, bits: int = 4, out: Any = None
+    ) -> Any:
+        """x @ w.T, where each row of w is in MLX's affine groups as `affine_quantize` makes them."""
+    def affine_quantize(self, x: Any, *, group_size: int = 64, bits: int = 4, out: Any = None) -> tuple[Any, Any, Any]:
+        """The last axis as MLX's affine groups, in which a code stands for scale * code + bias."""
+    def ggml_dequantize(self, packed: Any, format: Literal["q8_0", "q4_0"], *, out: Any = None) -> Any:
+        """The float32 values of ggml's blocks, which lie along the last axis as `ggml_quantize` makes them."""
+    def ggml_matmul(self, x: Any, packed: Any, format: Literal["q8_0", "q4_0"], *, out: Any = None) -> Any:
+        """x @ w.T, where each row of w is packed into ggml's blocks as `ggml_quantize` makes them."""
+    def ggml_quantize(self, x: Any, format: Literal["q8_0", "q4_0"], *, out: Any = None) -> Any:
+        """The last axis packed into ggml's blocks of 32 elements, each a float16 scale and then the codes."""
+    def mx_dequantize(
+        self, packed: Any, scales: Any, format: Literal["e4m3", "e5m2", "e2m1"], *, out: Any = None
+    ) -> Any:
+        """The float32 values of an MX format's elements and scales, as `mx_quantize` makes them."""
+    def mx_matmul(
+        self, x: Any, packed: Any, scales: Any, format: Literal["e4m3", "e5m2", "e2m1"], *, out: Any = None
+    ) -> Any:
+        """x @ w.T, where each row of w is in an MX format as `mx_quantize` makes it."""
+    def mx_quantize(
+        self,
+        x: Any,
+        format: Literal["e4m3", "e5m2", "e2m1"],
+        *,
+        scale_rounding: Literal["floor", "ceil"] = "floor",
+        out: Any = None,
+    ) -> tuple[Any, Any]:
+        """The last axis as the small floats of an MX format, with a scale for each block of 32 that is a power of two."""
+    def conv1d(
+        self,
+        x: Any,
+        weight: Any,
+        bias: Any = None,
+        *,
+        stride: int | Sequence[int] = 1,
+        padding: int | Sequence[int] | Literal["same", "valid"] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        layout: Literal["NCL", "NLC"] = "NCL",
+        out: Any = None,
+    ) -> Any:
+        """A direct one-dimensional convolution, with zero padding and no flip of the weight."""
     def conv2d(
         self,
         x: Any,
@@ -98,16 +205,34 @@ class Ops:
         bias: Any = None,
         *,
         stride: int | Sequence[int] = 1,
-        padding: int | Sequence[int] = 0,
+        padding: int | Sequence[int] | Literal["same", "valid"] = 0,
         layout: Literal["NCHW", "NHWC"] = "NCHW",
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
         out: Any = None,
     ) -> Any:
         """A direct two-dimensional convolution, with zero padding and no flip of the weight."""
+    def conv_transpose2d(
+        self,
+        x: Any,
+        weight: Any,
+        bias: Any = None,
+        *,
+        stride: int | Sequence[int] = 1,
+        padding: int | Sequence[int] = 0,
+        output_padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        layout: Literal["NCHW", "NHWC"] = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        """The transpose of conv2d, in which each element of x adds a copy of the weight to the result."""
     def quantized_conv2d(
         self,
         x: Any,
         weight: Any,
         bias: Any = None,
+        filter_scales: Any = None,
         *,
         x_scale: float,
         x_zero_point: int = 0,
@@ -115,10 +240,12 @@ class Ops:
         weight_zero_point: int = 0,
         out_scale: float,
         out_zero_point: int = 0,
-        rounding: Literal["even", "away", "even_after_offset"] = "even",
+        rounding: Literal["even", "away", "even_after_offset", "fixed_point"] = "even",
         stride: int | Sequence[int] = 1,
-        padding: int | Sequence[int] = 0,
+        padding: int | Sequence[int] | Literal["same", "valid"] = 0,
         layout: Literal["NCHW", "NHWC"] = "NCHW",
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
         out: Any = None,
     ) -> Any:
         """conv2d on quantised integers, accumulated in int32."""
@@ -166,21 +293,88 @@ class Ops:
         """x1 + x2, limited to the dtype's range."""
     def saturating_subtract(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
         """x1 - x2, limited to the dtype's range."""
+    def take(self, x: Any, indices: Any, *, axis: int | None = None, out: Any = None) -> Any:
+        """The slices of x at some positions along an axis. With axis 0, it looks up embeddings."""
+    def take_along_axis(self, x: Any, indices: Any, *, axis: int = -1, out: Any = None) -> Any:
+        """For each line of x along an axis, its elements at the positions in the matching line of indices."""
     def attention(
         self,
         q: Any,
         k: Any,
         v: Any,
         mask: Any = None,
+        lengths: Any = None,
         *,
         scale: float | None = None,
         causal: bool = False,
         alignment: Literal["top_left", "bottom_right"] = "top_left",
+        window: int | Sequence[int] | None = None,
+        softcap: float | None = None,
         out: Any = None,
     ) -> Any:
         """softmax(q k^T * scale + mask) v, for each head."""
-    def matmul(self, x1: Any, x2: Any, *, out: Any = None) -> Any:
+    def attention_backward(
+        self,
+        dy: Any,
+        q: Any,
+        k: Any,
+        v: Any,
+        mask: Any = None,
+        lengths: Any = None,
+        *,
+        scale: float | None = None,
+        causal: bool = False,
+        alignment: Literal["top_left", "bottom_right"] = "top_left",
+        window: int | Sequence[int] | None = None,
+        softcap: float | None = None,
+        out: Any = None,
+    ) -> tuple[Any, Any, Any]:
+        """The gradients of attention with respect to q, k and v, given that of its result."""
+    def cross_entropy(
+        self,
+        logits: Any,
+        target: Any,
+        *,
+        ignore_index: int = -100,
+        label_smoothing: float = 0.0,
+        reduction: Literal["mean", "sum", "none"] = "mean",
+        out: Any = None,
+    ) -> Any:
+        """Minus the log_softmax of each row of logits at its target class."""
+    def geglu(self, gate: Any, up: Any, *, approximate: Literal["none", "tanh"] = "none", out: Any = None) -> Any:
+        """gelu(gate) * up, the gate of a transformer's feed-forward layer."""
+    def matmul(self, x1: Any, x2: Any, *, dtype: Any = None, out: Any = None) -> Any:
         """The product of two stacks of matrices, whose leading axes broadcast. Either may be a vector."""
+    def rope(
+        self,
+        x: Any,
+        cos: Any,
+        sin: Any,
+        *,
+        features: int | None = None,
+        interleaved: bool = False,
+        offset: int = 0,
+        out: Any = None,
+    ) -> Any:
+        """Rotary position embedding. Each pair of features turns by the angle whose cosine and sine the tables give."""
+    def rope_from_base(
+        self,
+        x: Any,
+        *,
+        base: float = 10000.0,
+        features: int | None = None,
+        interleaved: bool = False,
+        offset: int = 0,
+        scale: float = 1.0,
+        out: Any = None,
+    ) -> Any:
+        """rope, with the angle of pair k at each position computed as scale * position * base^(-k / pairs)."""
+    def scaled_matmul(
+        self, x1: Any, x2: Any, x1_scale: Any = None, x2_scale: Any = None, *, dtype: Any = "float32", out: Any = None
+    ) -> Any:
+        """(x1 * x1_scale) @ (x2 * x2_scale), with a scale for each row of x1 and each column of x2, summed in float32."""
+    def swiglu(self, gate: Any, up: Any, *, out: Any = None) -> Any:
+        """silu(gate) * up, the gate of a transformer's feed-forward layer."""
     def batch_norm(
         self,
         x: Any,
@@ -197,6 +391,18 @@ class Ops:
         out: Any = None,
     ) -> Any:
         """(x - mean) / sqrt(var + epsilon) * gamma + beta for each channel, then an activation."""
+    def group_norm(
+        self,
+        x: Any,
+        gamma: Any = None,
+        beta: Any = None,
+        *,
+        groups: int,
+        epsilon: float = 1e-05,
+        layout: Literal["NCHW", "NHWC"] = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        """layer_norm over each group of neighbouring channels of an image, with a gamma and a beta for each channel."""
     def layer_norm(
         self, x: Any, gamma: Any = None, beta: Any = None, *, axis: int = -1, epsilon: float = 1e-05, out: Any = None
     ) -> Any:
@@ -217,8 +423,56 @@ class Ops:
         """x / (kappa + c * sum(x^2))^beta, over a centred window that is cut off at the edges."""
     def rms_norm(self, x: Any, gamma: Any = None, *, axis: int = -1, epsilon: float = 1e-05, out: Any = None) -> Any:
         """x / sqrt(mean(x^2) + epsilon) * gamma, for each line along an axis."""
+    def argsort(self, x: Any, *, axis: int = -1, descending: bool = False, stable: bool = True, out: Any = None) -> Any:
+        """The positions that put each line in rising order, or in falling order."""
+    def scatter_add(self, x: Any, indices: Any, updates: Any, *, axis: int = -1, out: Any = None) -> Any:
+        """A copy of x with each update added at its index along an axis. It is the inverse of take_along_axis."""
+    def sort(self, x: Any, *, axis: int = -1, descending: bool = False, stable: bool = True, out: Any = None) -> Any:
+        """Each line in rising order, or in falling order."""
+    def topk(
+        self,
+        x: Any,
+        k: int,
+        *,
+        axis: int = -1,
+        largest: bool = True,
+        sorted: bool = True,
+        stable: bool = False,
+        out: Any = None,
+    ) -> tuple[Any, Any]:
+        """The k greatest elements of each line, or the k least, and their positions."""
+    def avg_pool2d(
+        self,
+        x: Any,
+        kernel_size: int | Sequence[int],
+        *,
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        layout: Literal["NCHW", "NHWC"] = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        """The mean of each window."""
+    def max_pool2d(
+        self,
+        x: Any,
+        kernel_size: int | Sequence[int],
+        *,
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        ceil_mode: bool = False,
+        layout: Literal["NCHW", "NHWC"] = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        """The greatest element of each window, or NaN if it has one."""
     def dequantize(self, x: Any, scale: float, *, zero_point: int = 0, out: Any = None) -> Any:
         """(x - zero_point) * scale, in float32."""
+    def dequantize_per_channel(
+        self, x: Any, scale: Any, zero_point: Any = None, *, axis: int = 1, out: Any = None
+    ) -> Any:
+        """(x - zero_point) * scale in float32, with a scale and a zero point for each position along an axis."""
     def quantize(
         self,
         x: Any,
@@ -230,6 +484,10 @@ class Ops:
         out: Any = None,
     ) -> Any:
         """x / scale, rounded, plus the zero point, saturated."""
+    def quantize_per_channel(
+        self, x: Any, scale: Any, zero_point: Any = None, *, axis: int = 1, dtype: Any = "uint8", out: Any = None
+    ) -> Any:
+        """x / scale, rounded, plus the zero point, saturated, with a scale and a zero point for each position along an axis."""
     def quantized_abs(
         self,
         x: Any,
@@ -284,6 +542,18 @@ class Ops:
         out: Any = None,
     ) -> Any:
         """x1 / x2, on quantised integers."""
+    def quantized_equal(
+        self,
+        x1: Any,
+        x2: Any,
+        *,
+        x1_scale: float,
+        x1_zero_point: int = 0,
+        x2_scale: float,
+        x2_zero_point: int = 0,
+        out: Any = None,
+    ) -> Any:
+        """x1 == x2, on quantised integers that each have their own scale and zero point."""
     def quantized_exp(
         self,
         x: Any,
@@ -296,6 +566,54 @@ class Ops:
         out: Any = None,
     ) -> Any:
         """e to the power x, on quantised integers."""
+    def quantized_greater(
+        self,
+        x1: Any,
+        x2: Any,
+        *,
+        x1_scale: float,
+        x1_zero_point: int = 0,
+        x2_scale: float,
+        x2_zero_point: int = 0,
+        out: Any = None,
+    ) -> Any:
+        """x1 > x2, on quantised integers that each have their own scale and zero point."""
+    def quantized_greater_equal(
+        self,
+        x1: Any,
+        x2: Any,
+        *,
+        x1_scale: float,
+        x1_zero_point: int = 0,
+        x2_scale: float,
+        x2_zero_point: int = 0,
+        out: Any = None,
+    ) -> Any:
+        """x1 >= x2, on quantised integers that each have their own scale and zero point."""
+    def quantized_less(
+        self,
+        x1: Any,
+        x2: Any,
+        *,
+        x1_scale: float,
+        x1_zero_point: int = 0,
+        x2_scale: float,
+        x2_zero_point: int = 0,
+        out: Any = None,
+    ) -> Any:
+        """x1 < x2, on quantised integers that each have their own scale and zero point."""
+    def quantized_less_equal(
+        self,
+        x1: Any,
+        x2: Any,
+        *,
+        x1_scale: float,
+        x1_zero_point: int = 0,
+        x2_scale: float,
+        x2_zero_point: int = 0,
+        out: Any = None,
+    ) -> Any:
+        """x1 <= x2, on quantised integers that each have their own scale and zero point."""
     def quantized_log(
         self,
         x: Any,
@@ -379,6 +697,18 @@ class Ops:
         out: Any = None,
     ) -> Any:
         """The negative of x, on quantised integers."""
+    def quantized_not_equal(
+        self,
+        x1: Any,
+        x2: Any,
+        *,
+        x1_scale: float,
+        x1_zero_point: int = 0,
+        x2_scale: float,
+        x2_zero_point: int = 0,
+        out: Any = None,
+    ) -> Any:
+        """x1 != x2, on quantised integers that each have their own scale and zero point."""
     def quantized_pow(
         self,
         x1: Any,
@@ -441,7 +771,7 @@ class Ops:
         x_zero_point: int = 0,
         out_scale: float = 0.00390625,
         out_zero_point: int = 0,
-        rounding: Literal["even", "away", "even_after_offset"] = "even",
+        rounding: Literal["even", "away", "even_after_offset", "fixed_point"] = "even",
         axis: int = -1,
         beta: float = 1.0,
         out: Any = None,
@@ -497,7 +827,7 @@ class Ops:
         x_zero_point: int = 0,
         out_scale: float,
         out_zero_point: int = 0,
-        rounding: Literal["even", "away", "even_after_offset"] = "even",
+        rounding: Literal["even", "away", "even_after_offset", "fixed_point"] = "even",
         dtype: Any = None,
         out: Any = None,
     ) -> Any:
@@ -648,5 +978,7 @@ class Ops:
         """The tangent, of radians."""
     def tanh(self, x: Any, *, out: Any = None) -> Any:
         """The hyperbolic tangent."""
+    def to_small_float(self, x: Any, dtype: Any, *, saturate: bool = True, out: Any = None) -> Any:
+        """x rounded to a float of 8 or 4 bits, saturating or not."""
     def trunc(self, x: Any, *, out: Any = None) -> Any:
         """x rounded towards zero."""

@@ -49,10 +49,11 @@ def _method(spec: Spec) -> str:
         arguments += ["*"] * (argument.kind is argument.KEYWORD_ONLY and "*" not in arguments)
         param = spec.parameters.get(argument.name, Param(type="dtype", default=None))
         kind = f"Literal{list(param.choices)}" if param.type == "choice" else TYPES.get(param.type, "Any")
+        kind += f" | Literal{list(param.choices)}" if param.type == "ints" and param.choices else ""
         kind += " | None" * (argument.default is None and kind != "Any")
         default = repr(argument.default) if kind != "Any" or argument.default is None else repr(str(argument.default))
         arguments.append(f"{argument.name}: {kind}" + f" = {default}" * (argument.default is not argument.empty))
-    result = "Any" if len(spec.outputs) == 1 else "tuple[Any, Any]"
+    result = "Any" if len(spec.outputs) == 1 else f"tuple[{', '.join(['Any'] * len(spec.outputs))}]"
     return f'    def {spec.name}({", ".join(arguments)}) -> {result}:\n        """{spec.summary}"""\n'
 
 

@@ -159,3 +159,14 @@ SIZE_RULES = st.lists(st.integers(1, 20), min_size=1) | st.fixed_dictionaries(
 def test_a_rule_includes_another_if_it_admits_all_of_its_sizes(first, second):
     first, second = map(SizeRule.model_validate, (first, second))
     assert first.includes(second) == all(map(first.admits, filter(second.admits, range(200))))
+
+
+def test_a_kernel_that_takes_only_empty_inputs_does_not_pass(project):
+    project.kernels("""
+        def scatter_add(x, indices, updates):
+            if updates.size:
+                raise NotImplementedError
+            return x.copy()
+    """)
+    (result,) = project.results("check", "-b", "kernels.py", "--quick", status=2)
+    assert result["status"] == "unsupported"

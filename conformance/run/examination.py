@@ -50,7 +50,7 @@ class Examination:
         self._worst = self._worst_right = self._slowest = self._closest = 0.0
         self._deaths: Counter[str] = Counter()
         self._expected_deaths: Counter[str] = Counter()
-        self._avoid_undefined = False
+        self._avoid_undefined = self._judged_without_empty_inputs = False
         self._layouts: set[str] = set()
         self._copied: set[str] = set()
         self._left_out: Counter[str] = Counter()
@@ -193,6 +193,8 @@ class Examination:
     def record(self, trial: Trial, verdict: Verdict) -> None:
         self._cases += verdict.judged is not None
         self._elements += verdict.judged or 0
+        if verdict.judged and all(operand.absent or operand.drawn.size for operand in trial.case.operands):
+            self._judged_without_empty_inputs = True
         self._open_elements += verdict.left_open
         self._worst_right = max(self._worst_right, verdict.worst)
         self._worst = max(self._worst, verdict.worst, *(fault.error for fault in verdict.faults))
@@ -220,7 +222,9 @@ class Examination:
         result.shapes_not_tried = [text for text, tried in self._asked_for.items() if not tried]
         allowed = self._sharpness.allowed_errors()
         result.blunt = not findings and allowed.size > 0 and bool(allowed.min() >= 1)
-        result.status = status_of(findings, 0 if result.blunt else self._elements)
+        # A library may answer an empty call before it finds that it has no kernel.
+        is_idle = self._skipped > 0 and not self._judged_without_empty_inputs
+        result.status = status_of(findings, 0 if result.blunt or is_idle else self._elements)
         if result.status == "unsupported":
             return result
         result.max_ulp, result.cases, result.elements = round(self._worst, 4), self._cases, self._elements
