@@ -272,8 +272,14 @@ class Scope:
         if spec.elementwise:
             return self._build.map(spec.name, *map(self.lower, nodes.values()), constant=tuple(params.items()))
         absent = [name for name, node in nodes.items() if isinstance(node, Name) and node.name in self._left_out]
+        scope = Scope(spec, spec.defaults | params, self._build)
+        # The output's names go to the outermost op that makes axes, as to a pooling and not the convolution within it.
+        made = set(scope.pattern(spec.declared_outputs[0].axes).names) - set(scope.pattern(spec.inputs[0].axes).names)
+        spare = self._build.spare_axes
+        self._build.spare_axes = [] if made & spec.sizes.keys() else spare
         values = {name: self.lower(node) for name, node in nodes.items() if name not in absent}
-        return Scope(spec, spec.defaults | params, self._build).write_out(values, along)
+        self._build.spare_axes = spare
+        return scope.write_out(values, along)
 
     def write_out(self, values: Mapping[str, Value], along: Sequence[str]) -> Value:
         """The op's result on these values, whose axes are matched to its patterns as an array's would be."""
@@ -293,7 +299,7 @@ class Scope:
                 value = build.step("additive", value, axes=axes_in(value) + self._lacking(pattern, value))
             self.names[operand.name] = value
         output = self.pattern(spec.declared_outputs[0].axes).names
-        for name in (name for name in spec.sizes if name not in self.axes):
+        for name in (name for name in (*output, *spec.sizes) if name in spec.sizes and name not in self.axes):
             self.axes[name] = build.spare_axes.pop(0) if name in output and build.spare_axes else self._new_axis(name)
         for operand in (operand for operand in spec.inputs if operand.name not in values):
             self.leave_out(operand.name, operand.default, self._lacking(patterns[operand.name], 0))
@@ -301,7 +307,14 @@ class Scope:
         result = self.lower(parse(spec.references(build.dtype)[0]))
         free = {alias: axis for alias, axis in aliases.items() if axis not in axes_in(result)}
         back = {alias: build.step("position", axes=(axis,)) for alias, axis in free.items() if alias in axes_in(result)}
-        return build.gather(result, back) if back else result
+        result = build.gather(result, back) if back else result
+        return self._in_order(result, tuple(self.axes.get(name, name) for name in output)) if spec.sizes else result
+
+    def _in_order(self, value: Value, axes: Names) -> Value:
+        """With its axes in the order of the op's output, by which they line up with those of an op called on it."""
+        if not isinstance(value, Step) or value.function == "input" or set(axes) != set(value.axes):
+            return value
+        return self._build.step(value.function, *value.arguments, axes=axes, over=value.over, constant=value.constant)
 
     def _matched(self, operand: Input, pattern: Pattern, actual: Names, along: Sequence[str]) -> dict[str, str]:
         """The argument's axis for each one that the pattern names. They line up from the right."""
