@@ -14,7 +14,7 @@ import numpy as np
 from backends.adapters.glue_source import read_glue, without_unused_functions
 from conformance.protocol import Backend, BackendUnavailable, Support
 from conformance.spec.axes import Shape
-from conformance.spec.dtypes import Array
+from conformance.spec.dtypes import BOOL, Array
 from conformance.spec.model import Spec
 
 _RUNNER = """
@@ -46,6 +46,8 @@ class Adapter(Backend):
     calls: ClassVar[Mapping[str, str]] = {}
     tie_rules: ClassVar[Mapping[str, str]] = {}
     """For the quantised ops whose one `rounding` is not the default."""
+    without_bools: ClassVar[frozenset[str]] = frozenset()
+    """The ops that the library does not have for bools, though it answers by making numbers of them."""
     script_converts_arrays = True
 
     def __init__(self, option: str | None = None) -> None:
@@ -96,7 +98,7 @@ class Adapter(Backend):
             return None
         keywords = self._keywords(spec, source) | ({"rounding"} if spec.name in self.tie_rules else set())
         return Support(
-            frozenset(spec.supported),
+            frozenset(spec.supported) - ({BOOL} if spec.name in self.without_bools else set()),
             keywords,
             compiles_each_shape=self.compiles_each_shape,
             inputs_left_out=self._inputs_left_out(spec, source),

@@ -21,6 +21,7 @@ from conformance.spec.model import Spec
 _SORTS = ("sort", "argsort")
 _ALWAYS_STABLE = "lambda x, axis=-1, stable=True"
 _CONVOLUTIONS = {"conv1d": "NCL", "conv2d": "NCHW"}
+_NUMERIC_IN_NUMPY = frozenset({"conj", "divmod", "round"})
 _NORMALISING = "axis=-1, epsilon=1e-5"
 _SMOOTHING = "label_smoothing=0, reduction='mean'"
 _MLX_LAYERS = {
@@ -63,6 +64,7 @@ _MLX_BLOCKS = {
 
 class Jax(Adapter):
     name, namespace, dialect, compiles_each_shape = "jax", "jnp", "jax", True
+    without_bools = frozenset({"divmod"})
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.astype(dtype)",
         **{op: f"jax.lax.{op}" for op in ("erf", "erfc", "rsqrt")},
@@ -125,6 +127,7 @@ class Mlx(Adapter):
 
 class CuPy(Adapter):
     name, namespace, dialect = "cupy", "cupy", "cupy"
+    without_bools = _NUMERIC_IN_NUMPY
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: x.astype(dtype)",
         "round": "lambda x: cupy.around(x)",
@@ -143,6 +146,7 @@ class CuPy(Adapter):
 
 class ArrayApi(Adapter):
     name, namespace = "array_api", "namespace()"
+    without_bools = _NUMERIC_IN_NUMPY
     calls: ClassVar[Calls] = {
         "astype": "lambda x, dtype: namespace().astype(x, getattr(namespace(), np.dtype(dtype).name))",
         **{

@@ -32,5 +32,7 @@ differences:
   - ops: [divide]
     dtypes: float16
     says: XLA may rearrange a division into a product with the rounded reciprocal
-    source: JAX's FAQ, under "jit changes the exact numerics of outputs"
+    source: >-
+      JAX's FAQ, under "jit changes the exact numerics of outputs", and the optimised HLO of jax.jit(jnp.divide) with a
+      divisor that is broadcast
     spec: {bound: 1.5}

@@ -40,7 +40,7 @@ differences:
   - ops: [prod]
     dtypes: float16
     says: &extremal a float16 result may overflow where an intermediate one does
-    source: &accuracy the note Numerical accuracy, under Extremal values
+    source: the note Numerical accuracy, and prod_kernel_impl in ATen's cpu/ReduceOpsKernel.cpp, which multiplies in the dtype
     spec:
       outputs:
         y:
@@ -49,8 +49,18 @@ differences:
   - ops: [batch_norm]
     dtypes: float16
     says: *extremal
-    source: *accuracy
+    source: the note Numerical accuracy, and batch_norm_cpu_transform_input_template in ATen, whose general path works in the dtype
     spec:
       let:
         standardised: (x - mean) / (undefined if var < 0 else sqrt(var + epsilon))
         normalised: undefined if 65504 < abs(standardised) < inf else standardised * gamma + beta
+  - ops: [quantize_per_channel]
+    says: a tie goes to the even integer after the zero point is added
+    source: quantize_val in ATen's AffineQuantizerBase.cpp, which rounds as in quantize_per_tensor
+    spec:
+      let:
+        nearest: integer(round(limited)) + zero_point
+        below: integer(floor(limited)) + zero_point
+        rounded: >-
+          (below + below % 2 if 2 * limited == round(2 * limited) and limited != round(limited) else nearest)
+          if gives_integers else undefined

@@ -1,12 +1,13 @@
 """Models of one node, on ONNX Runtime's CPU provider."""
 
+import ctypes
 import os
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnx import TensorProto, helper
+from onnx import helper
 
 from backends.adapters.glue.shared_glue import sides, spread, stacked
 
@@ -50,18 +51,25 @@ def node(operator: str, *arrays: Any, opset: int | None = None, **attributes: An
         arrays = arrays[:-1]
     dtypes = tuple(None if x is None else x.dtype for x in arrays)
     runner = session(operator, opset or LATER_OPSETS.get(operator, OPSET), dtypes, tuple(attributes.items()))
-    results = runner.run(None, {f"x{i}": fed(x) for i, x in enumerate(arrays) if x is not None})
-    if (name := runner.get_outputs()[0].type.removeprefix("tensor(").removesuffix(")")).startswith("float8"):
-        return results[0].view(helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name.upper())))
+    feeds = {f"x{i}": x for i, x in enumerate(arrays) if x is not None}
+    if runner.get_outputs()[0].type.startswith("tensor(float8") or arrays[0].dtype.name.startswith("float8"):
+        return run_on_bytes(runner, feeds)
+    results = runner.run(None, feeds)
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def fed(x: Any) -> Any:
-    """The runtime takes and gives float8 as bytes."""
-    if not x.dtype.name.startswith("float8"):
-        return x
-    codes = x.view(np.uint8).copy()
-    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(codes, helper.np_dtype_to_tensor_dtype(x.dtype))
+def run_on_bytes(runner: Any, feeds: Any) -> Any:
+    """The runtime's bindings do not convert float8 to or from NumPy."""
+    copies = {name: x.copy() for name, x in feeds.items()}
+    wrap = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
+    values = {
+        name: wrap(x.view(f"u{x.itemsize}"), helper.np_dtype_to_tensor_dtype(x.dtype)) for name, x in copies.items()
+    }
+    result = runner.run_with_ort_values(None, values)[0]
+    y = np.empty(result.shape(), helper.tensor_dtype_to_np_dtype(result.element_type()))
+    if y.size:
+        ctypes.memmove(y.ctypes.data, result.data_ptr(), y.nbytes)
+    return y
 
 
 def cast(x: Any, dtype: Any, **attributes: Any) -> Any:

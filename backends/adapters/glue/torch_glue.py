@@ -115,7 +115,9 @@ def scaled_matmul(x1: Any, x2: Any, x1_scale: Any = None, x2_scale: Any = None, 
     if all(scale.numel() == 1 for scale in scales):
         scales = [scale.reshape(()) for scale in scales]
     else:
-        scales = [scales[0].expand(len(x1), 1).contiguous(), scales[1].expand(1, x2.shape[1]).contiguous()]
+        # Unlike contiguous(), this also sets the stride of an axis of size one, which PyTorch checks.
+        lines = scales[0].expand(len(x1), 1), scales[1].expand(1, x2.shape[1])
+        scales = [line.clone(memory_format=torch.contiguous_format) for line in lines]
     return torch._scaled_mm(x1, x2.mT.contiguous().mT, *scales, out_dtype=torch_dtype(dtype))
 
 
