@@ -60,10 +60,12 @@ class _View(NamedTuple):
 def plan_product(x1: Any, x2: Any, out: Any) -> ProductPlan:
     """For the operands of `matmul`."""
     first, second, result = element_strides(x1), element_strides(x2), list(element_strides(out))
-    right = (
-        Factor(1, x2.shape[-1], second[-1], second[-2], result.pop()) if x2.ndim > 1 else Factor(1, 1, 0, *second, 0)
-    )
-    left = Factor(0, x1.shape[-2], first[-2], first[-1], result.pop()) if x1.ndim > 1 else Factor(0, 1, 0, *first, 0)
+    # A vector is one line.
+    left, right = Factor(0, 1, 0, first[-1], 0), Factor(1, 1, 0, second[-1], 0)
+    if x2.ndim > 1:
+        right = Factor(1, x2.shape[-1], second[-1], second[-2], result.pop())
+    if x1.ndim > 1:
+        left = Factor(0, x1.shape[-2], first[-2], first[-1], result.pop())
     views = [_View(x.shape[:-2], x.strides[:-2], x.dtype) for x in (x1, x2)]
     stacks = plan_elementwise(views, [_View(out.shape[: len(result)], out.strides[: len(result)], out.dtype)])
     return _with_shared_matrix_merged(ProductPlan(left, right, x1.shape[-1], stacks.loop, stacks.offsets))

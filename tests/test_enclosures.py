@@ -36,13 +36,17 @@ def judged(op, got, *arrays, **params):
 @pytest.mark.parametrize("dtype", [pytest.param(FLOAT16, marks=pytest.mark.slow), FLOAT32, FLOAT64], ids=str)
 @pytest.mark.parametrize("spec", WITH_AXES, ids=lambda spec: spec.name)
 def test_the_result_from_mpfr_is_always_accepted(spec, dtype):
+    if dtype not in spec.supported:
+        pytest.skip(f"{spec.name} has no {dtype}")
     rules = rules_for(spec, dtype)
     cases = generate(rules, Support(frozenset([dtype]), frozenset(spec.parameters)), 0, True)
     trials = (Trial(case, oracle_for(rules)) for case in cases if 1 < case.size <= 130)
     elements = 0
     for trial in islice((trial for trial in trials if trial.signature), 12):
-        (exact,) = trial.oracle.expect(trial.inputs, trial.signature, exact=True)
-        verdict = trial.judge(Outcome([exact.wanted.reshape(trial.signature.shape)]))
+        outputs = zip(
+            trial.oracle.expect(trial.inputs, trial.signature, exact=True), trial.signature.shapes, strict=True
+        )
+        verdict = trial.judge(Outcome([exact.wanted.reshape(shape) for exact, shape in outputs]))
         assert not verdict.faults, (trial.inputs, trial.case.params)
         elements += verdict.judged
     assert elements >= 10

@@ -1,6 +1,7 @@
 """The elementwise steps of products of matrices and of attention."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from backends.expressions import real_ops as r
 from backends.expressions.convert import astype, from_bits, to_bits
 from backends.expressions.maps import Map
-from backends.expressions.values import Fields, Scalars, Value, where, working_dtype
+from backends.expressions.values import Fields, Scalars, Value, parts_of, where, working_dtype
 from conformance.spec.axes import Params
 from conformance.spec.dtypes import BOOL, NAMES, DType, is_inexact
 
@@ -37,8 +38,11 @@ def mask_conversion(stored: DType, dtype: DType) -> Map:
         return Map("additive", (BOOL,), (real,), (), lambda x, _: [where(x[0], x[0].to(real).like(0), -math.inf)])
     if dtype in (stored, real):
         return conversion(stored, real)
-    name = f"by way of {NAMES[dtype]}"
-    return Map(name, (stored,), (real,), (), lambda x, _: [from_bits(to_bits(astype(x[0], dtype), dtype), dtype)])
+
+    def rounded(operands: Sequence[Value], scalars: Scalars) -> list[Value]:
+        return [from_bits(to_bits(part, dtype), dtype) for part in parts_of(astype(operands[0], dtype))]
+
+    return Map(f"by way of {NAMES[dtype]}", (stored,), (real,), (), rounded)
 
 
 def score_fields(real: DType) -> Fields:
