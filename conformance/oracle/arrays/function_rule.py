@@ -13,6 +13,7 @@ from conformance.oracle import integers
 from conformance.oracle.arrays import code_rules
 from conformance.oracle.arrays.enclosure import Arithmetic, Enclosure, nearest
 from conformance.oracle.arrays.map_rules import all_of, any_of, exact, number
+from conformance.oracle.arrays.tails import without_overflow
 from conformance.oracle.evaluate import is_screenable
 from conformance.oracle.shortcuts import as_array, broadcast
 from conformance.oracle.textbook import around, textbook_error
@@ -20,7 +21,7 @@ from conformance.oracle.vocabulary import BITWISE, ROUNDING_FUNCTIONS, expand
 from conformance.spec import fields
 from conformance.spec.catalogue import catalogue
 from conformance.spec.codes import CODE_SIGNATURES
-from conformance.spec.dtypes import BOOL, INT64, DType
+from conformance.spec.dtypes import BOOL, FLOAT64, INT64, DType
 from conformance.spec.formula import Apply, Name, Node, Number, walk
 from conformance.spec.model import EdgeCase
 
@@ -68,6 +69,7 @@ def _function(name: str, arity: int, params: tuple[tuple[str, Any], ...], dtype:
     gives_bools = spec.result_dtypes(dtype, {})[0] == BOOL
     open_where = tuple(lowered(condition(edge)) for edge in open_edges)
     textbook = lowered(spec.textbook) if spec.textbook else value
+    value = without_overflow(value) if dtype == FLOAT64 else value
     return _Function(value, textbook, open_where, lowered(scale[0]) if scale else None, rounds, gives_bools)
 
 
