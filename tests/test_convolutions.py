@@ -1,0 +1,143 @@
+"""Grouped, dilated and transposed convolutions, and pooling, as a program calls them."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import backends
+from conformance import assert_conforms, reference
+from conformance.cases.generate import generate
+from conformance.protocol import Support
+from conformance.spec.catalogue import Catalogue, catalogue
+from conformance.spec.overrides import rules_for
+from conformance.spec.program import usual_program
+from conformance.spec.signature import arguments_taken, resolve
+
+F32, SETS = np.dtype("float32"), ["numpy", "numba", "opencl"]
+IMAGE, WEIGHT = np.ones((1, 4, 5, 5), F32), np.ones((6, 2, 3, 3), F32)
+SCALES = {"x_scale": 0.5, "weight_scale": 0.3, "out_scale": 0.7}
+
+
+def integers(*shape, dtype=F32):
+    return np.random.default_rng(shape).integers(-9, 10, shape).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("op", "arrays", "params", "message"),
+    [
+        ("conv2d", [IMAGE, WEIGHT], {"groups": 3}, r"x has 4 channels, which is not a multiple of groups \(3\)"),
+        ("conv2d", [IMAGE, WEIGHT[:5]], {"groups": 2}, "weight has 5 filters, which is not a multiple of groups"),
+        ("conv2d", [IMAGE, WEIGHT[:, :1]], {"groups": 2}, "weight has 1 input channels, but x has 4 in 2 groups"),
+        ("conv2d", [IMAGE, WEIGHT], {"groups": 0}, "groups must be at least 1"),
+        ("conv2d", [IMAGE, WEIGHT], {"groups": 2, "dilation": 3}, "output would be empty: weight is 3×3"),
+        ("conv2d", [IMAGE, WEIGHT], {"padding": "full"}, "padding must be .* or one of same, valid, not 'full'"),
+        ("conv1d", [IMAGE[0], WEIGHT[0]], {"stride": (1, 2)}, "stride must have 1 number"),
+        ("conv_transpose2d", [IMAGE, WEIGHT[:4]], {"output_padding": 1}, "output_padding must be less than"),
+        ("conv_transpose2d", [IMAGE, WEIGHT[:4]], {"padding": "same"}, "padding must be an integer"),
+        ("conv_transpose2d", [IMAGE, WEIGHT[:4]], {"padding": 4}, "output would be empty: padding"),
+        (
+            "conv_transpose2d",
+            [IMAGE, WEIGHT[:4], np.ones(2, F32)],
+            {"groups": 2},
+            "bias must have 4 elements, not 2|output_channels must have size 4, not 2",
+        ),
+        ("max_pool2d", [IMAGE], {"kernel_size": 3, "padding": 2}, "padding must be at most half of kernel_size"),
+        ("avg_pool2d", [IMAGE], {"kernel_size": 6}, "output would be empty: kernel_size is 6×6"),
+        ("avg_pool2d", [IMAGE], {}, "missing the argument 'kernel_size'"),
+        (
+            "quantized_conv2d",
+            [IMAGE.astype(np.int8), WEIGHT.astype(np.int8), None, np.ones(5, F32)],
+            SCALES | {"groups": 2},
+            r"filter_scales must have shape \(6,\)",
+        ),
+    ],
+)
+def test_bad_input_gets_the_same_message_from_each_set(op, arrays, params, message):
+    errors = set()
+    for name in SETS:
+        with pytest.raises((ValueError, TypeError), match=message) as raised:
+            getattr(backends.load(name), op)(*arrays, **params)
+        errors.add(repr(raised.value))
+    assert len(errors) == 1
+
+
+@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize(
+    ("op", "shapes", "params"),
+    [
+        ("conv2d", [(2, 4, 9, 8), (8, 1, 3, 2), (8,)], {"groups": 4, "padding": "same", "stride": (2, 3)}),
+        ("conv2d", [(1, 9, 40, 6), (22, 2, 3, 3), (22,)], {"groups": 2, "dilation": (4, 2), "layout": "NHWC"}),
+        ("conv1d", [(2, 3, 300), (4, 3, 3)], {"dilation": 140, "padding": "valid"}),
+        ("conv_transpose2d", [(2, 4, 3, 5), (4, 3, 4, 3), (6,)], {"stride": (2, 4), "dilation": (3, 2), "groups": 2}),
+        ("conv_transpose2d", [(1, 2, 4, 3), (2, 3, 3, 3)], {"stride": 2, "padding": 3, "output_padding": (1, 0)}),
+    ],
+)
+def test_each_set_has_the_reference_result(name, op, shapes, params):
+    arrays = [integers(*shape) for shape in shapes]
+    assert np.array_equal(getattr(backends.load(name), op)(*arrays, **params), reference(op, *arrays, **params))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize("rounding", ["even", "fixed_point"])
+@pytest.mark.parametrize("groups", [1, 300])
+def test_each_filter_has_its_scale(name, rounding, groups):
+    x, weight = integers(1, groups, 5, 4, dtype=np.int8), integers(300, 1, 2, 2, dtype=np.int8)
+    arrays = (x, weight, integers(300, dtype=np.int32), np.linspace(0.01, 3, 300, dtype=F32)[::-1])
+    params = SCALES | {"groups": groups, "rounding": rounding, "x_zero_point": 3, "padding": "same"}
+    got = backends.load(name).quantized_conv2d(*arrays, **params)
+    assert np.array_equal(got, reference("quantized_conv2d", *arrays, **params))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SETS)
+def test_a_set_runs_a_released_spec_which_has_no_groups_or_filter_scales(name):
+    released = Catalogue([Path(__file__).parent / "samples" / "families"])["quantized_conv2d"]
+    arrays = integers(1, 2, 4, 4, dtype=np.int8), integers(3, 2, 2, 2, dtype=np.int8)
+    got = backends.load(name).kernel(released)(*arrays, **SCALES)
+    assert np.array_equal(got, backends.load("numpy").quantized_conv2d(*arrays, **SCALES))
+
+
+def test_a_released_kernel_is_not_given_the_later_parameters_and_may_refuse_a_word():
+    spec = catalogue()["conv2d"]
+    assert arguments_taken(lambda x, weight, **params: x, spec).keywords == {"stride", "padding", "layout"}
+    assert "groups" in arguments_taken(lambda x, weight, groups=1, **params: x, spec).keywords
+    assert [resolve(spec, [IMAGE, IMAGE], {"padding": x}).may_refuse for x in ("SAME", 1)] == [True, False]
+
+
+@pytest.mark.slow
+def test_a_released_kernel_still_passes():
+    def conv2d(x, weight, **params):
+        sides = np.repeat(params["padding"], 4 // np.size(params["padding"])).astype(int)
+        return backends.load("numpy").conv2d(
+            x, weight, stride=params["stride"], padding=sides.tolist(), layout=params["layout"]
+        )
+
+    assert_conforms(conv2d, "conv2d", dtypes=["float32"], quick=True)
+
+
+def test_a_formula_can_call_grouped_convolutions_and_many_plain_ones(tmp_path):
+    (tmp_path / "block.yaml").write_text(
+        """
+        format: 2
+        name: block
+        dtypes: [float32]
+        inputs: {x: n c h w, a: f g i j, b: f2 f k l, d: f3 f2 p q}
+        outputs: {y: {axes: n f3 r s, reference: "conv2d(conv2d(conv2d(x, a, groups=2), b), d, padding='same')"}}
+        """
+    )
+    assert usual_program(Catalogue([tmp_path])["block"], F32).derived
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", ["conv1d", "conv2d", "conv_transpose2d"])
+def test_cases_are_often_depthwise_and_often_grouped(op):
+    spec, kinds = catalogue()[op], Counter()
+    for case in generate(rules_for(spec, F32), Support(frozenset([F32]), frozenset(spec.parameters)), 0, True):
+        if signature := case.signature(spec):
+            groups, channels = signature.params["groups"], signature.binding.sizes["input_channels"]
+            kinds["plain" if groups == 1 else "depthwise" if groups == channels else "grouped"] += 1
+    assert len(kinds) == 3
+    assert min(kinds.values()) > kinds.total() / 10
