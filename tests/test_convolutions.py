@@ -12,7 +12,6 @@ from conformance.cases.generate import generate
 from conformance.protocol import Support
 from conformance.spec.catalogue import Catalogue, catalogue
 from conformance.spec.overrides import rules_for
-from conformance.spec.program import usual_program
 from conformance.spec.signature import arguments_taken, resolve
 
 F32, SETS = np.dtype("float32"), ["numpy", "numba", "opencl"]
@@ -41,7 +40,7 @@ def integers(*shape, dtype=F32):
             "conv_transpose2d",
             [IMAGE, WEIGHT[:4], np.ones(2, F32)],
             {"groups": 2},
-            "bias must have 4 elements, not 2|output_channels must have size 4, not 2",
+            "bias has 2 elements, but weight has 2 filters in each of 2 groups",
         ),
         ("max_pool2d", [IMAGE], {"kernel_size": 3, "padding": 2}, "padding must be at most half of kernel_size"),
         ("avg_pool2d", [IMAGE], {"kernel_size": 6}, "output would be empty: kernel_size is 6×6"),
@@ -118,17 +117,26 @@ def test_a_released_kernel_still_passes():
     assert_conforms(conv2d, "conv2d", dtypes=["float32"], quick=True)
 
 
-def test_a_formula_can_call_grouped_convolutions_and_many_plain_ones(tmp_path):
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "relu(conv2d(x, w, groups=2, padding='same'))",
+        "max_pool2d(relu(conv2d(x, w, groups=2, padding=1)), kernel_size=2)",
+    ],
+)
+def test_a_formula_can_call_them(tmp_path, formula):
     (tmp_path / "block.yaml").write_text(
-        """
+        f"""
         format: 2
         name: block
         dtypes: [float32]
-        inputs: {x: n c h w, a: f g i j, b: f2 f k l, d: f3 f2 p q}
-        outputs: {y: {axes: n f3 r s, reference: "conv2d(conv2d(conv2d(x, a, groups=2), b), d, padding='same')"}}
+        inputs: {{x: n c height width, w: f g i j}}
+        outputs: {{y: {{axes: n f r s, reference: "{formula}"}}}}
         """
     )
-    assert usual_program(Catalogue([tmp_path])["block"], F32).derived
+    arrays, kernels = {"x": integers(2, 4, 5, 6), "w": integers(6, 2, 3, 2)}, backends.load("numpy")
+    wanted = eval(formula, {op: getattr(kernels, op) for op in ("relu", "conv2d", "max_pool2d")}, arrays)
+    assert np.array_equal(reference("block", *arrays.values(), specs=tmp_path), wanted)
 
 
 @pytest.mark.slow

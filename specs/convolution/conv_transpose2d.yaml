@@ -29,6 +29,7 @@ requires:
   batch * input_channels * height * width > 0: x is empty
   filters * down * across > 0: weight is empty
   groups == 1 or input_channels % groups == 0: x has {input_channels} channels, which is not a multiple of groups ({group})
+  groups == 1 or output_channels == filters * groups: bias has {output_channels} elements, but weight has {filters} filters in each of {group} groups
   rows > 0 and columns > 0: "the output would be empty: padding cuts off all that x ({height}×{width}) and weight ({down}×{across}) give"
 let:
   row: rows + padding[0] - down * dilation[0]
