@@ -118,24 +118,27 @@ def test_a_released_kernel_still_passes():
 
 
 @pytest.mark.parametrize(
-    "formula",
+    ("channels", "formula"),
     [
-        "relu(conv2d(x, w, groups=2, padding='same'))",
-        "max_pool2d(relu(conv2d(x, w, groups=2, padding=1)), kernel_size=2)",
+        ("f", "relu(conv2d(x, w, groups=2, padding='same'))"),
+        ("f", "max_pool2d(relu(conv2d(x, w, groups=2, padding=1)), kernel_size=2)"),
+        ("made", "conv_transpose2d(conv2d(x, w, groups=2), w, stride=2, groups=3)"),
     ],
 )
-def test_a_formula_can_call_them(tmp_path, formula):
+def test_a_formula_can_call_them(tmp_path, channels, formula):
     (tmp_path / "block.yaml").write_text(
         f"""
         format: 2
         name: block
         dtypes: [float32]
         inputs: {{x: n c height width, w: f g i j}}
-        outputs: {{y: {{axes: n f r s, reference: "{formula}"}}}}
+        outputs: {{y: {{axes: n {channels} r s, reference: "{formula}"}}}}
         """
     )
     arrays, kernels = {"x": integers(2, 4, 5, 6), "w": integers(6, 2, 3, 2)}, backends.load("numpy")
-    wanted = eval(formula, {op: getattr(kernels, op) for op in ("relu", "conv2d", "max_pool2d")}, arrays)
+    wanted = eval(
+        formula, {op: getattr(kernels, op) for op in ("relu", "conv2d", "conv_transpose2d", "max_pool2d")}, arrays
+    )
     assert np.array_equal(reference("block", *arrays.values(), specs=tmp_path), wanted)
 
 
