@@ -23,7 +23,7 @@ def agrees_with_pytorch(op, arrays, params):
     try:
         theirs = getattr(torch.nn.functional, op)(*map(torch.from_numpy, arrays), **params).numpy()
     except RuntimeError:
-        with pytest.raises(ValueError, match="must be|would be empty"):
+        with pytest.raises(ValueError, match=r"must be|would be empty"):
             reference(op, *arrays, **params)
         return False
     np.testing.assert_allclose(reference(op, *arrays, **params), theirs, rtol=1e-12, atol=1e-13, err_msg=str(params))
