@@ -1,5 +1,6 @@
 import operator
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -61,6 +62,15 @@ def test_assignment_writes_through_a_view(on_device, monkeypatch):
         x[0] = X
     with pytest.raises(TypeError, match="cannot take a float64"):
         x /= 2
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_an_assignment_and_a_copy_keep_every_bit(on_device, dtype):
+    size = np.dtype(dtype).itemsize
+    bits = np.arange(256**size).astype(f"u{size}")
+    target = on_device(np.zeros(bits.shape, dtype))
+    target[::-1] = bits.view(dtype)
+    assert np.asarray(target[::-1].copy()).tobytes() == bits.tobytes()
 
 
 def test_reshape_copies_only_when_it_must(on_device):

@@ -125,7 +125,7 @@ class DeviceArray(Operators):
 
     def copy(self) -> "DeviceArray":
         """On the device, in C order."""
-        return self.device.kernels.copy(self)
+        return self.device.kernels.copy(self._as_bits())._as(self.dtype)
 
     def astype(self, dtype: Any, *, copy: bool = True) -> "DeviceArray":
         return self if not copy and as_dtype(dtype) == self.dtype else self.device.kernels.astype(self, dtype=dtype)
@@ -166,7 +166,9 @@ class DeviceArray(Operators):
             source = source[0]
         if np.broadcast_shapes(source.shape, target.shape) != target.shape:
             raise ValueError(f"a value of shape {source.shape} cannot be assigned to a slice of shape {target.shape}")
-        kernels.astype(source, dtype=self.dtype, out=target)
+        if source.dtype == target.dtype:
+            source, target = source._as_bits(), target._as_bits()
+        kernels.astype(source, dtype=target.dtype, out=target)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -195,6 +197,13 @@ class DeviceArray(Operators):
         return PyOpenCLArray(
             self.device.queue, self.shape, self.dtype, data=self.buffer, offset=self.offset, strides=self.strides
         )
+
+    def _as(self, dtype: DType) -> "DeviceArray":
+        return DeviceArray(self.device, self.buffer, self.shape, self.strides, self.offset, dtype)
+
+    def _as_bits(self) -> "DeviceArray":
+        """For a copy. A narrow float is computed in float32, and the way there and back may change a NaN's bits."""
+        return self if self.dtype.kind == "c" else self._as(np.dtype(f"u{self.itemsize}"))
 
     def _view(self, change: Any) -> "DeviceArray":
         """NumPy works out the geometry, on an array whose memory is never read."""
