@@ -63,7 +63,8 @@ _LAYERS = {
     "local_response_norm": "lambda x, size=5, alpha=1e-4, beta=0.5, kappa=1.0: "
     "node('LRN', x, size=size, alpha=alpha, beta=beta, bias=kappa)",
     "group_norm": "lambda x, gamma=None, beta=None, *, groups, epsilon=1e-5: node('GroupNormalization', "
-    f"x, {_GAMMA.format(1)}, given(beta, 0, x.shape[1], x.dtype), num_groups=groups, epsilon=float(epsilon))",
+    f"x, {_GAMMA.format(1)}, given(beta, 0, x.shape[1], x.dtype), num_groups=groups, epsilon=float(epsilon), "
+    "stash_type=helper.np_dtype_to_tensor_dtype(np.promote_types(x.dtype, np.float32)))",
     **{op: op for op in ("matmul", "scaled_matmul", "attention", "rope", "cross_entropy")},
 }
 _WINDOWS = {

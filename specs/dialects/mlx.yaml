@@ -39,16 +39,25 @@ differences:
         finite: all(isfinite(scores) and isfinite(d_weights), queries, keys) and all(any(seen, keys), queries)
   - ops: [attention]
     dtypes: float64
-    says: the scale of attention is a float32, so a default one is judged only where that is exact
-    source: the signature of scaled_dot_product_attention in mlx/fast.h
+    says: &float32_scale the scale of attention is a float32, so a default one is judged only where that is exact
+    source: &signature the signature of scaled_dot_product_attention in mlx/fast.h
     float32_params: true
     spec:
       let:
-        exact_default: >-
+        exact_default: &exact_default >-
           size(width) == 1 or size(width) == 4 or size(width) == 16 or size(width) == 64 or size(width) == 256
         scores: >-
           sum(q * at(k, kv_heads=group), width)
           * (scale if given(scale) else rsqrt(size(width)) if exact_default else undefined)
+  - ops: [attention_backward]
+    dtypes: float64
+    says: *float32_scale
+    source: *signature
+    float32_params: true
+    spec:
+      let:
+        exact_default: *exact_default
+        factor: scale if given(scale) else rsqrt(size(width)) if exact_default else undefined
   - ops: [cross_entropy]
     says: &no_ignored every target is a class, and none is ignored
     source: &targets the docstring of mlx.core.fast.cross_entropy, and the arguments of mlx.nn.losses.cross_entropy

@@ -8,7 +8,7 @@ differences:
     says: the mean of no elements is undefined
     source: the description of ReduceMean in the ONNX operator schemas
     spec: {empty: undefined}
-  - ops: [batch_norm, layer_norm, rms_norm, local_response_norm, leaky_relu, elu, attention]
+  - ops: [batch_norm, group_norm, layer_norm, rms_norm, local_response_norm, leaky_relu, elu, attention]
     dtypes: float64
     says: epsilon and the other float attributes are float32
     source: the attribute types in the ONNX operator schemas

@@ -63,4 +63,4 @@ differences:
         below: integer(floor(limited)) + zero_point
         rounded: >-
           (below + below % 2 if 2 * limited == round(2 * limited) and limited != round(limited) else nearest)
-          if gives_integers else undefined
+          if gives_integers else steps + zero_point
