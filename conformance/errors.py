@@ -15,6 +15,10 @@ class FieldError(ValueError):
         super().__init__(message)
         self.location = location
 
+    def __reduce__(self) -> tuple[type, tuple[Sequence[str | int], str]]:
+        """So that one raised in a job's process reaches the run."""
+        return type(self), (self.location, str(self))
+
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> UsageError:
     """The error for a name that matches nothing, with the nearest names that would."""

@@ -24,13 +24,15 @@ def forbid_downloads(monkeypatch):
 
 
 @pytest.mark.parametrize("name", USUAL + [pytest.param(x, marks=pytest.mark.slow) for x in OTHERS + COMPARISONS])
-def test_an_operator_takes_any_operand_on_either_side_and_stays_on_the_device(on_device, monkeypatch, name):
+def test_an_operator_stays_on_the_device_unless_numpy_is_on_its_left(on_device, monkeypatch, name):
     apply, others = getattr(operator, name), (on_device(Y), Y, Y[0], 3)
     with monkeypatch.context() as patch:
         forbid_downloads(patch)
-        results = [(apply(on_device(X), other), apply(other, on_device(X))) for other in others]
-    for (forward, reflected), other in zip(results, (Y, Y, Y[0], 3), strict=True):
-        assert type(forward) is type(reflected) is DeviceArray
+        results = [apply(on_device(X), other) for other in others]
+    for forward, given, other in zip(results, others, (Y, Y, Y[0], 3), strict=True):
+        reflected = apply(given, on_device(X))
+        assert type(forward) is DeviceArray
+        assert type(reflected) is (np.ndarray if isinstance(given, np.ndarray | np.generic) else DeviceArray)
         np.testing.assert_array_equal(np.asarray(forward), apply(X, other), strict=True)
         np.testing.assert_array_equal(np.asarray(reflected), apply(other, X), strict=True)
 
@@ -38,7 +40,7 @@ def test_an_operator_takes_any_operand_on_either_side_and_stays_on_the_device(on
 @pytest.mark.slow
 def test_the_other_operators(on_device):
     x = on_device(X - 5)
-    for apply in (operator.neg, operator.pos, operator.invert, abs, lambda a: a @ a.mT, lambda a: X.T @ a):
+    for apply in (operator.neg, operator.pos, operator.invert, abs, lambda a: a @ a.mT):
         assert type(apply(x)) is DeviceArray
         assert apply(x).tolist() == apply(X - 5).tolist()
     assert [part.tolist() for part in divmod(x, Y)] == np.array(divmod(X - 5, Y)).tolist()
@@ -94,5 +96,6 @@ def test_a_device_array_is_still_a_key_and_an_argument_of_numpy(on_device):
     assert np.array_equal(total, X)
     assert np.array_equal(np.sqrt(x), np.sqrt(X))
     assert np.sum(x) == X.sum()
+    assert type(np.all(x, axis=0)) is type(np.add(X, x)) is np.ndarray
     with pytest.raises(TypeError):
         np.negative(X, out=x)

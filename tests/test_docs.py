@@ -61,7 +61,7 @@ def test_the_public_names():
         ["Backend", "BackendUnavailable", "Support", "assert_conforms", "reference"],
         ["broadcast_arrays", "calls", "shapes", "strided_arrays"],
         ["conformance_tests"],
-        ["KernelSet", "load"],
+        ["KernelSet", "TorchSet", "load"],
     ]
     methods = {name for name in vars(backends.KernelSet) if not name.startswith("_")}
     of_the_protocol = {"describe", "kernel", "script", "support"}

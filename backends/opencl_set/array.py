@@ -130,11 +130,13 @@ class DeviceArray(Operators):
     def astype(self, dtype: Any, *, copy: bool = True) -> "DeviceArray":
         return self if not copy and as_dtype(dtype) == self.dtype else self.device.kernels.astype(self, dtype=dtype)
 
-    def all(self, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> "DeviceArray":
-        return self.device.kernels.all(self, axis=axis, keepdims=keepdims, out=out)
+    def all(self, *arguments: Any, **options: Any) -> Any:
+        """NumPy's, on a download, since `np.all` calls this. The set's op of this name stays on the device."""
+        return self.download().all(*arguments, **options)
 
-    def any(self, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> "DeviceArray":
-        return self.device.kernels.any(self, axis=axis, keepdims=keepdims, out=out)
+    def any(self, *arguments: Any, **options: Any) -> Any:
+        """NumPy's, on a download, since `np.any` calls this. The set's op of this name stays on the device."""
+        return self.download().any(*arguments, **options)
 
     def item(self) -> Any:
         """Fetches the only element."""

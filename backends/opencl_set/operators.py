@@ -1,21 +1,15 @@
-"""Python's operators on device arrays. Each is an op of the array's set, and its result stays on the device."""
+"""Python's operators on device arrays. Each is an op of the array's set, and its result stays on the device.
+
+A NumPy array on the left keeps NumPy's own operator, which computes on a download.
+"""
 
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from backends.opencl_set.device import Device
 from conformance.spec.dtypes import PYTHON_SCALARS
 
 _Operator = Callable[[Any, Any], Any]
-_OPS = (
-    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "divmod", "pow", "matmul"),
-    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-)
-_OP_OF_UFUNC = {getattr(np, op): op for op in _OPS}
-_ON_THE_HOST = (np.ndarray, np.generic)
 
 
 def _is_operand(value: Any) -> bool:
@@ -66,17 +60,3 @@ class Operators:
     __neg__, __pos__, __abs__, __invert__ = map(_unary, ("negative", "copy", "abs", "bitwise_invert"))
     # As with PyTorch's tensors, `==` compares elements and yet an array can be a key.
     __hash__ = object.__hash__
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """`numpy_array + device_array` arrives here. Any other call of a ufunc computes on a download."""
-        if ufunc in _OP_OF_UFUNC and method == "__call__" and not options and isinstance(inputs[0], _ON_THE_HOST):
-            return getattr(self.device.kernels, _OP_OF_UFUNC[ufunc])(*inputs)
-        written = inputs[:1] if method == "at" else options.get("out", ())
-        if any(isinstance(array, Operators) for array in written):
-            return NotImplemented
-        options = {name: _downloaded(value) for name, value in options.items()}
-        return getattr(ufunc, method)(*map(_downloaded, inputs), **options)
-
-
-def _downloaded(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, Operators) else value
