@@ -1,6 +1,6 @@
 """Launches convolutions. A GPU has kernels of their own for 1×1 and 3×3, and for channels that lie innermost.
 
-Groups of a few filters would leave a tile nearly empty, so they get a work-item for each result.
+One that would leave its tiles nearly empty, as a depthwise one does, gets a work-item for each result.
 """
 
 from functools import cache
@@ -15,7 +15,7 @@ from backends.windows import ConvolutionPlan, one_after_another, plan_convolutio
 from conformance.spec.axes import Params
 
 _FILTERS_EACH, _PIXELS_EACH = 4, 8
-_FEW_FILTERS = 8
+_FEW_FILTERS, _THIN_SHARE = 8, 1 / 16
 
 
 class _Form(NamedTuple):
@@ -49,10 +49,16 @@ def _kernel(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
     return device.kernel(text + templates.template("convolution_plan") + templates.template(form.name), form.name)
 
 
+def _is_thin(device: Device, plan: ConvolutionPlan, side: int) -> bool:
+    """A CPU pays for each spare sum of a tile. On a GPU a lone group's tile still shares the loads of long sums."""
+    filled = min(plan.filters / (side * _FILTERS_EACH), 1) * min(plan.pixels / (side * _PIXELS_EACH), 1)
+    return (plan.groups > 1 and plan.filters <= _FEW_FILTERS) or (device.is_cpu and filled < _THIN_SHARE)
+
+
 def _form(device: Device, plan: ConvolutionPlan) -> _Form:
     side = 1 << (min(device.group_size, 64 if device.is_cpu else 256).bit_length() - 1) // 2
-    if plan.groups > 1 and plan.filters <= _FEW_FILTERS:
-        return _Form("depthwise", side, 0, False, plan.wide_index)
+    if _is_thin(device, plan, side):
+        return _Form("thin_convolution", side, 0, False, plan.wide_index)
     if device.is_cpu:
         return _Form("convolution", side, 0, False, plan.wide_index)
     taps = {(1, 1): 1, (3, 3): 3}.get((plan.rows.taps, plan.columns.taps), 0)
@@ -60,7 +66,7 @@ def _form(device: Device, plan: ConvolutionPlan) -> _Form:
 
 
 def _work_groups(plan: ConvolutionPlan, form: _Form) -> int:
-    if form.name == "depthwise":
+    if form.name == "thin_convolution":
         return -(-plan.pixels * plan.groups * plan.filters // form.side**2)
     return -(-plan.pixels // (form.side * _PIXELS_EACH)) * plan.groups * -(-plan.filters // (form.side * _FILTERS_EACH))
 

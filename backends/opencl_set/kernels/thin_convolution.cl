@@ -1,7 +1,7 @@
-// A convolution whose groups have few filters. Each work-item sums one result, and its neighbours find the same
-// elements in the cache.
+// A convolution that would leave most of a tile empty, as a depthwise one does. Each work-item sums one result, and
+// its neighbours find the same elements in the cache.
 
-kernel void depthwise(
+kernel void thin_convolution(
     global const Element *restrict x, global const Weight *restrict weight, global const Bias *restrict bias,
     global const Scale *restrict scales, global Result *restrict out, const Plan plan, const Scalars scalars
 ) {
