@@ -4,7 +4,7 @@ import numpy as np
 
 from conformance.judge.terms import KINDS
 from conformance.oracle.expected import parts_of
-from conformance.spec.dtypes import BOOL, Array, float_format, integer_range, is_inexact
+from conformance.spec.dtypes import BOOL, SMALL_FLOATS, Array, float_format, integer_range, is_inexact
 from conformance.spec.model import Spec
 from conformance.spec.signature import Signature
 
@@ -19,6 +19,8 @@ def kinds_of(values: Array) -> Array:
         if is_inexact(part.dtype):
             form, size = float_format(part.dtype), np.abs(part.astype(np.float64))
             tests = {"tiny": size < form.roundoff**0.5, "huge": size > form.roundoff**-0.5}
+            # Tensors are scaled to fill the whole range of a small float.
+            tests = {} if part.dtype in SMALL_FLOATS else tests
             tests |= {
                 "subnormal": size < form.tiny,
                 "zero": size == 0,

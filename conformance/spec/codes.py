@@ -1,8 +1,8 @@
 """The functions with which a formula that has axes takes floats apart, as block formats need. None is an op."""
 
-from conformance.spec.dtypes import E2M1, E4M3, E5M2, FLOAT16
+from conformance.spec.dtypes import E2M1, E4M3, E5M2, FLOAT16, DType
 
-CODED = {"float16": FLOAT16, "e4m3": E4M3, "e5m2": E5M2, "e2m1": E2M1}
+CODED: dict[str, DType] = {"float16": FLOAT16, "e4m3": E4M3, "e5m2": E5M2, "e2m1": E2M1}
 """Each has two functions: `e4m3_code(x)` gives the bits of x once it is rounded, and `e4m3_value(code)` reads them."""
 E8M0_BIAS, E8M0_NAN = 127, 255
 LARGEST_INTEGER = 2**30

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from conformance.errors import UsageError
-from conformance.spec.dtypes import BOOL, KINDS, Array, DType, bits_of, integer_range, real_dtype
+from conformance.spec.dtypes import BOOL, KINDS, Array, DType, bit_width, bits_of, integer_range, real_dtype
 from conformance.spec.model import Spec
 
 UNIT = 1 << 26
@@ -25,7 +25,7 @@ class Space:
 
     @property
     def widths(self) -> list[int]:
-        return [1 if dtype == BOOL else 8 * dtype.itemsize for dtype in self.dtypes]
+        return list(map(_width, self.dtypes))
 
     @property
     def exhaustive(self) -> bool:
@@ -53,8 +53,12 @@ class Space:
         return [pair for own in cuts for pair in pairwise(own)]
 
 
+def _width(dtype: DType) -> int:
+    return 1 if dtype == BOOL else bit_width(dtype) * (2 if KINDS[dtype] == "complex" else 1)
+
+
 def _patterns_within(dtype: DType, low: float, high: float) -> list[tuple[int, int]]:
-    width = 8 * dtype.itemsize
+    width = bit_width(dtype) if KINDS[dtype] == "float" else 8 * dtype.itemsize
     if KINDS[dtype] != "float":
         least, most = integer_range(dtype)
         first, last = (int(np.ceil(np.clip(low, least, most + 1))), int(np.floor(np.clip(high, least - 1, most))))
