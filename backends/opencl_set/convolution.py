@@ -1,8 +1,11 @@
-"""Launches convolutions. A GPU has kernels of their own for 1×1 and 3×3, and for channels that lie innermost.
+"""Launches convolutions.
 
-One that would leave its tiles nearly empty, as a depthwise one does, gets a work-item for each result.
+A GPU multiplies tiles of patches that it never writes out, with kernels of their own for 1×1 and 3×3, and for channels
+that lie innermost. A CPU writes out a few patches at a time, and multiplies them as matrices. A convolution that is too
+thin for either, as a depthwise one is, gets a work-item for each result.
 """
 
+import struct
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,28 +18,40 @@ from backends.windows import ConvolutionPlan, one_after_another, plan_convolutio
 from conformance.spec.axes import Params
 
 _FILTERS_EACH, _PIXELS_EACH = 4, 8
-_FEW_FILTERS, _THIN_SHARE = 8, 1 / 16
+_FEW_FILTERS = 8
+"""In each of several groups."""
+_FEW_LINES = 2
+"""Up to so many filters or pixels, a CPU would use each element too seldom to repay copying it."""
+_CPU_GROUP = 16
+_PATCH_ELEMENTS, _MOST_PACKED_WEIGHTS = 1 << 19, 1 << 26
+"""The first keeps a part's patches and sums in the cache, and the second bounds the temporaries."""
+_PIXEL_MULTIPLE = 16
+"""Whole vectors for the product."""
+_KERNELS = {"patches": ("pack_weights", "gather_patches", "finish_sums")}
+"""Each other file has one kernel, of its own name."""
 
 
 class _Form(NamedTuple):
-    name: str
-    """Of the kernel and its file."""
-    side: int
-    """A work-group has its square of work-items."""
-    taps: int
-    """The side of a square window, or 0 for any window."""
-    channels_last: bool
+    file: str
     wide_index: bool
+    taps: int = 0
+    """The side of a square window, or 0 for any window."""
+    channels_last: bool = False
 
 
 def _fields(steps: ConvolutionSteps) -> Any:
     return (*steps.x.scalars, *steps.weight.scalars, *steps.finish.scalars)
 
 
+def _side(device: Device) -> int:
+    """A work-group has its square of work-items."""
+    return 1 << (min(device.group_size, 64 if device.is_cpu else 256).bit_length() - 1) // 2
+
+
 @cache
-def _kernel(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
+def _kernels(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
     text = templates.preamble(
-        device, form.wide_index, _fields(steps), SIDE=form.side, FILTERS_EACH=_FILTERS_EACH,
+        device, form.wide_index, _fields(steps), SIDE=_side(device), FILTERS_EACH=_FILTERS_EACH,
         PIXELS_EACH=_PIXELS_EACH, TAPS=form.taps, CHANNELS_LAST=form.channels_last, QUANTIZED=bool(steps.ratio),
     )  # fmt: skip
     operands = {"Element": steps.x, "Weight": steps.weight, "Bias": steps.bias}
@@ -46,49 +61,79 @@ def _kernel(device: Device, steps: ConvolutionSteps, form: _Form) -> Any:
     functions = {f"widen_{name.lower()}": work for name, work in operands.items()} | {"finish": steps.finish}
     functions |= {"filter_ratio": steps.ratio} if steps.ratio else {}
     text += "".join(templates.map_function(device, name, work) for name, work in functions.items())
-    return device.kernel(text + templates.template("convolution_plan") + templates.template(form.name), form.name)
-
-
-def _is_thin(device: Device, plan: ConvolutionPlan, side: int) -> bool:
-    """A CPU pays for each spare sum of a tile. On a GPU a lone group's tile still shares the loads of long sums."""
-    filled = min(plan.filters / (side * _FILTERS_EACH), 1) * min(plan.pixels / (side * _PIXELS_EACH), 1)
-    return (plan.groups > 1 and plan.filters <= _FEW_FILTERS) or (device.is_cpu and filled < _THIN_SHARE)
+    text += templates.template("convolution_plan") + templates.template(form.file)
+    return [device.kernel(text, name) for name in _KERNELS.get(form.file, [form.file])]
 
 
 def _form(device: Device, plan: ConvolutionPlan) -> _Form:
-    side = 1 << (min(device.group_size, 64 if device.is_cpu else 256).bit_length() - 1) // 2
-    if _is_thin(device, plan, side):
-        return _Form("thin_convolution", side, 0, False, plan.wide_index)
+    if plan.groups > 1 and plan.filters <= _FEW_FILTERS:
+        return _Form("thin_convolution", plan.wide_index)
     if device.is_cpu:
-        return _Form("convolution", side, 0, False, plan.wide_index)
+        fits = 0 < plan.groups * plan.filters * plan.terms <= _MOST_PACKED_WEIGHTS
+        repays = min(plan.filters, plan.pixels) > _FEW_LINES
+        return _Form("patches" if fits and repays else "thin_convolution", plan.wide_index)
     taps = {(1, 1): 1, (3, 3): 3}.get((plan.rows.taps, plan.columns.taps), 0)
-    return _Form("convolution", side, taps, abs(plan.x[1]) < abs(plan.x[3]), plan.wide_index)
-
-
-def _work_groups(plan: ConvolutionPlan, form: _Form) -> int:
-    if form.name == "thin_convolution":
-        return -(-plan.pixels * plan.groups * plan.filters // form.side**2)
-    return -(-plan.pixels // (form.side * _PIXELS_EACH)) * plan.groups * -(-plan.filters // (form.side * _FILTERS_EACH))
+    return _Form("convolution", plan.wide_index, taps, abs(plan.x[1]) < abs(plan.x[3]))
 
 
 def prepare(kernels: OpenCLSet, call: Call[DeviceArray]) -> Run:
     steps = convolution_steps(call.signature.dtype, tuple(x.dtype for x in call.inputs), kernels.has_float64)
     scalars = convolution_scalars(call.signature.params)
     plans = plan_convolutions(call.spec.name, call.inputs, call.outputs[0], call.signature)
-    return one_after_another([_prepare_one(kernels.device, steps, scalars, plan) for plan in plans])
+    return one_after_another([_prepare_one(kernels, steps, scalars, plan) for plan in plans])
 
 
-def _prepare_one(device: Device, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
-    form = _form(device, plan)
+def _arguments(steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> tuple[bytes, bytes]:
+    """The kernels' Plan after its starts, and their Scalars."""
     numbers = [plan.pixels, plan.groups, plan.channels, plan.filters, *plan.rows, *plan.columns]
     # A lone group's stride is never taken, and might not fit a narrow index.
     numbers += [*plan.x, *plan.weight, plan.weight_group * (plan.groups > 1), plan.bias, *plan.out]
     numbers += [plan.scales is not None, plan.scales or 0]
-    arguments = (templates.packed_indices(numbers, form.wide_index), templates.packed_scalars(_fields(steps), scalars))
-    kernel, work_groups = _kernel(device, steps, form), _work_groups(plan, form)
-    offsets = (0, plan.weight_start, 0, 0, plan.out_start)
+    return templates.packed_indices(numbers, plan.wide_index), templates.packed_scalars(_fields(steps), scalars)
+
+
+def _starts(plan: ConvolutionPlan, arrays: tuple[DeviceArray, ...]) -> list[int]:
+    return templates.starts_of(arrays, (0, plan.weight_start, 0, 0, plan.out_start))
+
+
+def _prepare_one(kernels: OpenCLSet, steps: ConvolutionSteps, scalars: Params, plan: ConvolutionPlan) -> Run:
+    device, arguments = kernels.device, _arguments(steps, scalars, plan)
+    form, side = _form(device, plan), _side(device)
+    if form.file == "patches":
+        return _by_patches(kernels, steps, form, plan, arguments)
+    (kernel,) = _kernels(device, steps, form)
+    if form.file == "thin_convolution":
+        work_groups = -(-plan.pixels * plan.groups * plan.filters // side**2)
+    else:
+        work_groups = (
+            -(-plan.pixels // (side * _PIXELS_EACH)) * -(-plan.filters // (side * _FILTERS_EACH)) * plan.groups
+        )
+    return lambda *arrays: device.launch(kernel, arrays, _starts(plan, arrays), arguments, work_groups, side**2)
+
+
+def _by_patches(
+    kernels: OpenCLSet, steps: ConvolutionSteps, form: _Form, plan: ConvolutionPlan, arguments: tuple[bytes, bytes]
+) -> Run:
+    device, (pack, gather, finish) = kernels.device, _kernels(kernels.device, steps, form)
+    filters, terms, group_size = (
+        plan.groups * plan.filters,
+        plan.groups * plan.terms,
+        min(device.group_size, _CPU_GROUP),
+    )
+    parts = -(-plan.pixels // max(_PATCH_ELEMENTS // (filters + terms), _PIXEL_MULTIPLE))
+    count = -(-plan.pixels // (parts * _PIXEL_MULTIPLE)) * _PIXEL_MULTIPLE
+    matrices = ((plan.filters, plan.terms), (plan.terms, count), (plan.filters, count))
+    allocators = [kernels.allocator((plan.groups, *shape), steps.accumulator) for shape in matrices]
+    of_filters, of_terms = (-(-lines // group_size) for lines in (filters, terms))
 
     def run(*arrays: DeviceArray) -> None:
-        device.launch(kernel, arrays, templates.starts_of(arrays, offsets), arguments, work_groups, form.side**2)
+        (x, weight, *others), starts = arrays, _starts(plan, arrays)
+        weights, patches, sums = (allocate() for allocate in allocators)
+        device.launch(pack, (weight, weights), starts, arguments, of_filters, group_size)
+        for first in range(0, plan.pixels, count):
+            part = (*arguments, struct.pack("q", first), struct.pack("q", count))
+            device.launch(gather, (x, patches), starts, part, of_terms, group_size)
+            kernels.matmul(weights, patches, out=sums)
+            device.launch(finish, (sums, *others), starts, part, of_filters, group_size)
 
     return run

@@ -1,5 +1,5 @@
-// A convolution that would leave most of a tile empty, as a depthwise one does. Each work-item sums one result, and
-// its neighbours find the same elements in the cache.
+// A convolution with too few filters or pixels for a product of matrices, as a depthwise one has. Each work-item
+// sums one result, and its neighbours find the same elements in the cache.
 
 kernel void thin_convolution(
     global const Element *restrict x, global const Weight *restrict weight, global const Bias *restrict bias,
