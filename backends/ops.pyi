@@ -183,7 +183,7 @@ class Ops:
         scale_rounding: Literal["floor", "ceil"] = "floor",
         out: Any = None,
     ) -> tuple[Any, Any]:
-        """The last axis as the small floats of an MX format, with a scale for each block of 32 that is a power of two."""
+        """The last axis as an MX format's small floats, with a power of two as the scale of each block of 32."""
     def conv1d(
         self,
         x: Any,
@@ -372,7 +372,7 @@ class Ops:
     def scaled_matmul(
         self, x1: Any, x2: Any, x1_scale: Any = None, x2_scale: Any = None, *, dtype: Any = "float32", out: Any = None
     ) -> Any:
-        """(x1 * x1_scale) @ (x2 * x2_scale), with a scale for each row of x1 and each column of x2, summed in float32."""
+        """(x1 * x1_scale) @ (x2 * x2_scale), with a scale for each row of x1 and each column of x2."""
     def swiglu(self, gate: Any, up: Any, *, out: Any = None) -> Any:
         """silu(gate) * up, the gate of a transformer's feed-forward layer."""
     def batch_norm(
@@ -487,7 +487,7 @@ class Ops:
     def quantize_per_channel(
         self, x: Any, scale: Any, zero_point: Any = None, *, axis: int = 1, dtype: Any = "uint8", out: Any = None
     ) -> Any:
-        """x / scale, rounded, plus the zero point, saturated, with a scale and a zero point for each position along an axis."""
+        """quantize, with a scale and a zero point for each position along an axis."""
     def quantized_abs(
         self,
         x: Any,

@@ -1,6 +1,6 @@
 format: 2
 name: mx_quantize
-summary: The last axis as the small floats of an MX format, with a scale for each block of 32 that is a power of two.
+summary: The last axis as an MX format's small floats, with a power of two as the scale of each block of 32.
 inputs:
   x: ... length
 params:

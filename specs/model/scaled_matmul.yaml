@@ -1,6 +1,6 @@
 format: 2
 name: scaled_matmul
-summary: (x1 * x1_scale) @ (x2 * x2_scale), with a scale for each row of x1 and each column of x2, summed in float32.
+summary: (x1 * x1_scale) @ (x2 * x2_scale), with a scale for each row of x1 and each column of x2.
 inputs:
   x1: {axes: ... rows inner, broadcasts: ...}
   x2: {axes: ... inner columns, broadcasts: ...}

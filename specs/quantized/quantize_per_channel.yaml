@@ -1,6 +1,6 @@
 format: 2
 name: quantize_per_channel
-summary: x / scale, rounded, plus the zero point, saturated, with a scale and a zero point for each position along an axis.
+summary: quantize, with a scale and a zero point for each position along an axis.
 inputs:
   x: ... channels@axis
   scale:
