@@ -139,7 +139,8 @@ class _Call:
             pieces.append(rows)
         chosen = next((step for step, shown in self._program.choices.items() if shown == output), None)
         # A method of this call would keep the values of all its steps in memory.
-        ties = chosen and partial(_ties, chosen, self._inputs, self._signature, self._arithmetic, self._answers)
+        call = (self._inputs, self._signature, self._arithmetic, self._answers)
+        ties = partial(_ties, chosen, *call) if chosen else None
         return Expected(joined(pieces), self._places(output, windows), ties=ties)
 
     def _evaluation(self, arithmetic: Arithmetic, window: Window) -> Evaluation:

@@ -1,6 +1,7 @@
 """The rule of a scatter: each result is a sum, in any order, of the terms that are sent to it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -65,6 +66,10 @@ def _zeros(count: int, like: Enclosure, arithmetic: Arithmetic) -> Enclosure:
     return Enclosure(zeros if like.integer else arithmetic.wide(zeros), integer=like.integer, whole=like.whole)
 
 
+def _overflowing(way: int, x: Enclosure) -> Any:
+    return x.overflows[way][0] if x.overflows else False
+
+
 def _joined(sums: Sequence[Enclosure]) -> Enclosure:
     """Columns of sums, one after another."""
 
@@ -76,10 +81,6 @@ def _joined(sums: Sequence[Enclosure]) -> Enclosure:
         return Enclosure(value, undefined=undefined, integer=True)
     # A sum has either no overflows, or one entry for each way in which it may end.
     ends = [end for _, end in max((x.overflows for x in sums), key=len)]
-    flags = zip(*([where for where, _ in x.overflows] or [False] * len(ends) for x in sums), strict=True)
-    overflows = tuple(
-        (np.concatenate([broadcast(where, x.value.shape).ravel() for where, x in zip(wheres, sums, strict=True)]), end)
-        for wheres, end in zip(flags, ends, strict=True)
-    )
+    overflows = tuple((column(partial(_overflowing, way)), end) for way, end in enumerate(ends))
     radius, mass, terms = column(lambda x: x.radius), column(lambda x: x.mass), column(lambda x: x.terms)
     return Enclosure(value, radius, undefined, whole=sums[0].whole, mass=mass, terms=terms, overflows=overflows)

@@ -3,6 +3,8 @@
 NaN sorts after everything else, or before it when descending. All NaNs are tied, and so are the two zeros.
 """
 
+from typing import Any
+
 import numpy as np
 
 from conformance.oracle.arrays.enclosure import Enclosure
@@ -43,7 +45,7 @@ class Ranking:
         self.order = self._length - 1 - order[:, ::-1] if descending else order
 
     @lazy
-    def _undefined(self) -> Array | bool:
+    def _undefined(self) -> Any:
         """An element that may be anything may sort anywhere, and so moves all the others."""
         undefined = self._x.undefined
         return bool(anywhere(undefined)) and broadcast(undefined, self.order.shape).any(axis=1, keepdims=True)

@@ -132,11 +132,11 @@ def sort_by_raw_bits(x: A) -> A:
 
 @faulty("ordering", "topk", "int32")
 def topk_repeating_a_tied_position(x: A, k: int) -> A:
-    """It finds the values, and then looks each one up."""
-    values = np.sort(x)[..., ::-1][..., :k]
-    if not values.size:
-        return values, np.zeros(values.shape, np.int64)
-    return values, np.stack([(x == values[..., [slot]]).argmax(axis=-1) for slot in range(k)], axis=-1)
+    """Equal values all get the position of the first, as if each were looked up."""
+    positions = _stable_order(x, descending=True)[..., :k]
+    values = _taken(x, positions)
+    is_new = values != np.roll(values, 1, axis=-1)
+    return values, _taken(positions, np.maximum.accumulate(is_new * np.arange(k), axis=-1))
 
 
 @faulty("ordering", "topk")
