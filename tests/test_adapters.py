@@ -199,7 +199,7 @@ MODEL_CALLS = [
     (
         "torch",
         "scaled_matmul",
-        [_normal(16, 32, dtype=_E4M3), _normal(32, 16, dtype=_E4M3), np.array(0.5, np.float32)],
+        [_integers(16, 32, dtype=_E4M3), _integers(32, 16, dtype=_E4M3), np.array(0.5, np.float32)],
         {},
     ),
     (

@@ -25,10 +25,9 @@ def without_unused_functions(glue: str, caller: str) -> str:
     while pending:
         names = {node.id for node in ast.walk(pending.pop()) if isinstance(node, ast.Name)}
         pending += [unused.pop(name) for name in names & unused.keys()]
-    dropped = {
-        number
-        for function in unused.values()
-        for number in range(min(x.lineno for x in (function, *function.decorator_list)), (function.end_lineno or 0) + 1)
-    }
+    dropped: set[int] = set()
+    for function in unused.values():
+        first = function.decorator_list[0].lineno if function.decorator_list else function.lineno
+        dropped.update(range(first, (function.end_lineno or first) + 1))
     kept = [line for number, line in enumerate(glue.splitlines(), 1) if number not in dropped]
     return re.sub(r"\n{4,}", "\n\n\n", "\n".join(kept)).strip() + "\n"
