@@ -126,7 +126,7 @@ class Kernel:
             if isinstance(position, Node):
                 computed[position] = computed.get(position, 0) + stride
             else:
-                moving += position * stride  # type: ignore[arg-type]
+                moving += (position if isinstance(position, Affine) else int(position)) * stride
         offset = assembly.plus_multiples(assembly.node(moving, INT64), computed)
         if place.inside:
             offset = assembly.add("where", INT64, place.inside, offset, assembly.literal(0, INT64))
@@ -139,12 +139,11 @@ class Kernel:
             index = self._value(index_step, place)
             index = assembly.node(index, INT64) if isinstance(index, Node) or not is_integer(index) else index
             checks.append(assembly.apply("is_within", [index, self._binding.sizes[axis]], BOOL))
-            *outer, last = self._binding.parts(axis)[::-1] or [None]
-            for label in outer:
-                size = self._binding.extents[label]  # type: ignore[index]
-                positions[label] = assembly.apply("remainder", [index, size])  # type: ignore[index]
-                index = assembly.apply("floor_divide", [index, size])
-            positions |= {last: index} if last else {}
+            labels = self._binding.parts(axis)
+            for label in reversed(labels[1:]):
+                positions[label] = assembly.apply("remainder", [index, self._binding.extents[label]])
+                index = assembly.apply("floor_divide", [index, self._binding.extents[label]])
+            positions |= dict.fromkeys(labels[:1], index)
 
         def both(first: Node, second: Node) -> Node:
             return assembly.add("bitwise_and", BOOL, first, second)

@@ -63,7 +63,7 @@ def _allclose_fails(specimen: Specimen, caller: Caller, seed: int) -> bool:
     usual = next(workloads(spec, dtype, [(0, 1)] * len(spec.inputs), [_USUAL_SIZE], ["last-axis"], 1, listed=False))
     views = usual.views[: len(spec.inputs) - support.inputs_left_out]
     arrays = [
-        random.integers(*view.values, view.shape, view.dtype, endpoint=True)
+        random.integers(int(view.values[0]), int(view.values[1]) + 1, view.shape).astype(view.dtype)
         if operand.position_axis
         else _usual_values(random, view.shape, view.dtype)
         for operand, view in zip(spec.inputs, views, strict=False)

@@ -69,9 +69,9 @@ def cross_entropy(
     if label_smoothing:
         loss = (1 - label_smoothing) * loss - label_smoothing * np.sum(logs, -1, np.float64) / logs.shape[-1]
     loss = np.where(counted, loss, 0)
-    if reduction != "none":
-        loss = np.sum(loss, dtype=np.float64) / (counted.sum() if reduction == "mean" else 1)
-    return loss.astype(logits.dtype)
+    if reduction == "none":
+        return loss.astype(logits.dtype)
+    return (np.sum(loss, dtype=np.float64) / (counted.sum() if reduction == "mean" else 1)).astype(logits.dtype)
 
 
 def cross_entropy_backward(
