@@ -68,6 +68,7 @@ def test_bad_input_gets_the_same_message_from_each_set(op, arrays, params, messa
     [
         ("conv2d", [(2, 4, 9, 8), (8, 1, 3, 2), (8,)], {"groups": 4, "padding": "same", "stride": (2, 3)}),
         ("conv2d", [(1, 9, 40, 6), (22, 2, 3, 3), (22,)], {"groups": 2, "dilation": (4, 2), "layout": "NHWC"}),
+        ("conv2d", [(2, 64, 25, 20), (3, 64, 3, 3)], {"padding": 1}),
         ("conv1d", [(2, 3, 300), (4, 3, 3)], {"dilation": 140, "padding": "valid"}),
         ("conv_transpose2d", [(2, 4, 3, 5), (4, 3, 4, 3), (6,)], {"stride": (2, 4), "dilation": (3, 2), "groups": 2}),
         ("conv_transpose2d", [(1, 2, 4, 3), (2, 3, 3, 3)], {"stride": 2, "padding": 3, "output_padding": (1, 0)}),
