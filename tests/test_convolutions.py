@@ -8,8 +8,11 @@ import pytest
 
 import backends
 from conformance import assert_conforms, reference
+from conformance.cases.case import plain_case
 from conformance.cases.generate import generate
 from conformance.protocol import Support
+from conformance.selftest.measure import measure
+from conformance.shrink.edits import with_plainest
 from conformance.spec.catalogue import Catalogue, catalogue
 from conformance.spec.overrides import rules_for
 from conformance.spec.signature import arguments_taken, resolve
@@ -98,6 +101,19 @@ def test_a_set_runs_a_released_spec_which_has_no_groups_or_filter_scales(name):
     arrays = integers(1, 2, 4, 4, dtype=np.int8), integers(3, 2, 2, 2, dtype=np.int8)
     got = backends.load(name).kernel(released)(*arrays, **SCALES)
     assert np.array_equal(got, backends.load("numpy").quantized_conv2d(*arrays, **SCALES))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["conv2d_with_the_first_groups_bias", "quantized_conv2d_taking_the_first_groups_scales"]
+)
+def test_a_finding_says_that_it_needs_groups(name):
+    assert "only with groups other than 1" in measure((name, 0, True)).result.findings[0].depends_on
+
+
+def test_a_grouped_case_shrinks_to_one_of_its_groups():
+    plain = with_plainest(plain_case(IMAGE, WEIGHT, groups=2), catalogue()["conv2d"], "groups")
+    assert plain.signature(catalogue()["conv2d"]).shape == (1, 6, 3, 3)
 
 
 def test_a_released_kernel_is_not_given_the_later_parameters_and_may_refuse_a_word():

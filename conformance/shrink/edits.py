@@ -17,6 +17,7 @@ from conformance.spec.dtypes import BOOL, Array
 from conformance.spec.fields import listed
 from conformance.spec.formula import Name, parse, walk
 from conformance.spec.model import Input, Spec
+from conformance.spec.program import program_for
 from conformance.spec.signature import Signature
 
 
@@ -169,11 +170,34 @@ def plainest_value(spec: Spec, name: str) -> object:
     return spec.defaults.get(name, 1.0 if spec.parameters[name].type == "scale" else None)
 
 
-def arranging(spec: Spec) -> set[str]:
-    """The parameters that say how the axes of the inputs are to be read. No value of one is plainer than another."""
+def _choosing_axes(spec: Spec) -> set[str]:
+    """The parameters by which an input has one pattern of axes or another."""
     choices = [choice for operand in spec.inputs for choice in alternatives(operand.axes)]
     tested = {node.name for _, condition in choices for node in walk(parse(condition)) if isinstance(node, Name)}
-    return {"axis", "layout"} if spec.borrows else tested | {pattern.placed_by or "" for pattern, _ in choices}
+    return tested & spec.parameters.keys()
+
+
+def arranging(spec: Spec) -> set[str]:
+    """The parameters that say how the axes of the inputs are to be read. No value of one is plainer than another."""
+    if spec.borrows:
+        return {"axis", "layout"}
+    placing = {pattern.placed_by or "" for operand in spec.inputs for pattern, _ in alternatives(operand.axes)}
+    return placing | {name for name in _choosing_axes(spec) if spec.parameters[name].type != "int"}
+
+
+def with_plainest(case: Case, spec: Spec, name: str) -> Case:
+    """If that gives one name to axes of different sizes, they are cut to the shortest: one group stays of several."""
+    changed = with_param(case, name, plainest_value(spec, name))
+    if name not in _choosing_axes(spec) or case.stretch or not (signature := case.signature(spec)):
+        return changed
+    program = program_for(spec, signature.dtype, spec.defaults | dict(changed.params), [True] * len(spec.inputs))
+    pairs = enumerate(zip(case.operands, program.inputs, strict=False))
+    named = {k: pattern.names for k, (x, pattern) in pairs if not x.absent and x.drawn.ndim == len(pattern.names)}
+    sizes = [pair for k, names in named.items() for pair in zip(names, case.operands[k].drawn.shape, strict=True)]
+    shortest = dict(sorted(sizes, reverse=True))
+    for k, names in named.items():
+        changed = changed.with_values(k, case.operands[k].values[tuple(slice(shortest[axis]) for axis in names)])
+    return changed
 
 
 def plainer(case: Case, spec: Spec) -> Iterator[Case]:
@@ -188,7 +212,7 @@ def plainer(case: Case, spec: Spec) -> Iterator[Case]:
     for name, value in () if case.stretch else case.params.items():
         plainest = plainest_value(spec, name)
         if name not in arranging(spec) and value != plainest and (plainest is not None or name in spec.defaults):
-            yield with_param(case, name, plainest)
+            yield with_plainest(case, spec, name)
         elif name not in spec.defaults and spec.parameters[name].type in ("int", "ints"):
             yield from (with_param(case, name, smaller) for smaller in _smaller_counts(spec, name, value))
     shape = span_of(spec, case).shape

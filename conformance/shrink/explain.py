@@ -152,9 +152,11 @@ class _Explanation:
             [value + 1, value + 2] if param.type in ("float", "int", "ints") and isinstance(value, int | float) else []
         )
         rivals = [other for other in (*param.candidates, *neighbours) if other not in (value, plainest)]
-        is_alone = not any(self._laboratory.fails(edits.with_param(case, name, other), fault) for other in rivals)
+        outcomes = [self._laboratory.fails(edits.with_param(case, name, other), fault) for other in rivals]
+        # Where these shapes admit no other value, nothing shows that this one is special.
+        is_alone = not any(outcomes) and (not rivals or False in outcomes)
         return self._tested(
-            edits.with_param(case, name, plainest),
+            edits.with_plainest(case, self._spec, name),
             *[(f"with {name}={value}", lambda other: other.params.get(name) == value)] * is_alone,
             (f"with {name} other than {plainest}", lambda other: other.params.get(name, plainest) != plainest),
         )
