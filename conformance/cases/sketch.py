@@ -159,9 +159,11 @@ def agreeing_params(spec: Spec, dtype: DType, params: Params, random: Random) ->
     integers = {name: spec.parameters[name] for name in params if spec.parameters[name].type in ("int", "ints")}
     numbers = [number for name in integers for number in listed(params[name]) if isinstance(number, int)]
     ample = 2 * max(numbers, default=0) + 1
-    changes = [(name, value) for name, param in integers.items() for value in param.candidates[1:]]
-    changes += [(name, ample) for name, param in integers.items() if param.minimum <= ample <= param.maximum]
+    # A value that is not among the usual ones is the point of its case.
+    usual = {name: param for name, param in integers.items() if params[name] in param.candidates}
+    changes = [(name, value) for name, param in usual.items() for value in param.candidates[1:]]
     changes = [changes[place] for place in random.permutation(len(changes))]
+    changes += [(name, ample) for name, param in usual.items() if param.minimum <= ample <= param.maximum]
     changes += [(name, param.candidates[0]) for name, param in integers.items()]
     trials = ({**params, name: value} for name, value in changes)
     return next((trial for trial in trials if not clash(trial)), params)
@@ -190,11 +192,18 @@ def mended(
     return complete
 
 
+def _with_derivations(program: Program, roots: list[Step]) -> list[Step]:
+    """With the steps of each derived size that they use, and of those that it uses in turn."""
+    steps = reachable(roots)
+    sizes = [program.derived[axis] for step in steps for axis in step.over if axis in program.derived]
+    new = [size for size in sizes if size not in steps]
+    return _with_derivations(program, [*roots, *new]) if new else steps
+
+
 def _moves(
     program: Program, constraint: Step, sizes: dict[str, int], asked: Mapping[str, int], rules: SizeRules
 ) -> Iterator[dict[str, int]]:
-    steps = reachable([constraint])
-    steps += reachable(program.derived[axis] for step in steps for axis in step.over if axis in program.derived)
+    steps = _with_derivations(program, [constraint])
     axes = [axis for axis in sizes if axis != LEADING and asked.get(axis) != 0 and any(axis in x.over for x in steps)]
     units = {*(sizes[axis] for axis in axes), *(abs(step.constant) for step in steps if step.function == "number")} - {
         0

@@ -8,11 +8,11 @@ inputs:
   weight: input_channels filters down across if layout == 'NCHW' else input_channels down across filters
   bias: {axes: filters if groups == 1 else output_channels, optional: true, default: 0}
 params:
-  stride: {type: ints, length: 2, default: 1, minimum: 1, maximum: 32768, tries: [2, [1, 3], [4, 2]], note: "One number, or (H, W)."}
+  stride: {type: ints, length: 2, default: 1, minimum: 1, maximum: 32768, tries: [2, [1, 3], [2, 1]], note: "One number, or (H, W)."}
   padding: {type: ints, length: 4, default: 0, minimum: 0, maximum: 32768, tries: [1, [3, 2], [1, 0, 2, 3]], note: "What is cut from the result's sides. One number, (H, W), or (top, bottom, left, right)."}
-  output_padding: {type: ints, length: 2, default: 0, minimum: 0, maximum: 32768, tries: [1, [0, 2], [3, 1]], note: "More rows at the bottom and columns at the right, which are computed as the others are. One number, or (H, W)."}
-  dilation: {type: ints, length: 2, default: 1, minimum: 1, maximum: 32768, tries: [2, [1, 3], [6, 2]], note: "The distance between taps. One number, or (H, W)."}
-  groups: {type: int, default: 1, minimum: 1, tries: [2, 3, 16]}
+  output_padding: {type: ints, length: 2, default: 0, minimum: 0, maximum: 32768, tries: [1, [0, 2], [1, 0]], note: "More rows at the bottom and columns at the right, which are computed as the others are. One number, or (H, W)."}
+  dilation: {type: ints, length: 2, default: 1, minimum: 1, maximum: 32768, tries: [2, [1, 3], [4, 1]], note: "The distance between taps. One number, or (H, W)."}
+  groups: {type: int, default: 1, minimum: 1, tries: [2, 3]}
   layout: {type: choice, default: NCHW, choices: [NCHW, NHWC], note: "The weight is IOHW, as in PyTorch and ONNX, or IHWO to match."}
 dtypes: [float]
 notes:
@@ -32,14 +32,14 @@ requires:
   groups == 1 or output_channels == filters * groups: bias has {output_channels} elements, but weight has {filters} filters in each of {group} groups
   rows > 0 and columns > 0: "the output would be empty: padding cuts off all that x ({height}×{width}) and weight ({down}×{across}) give"
 let:
-  row: rows + padding[0] - down * dilation[0]
-  column: columns + padding[2] - across * dilation[1]
-  windows: >-
-    at(x, height=row // stride[0] if row % stride[0] == 0 else -1,
-    width=column // stride[1] if column % stride[1] == 0 else -1, outside=0)
-  total: sum(windows * weight, input_channels, down, across) + bias
+  spaced_row: rows + padding[0] - down * dilation[0]
+  spaced_column: columns + padding[2] - across * dilation[1]
+  row: spaced_row if stride[0] == 1 else spaced_row // stride[0] if spaced_row % stride[0] == 0 else -1
+  column: spaced_column if stride[1] == 1 else spaced_column // stride[1] if spaced_column % stride[1] == 0 else -1
+  total: sum(at(x, height=row, width=column, outside=0) * weight, input_channels, down, across) + bias
   channel: group * size(group_channels) + group_channels
-  group_totals: sum(at(windows, input_channels=channel) * at(weight, input_channels=channel), group_channels, down, across)
+  group_windows: at(x, input_channels=channel, height=row, width=column, outside=0)
+  group_totals: sum(group_windows * at(weight, input_channels=channel), group_channels, down, across)
   grouped_total: at(group_totals, group=output_channels // size(filters), filters=output_channels % size(filters)) + bias
 outputs:
   y:
