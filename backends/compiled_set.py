@@ -114,7 +114,7 @@ class CompiledSet(KernelSet[Native]):
     def _batch_norm(self, call: Call[Any]) -> Run:
         (x, mean, var, gamma, beta), dtype, params = call.inputs, call.signature.dtype, call.signature.params
         trailing = (..., *[None] * (x.ndim - 1 - params["axis"] % x.ndim))
-        new_factors: Callable[[], Any] = self.allocator(var.shape, working_dtype(dtype))
+        new_factors: Callable[[], Any] = self._allocator(var.shape, working_dtype(dtype))
         first = layers.channel_factor(dtype, (var.dtype, gamma.dtype), self.has_float64)
         compute_factors = self._map(first, params, [var, gamma], [new_factors()])
         operands = [x, mean[trailing], new_factors()[trailing], beta[trailing]]

@@ -32,8 +32,8 @@ def _fixed_point_softmax(kernels: KernelSet[Any], prepare_map: PrepareMap, call:
     axis, scalars = params["axis"] % x.ndim, steps.scalar_values(params)
     line_shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
     find_peaks = kernels.min if params["beta"] < 0 else kernels.max
-    new_peaks, new_lines = (kernels.allocator(line_shape, dtype) for dtype in (x.dtype, INT64))
-    new_weights = kernels.allocator(x.shape, INT32)
+    new_peaks, new_lines = (kernels._allocator(line_shape, dtype) for dtype in (x.dtype, INT64))
+    new_weights = kernels._allocator(x.shape, INT32)
     weigh = prepare_map(steps.weights(x.dtype), scalars, [x, new_peaks()], [new_weights(), new_weights()])
     invert = prepare_map(steps.RECIPROCALS, {}, [new_lines()], [new_lines(), new_lines()])
     share = prepare_map(steps.shares(x.dtype), scalars, [new_weights(), new_lines(), new_lines()], call.outputs)

@@ -37,7 +37,7 @@ class HostSet(KernelSet[Array]):
     def synchronize(self, result: Any = None) -> None:
         """Host kernels have finished when they return."""
 
-    def allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], Array]:
+    def _allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], Array]:
         if order is None:
             return partial(np.empty, shape, dtype)
         stored, back = [shape[axis] for axis in order], np.argsort(order).tolist()

@@ -63,7 +63,7 @@ class KernelSet(Ops, Backend, Generic[Native]):
         """The dtypes in which the set has a kernel for the op."""
 
     @abstractmethod
-    def allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], Native]:
+    def _allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], Native]:
         """Of new arrays whose axes lie in memory in `order` from the outermost, or in C order."""
 
     @abstractmethod
@@ -182,7 +182,7 @@ class _PreparedCall:
         shapes = [target.shape for target in targets] or signature.shapes
         strided = [x for x in accepted if hasattr(x, "strides")]
         self._allocators = [
-            kernels.allocator(shape, dtype, output_order(spec, shape, strided))
+            kernels._allocator(shape, dtype, output_order(spec, shape, strided))
             for shape, dtype in zip(shapes, signature.result_dtypes, strict=True)
         ]
         self._is_empty = all(0 in shape for shape in shapes)

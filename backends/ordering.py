@@ -108,7 +108,7 @@ def prepare_scatter(kernels: Any, call: Call[Any], prepare_adding: Callable[[Sca
     dtype, axis, (result,) = call.signature.dtype, call.signature.params["axis"], call.outputs
     summed = working_dtype(dtype) if KINDS[dtype] == "float" else dtype
     picks, length = call.inputs[1].shape[axis], result.shape[axis]
-    new_sums = None if summed == dtype else kernels.allocator(result.shape, summed)
+    new_sums = None if summed == dtype else kernels._allocator(result.shape, summed)
     # A layout is planned for each set of strides, since the conversions choose their own.
     adders: dict[tuple[Shape, ...], Run] = {}
 

@@ -66,7 +66,7 @@ class Stages:
         return Buffer(slot, array.dtype, tuple(labels), array.shape, element_strides(array))
 
     def _temporary(self, labels: Sequence[Label], dtype: DType) -> Buffer:
-        self._allocators.append(allocate := self._kernels.allocator(self._binding.shape_of(labels), dtype))
+        self._allocators.append(allocate := self._kernels._allocator(self._binding.shape_of(labels), dtype))
         self._examples.append(allocate())
         return self._buffer(len(self._examples) - 1, labels)
 

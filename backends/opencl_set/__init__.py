@@ -119,7 +119,7 @@ class OpenCLSet(CompiledSet[DeviceArray]):
         fits = [dtype for dtype in super()._dtypes(spec) if not spec.rounded or dtype.itemsize == 1]
         return [dtype for dtype in fits if real_dtype(dtype) != FLOAT64]
 
-    def allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], DeviceArray]:
+    def _allocator(self, shape: Shape, dtype: DType, order: Shape | None = None) -> Callable[[], DeviceArray]:
         return DeviceArray.allocator(self.device, shape, dtype, order)
 
     def _overlap(self, first: DeviceArray, second: DeviceArray) -> bool:

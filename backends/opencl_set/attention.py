@@ -93,7 +93,7 @@ def prepare(kernels: Any, call: Call[DeviceArray]) -> Run:
 
     if splits == 1:
         return attend
-    new_records = kernels.allocator((*out.shape[:-1], splits, _STATISTICS + plan.value_width), real)
+    new_records = kernels._allocator((*out.shape[:-1], splits, _STATISTICS + plan.value_width), real)
     join, join_groups = _kernel(device, stored, "join_splits"), -(-out.size // group_size)
 
     def attend_in_splits(*given: Any) -> None:

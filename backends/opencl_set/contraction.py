@@ -136,7 +136,7 @@ def prepare(kernels: Any, call: Call[DeviceArray]) -> Run:
 
     if parts == 1:
         return multiply
-    new_sums, join = kernels.allocator((parts, plan.results), accumulator), _kernel(device, form, "join_parts")
+    new_sums, join = kernels._allocator((parts, plan.results), accumulator), _kernel(device, form, "join_parts")
     join_arguments = [_packed(plan, form.most_rank, parts, part_terms, 0, narrows, plan.results, 1, False)]
 
     def multiply_in_parts(x1: DeviceArray, x2: DeviceArray, out: DeviceArray) -> None:

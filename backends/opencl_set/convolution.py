@@ -123,7 +123,7 @@ def _by_patches(
     parts = -(-plan.pixels // max(_PATCH_ELEMENTS // (filters + terms), _PIXEL_MULTIPLE))
     count = -(-plan.pixels // (parts * _PIXEL_MULTIPLE)) * _PIXEL_MULTIPLE
     matrices = ((plan.filters, plan.terms), (plan.terms, count), (plan.filters, count))
-    allocators = [kernels.allocator((plan.groups, *shape), steps.accumulator) for shape in matrices]
+    allocators = [kernels._allocator((plan.groups, *shape), steps.accumulator) for shape in matrices]
     of_filters, of_terms = (-(-lines // group_size) for lines in (filters, terms))
 
     def run(*arrays: DeviceArray) -> None:
