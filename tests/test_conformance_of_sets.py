@@ -63,3 +63,15 @@ def test_large_arrays_catch_an_index_that_wraps(project):
     wrapping, numba = project.results("check", *arguments, status=1, CONFORMANCE_LARGE_ELEMENTS=str(2**22))
     assert wrapping["findings"][0]["depends_on"] == ["only above 2,097,152 elements"]
     assert (numba["status"], "large" in numba["layouts"]) == ("pass", True)
+
+
+@pytest.mark.slow
+def test_a_complex_running_minimum_keeps_its_first_nan_in_the_gpu_kernels(project):
+    code = """
+import numpy as np, backends
+x = np.arange(20_000, dtype=np.complex64) * 1j
+x.real[[2047, 2048]] = np.nan
+assert (backends.load("opencl").cummin(x).imag[2047:] == 2047).all()
+"""
+    done = project.python("-c", code, CONFORMANCE_OPENCL_STYLE="gpu")
+    assert done.returncode == 0, done.stderr

@@ -45,6 +45,8 @@ class Fold(ABC):
     """Whether `start_run` and its fellows are a cheaper way to absorb many elements."""
     rounds = True
     """Whether combining float states rounds."""
+    commutes = True
+    """If not, the pieces of a line must be combined in their order."""
 
     def __init__(self, dtype: DType, result: DType, widen: bool, index: DType) -> None:
         """With `widen`, float sums and products are kept in float64."""
@@ -212,6 +214,8 @@ class Maximum(Minimum):
 
 class ComplexMinimum(Minimum):
     """Ordered by real part, and then by imaginary part. The first element with a NaN in either stays."""
+
+    commutes = False
 
     def _identity(self) -> list[tuple[Any, DType]]:
         return super()._identity() * 2

@@ -57,8 +57,9 @@ def _kernel(
     )
 
 
-def _divide(device: Device, family: str, plan: AxisPlan, longest_chain: int) -> tuple[_Form, int]:
-    """The kernel, and the length of a chunk. No work-item takes more than `longest_chain` elements of a line."""
+def _divide(device: Device, family: str, plan: AxisPlan, fold: Fold) -> tuple[_Form, int]:
+    """The kernel, and the length of a chunk. No work-item takes more of a line than the fold's longest chain."""
+    longest_chain = fold.longest_chain(plan.along.size)
     lines, length, units, team = plan.across.size, plan.along.size, device.compute_units, device.group_size
 
     def in_chunks(team: int, items: int, wanted: int, most: int, shortest: int) -> tuple[_Form, int]:
@@ -72,12 +73,13 @@ def _divide(device: Device, family: str, plan: AxisPlan, longest_chain: int) -> 
     if device.is_cpu:
         return in_chunks(1, 1, 2 * units, 64, 1 << 15)
     side_by_side = plan.across.shape[-1] >= 32 and abs(plan.across.strides[0][-1]) < abs(plan.along.strides[0][-1])
-    if device.is_nvidia and family == "scan":
+    # The members of a team take turns along their chunk, so their states are not in the line's order.
+    if device.is_nvidia and family == "scan" and fold.commutes:
         file, members, turns = ("chained_lines", 1, 6) if side_by_side else ("chained_scan", team, 4)
         form = _Form(file, members, _ITEMS, turns, chained=True)
         if length > form.held and (lines >= _MANY_LINES if side_by_side else lines < 16 * units):
             return form, form.held
-    if side_by_side or length <= 64:
+    if side_by_side or length <= 64 or not fold.commutes:
         return in_chunks(1, _ITEMS, 4096 * units, 256, 64)
     if device.is_nvidia and family not in ("scan", "reduction") and lines > 1:
         for form in (_Form("held_line", size, 4, 8) for size in _HELD_TEAMS):
@@ -115,8 +117,7 @@ def prepare(device: Device, call: Call[DeviceArray]) -> Run:
     # Float64 costs a CPU little, and spares it the division of long lines. Most GPUs are slow at it.
     widen = device.has_float64 and (device.is_cpu or bool(spec.quantized))
     fold_with = partial(fold_for, spec.name, signature.dtype, signature.result_dtype, widen=widen)
-    longest_chain = fold_with(wide_index=plan.wide_index).longest_chain(plan.along.size)
-    form, chunk_length = _divide(device, spec.family, plan, longest_chain)
+    form, chunk_length = _divide(device, spec.family, plan, fold_with(wide_index=plan.wide_index))
     chunks, rank = max(-(-plan.along.size // chunk_length), 1), max(len(plan.across.shape), len(plan.along.shape))
     rank = 1 if rank == 1 and not device.is_cpu else max(rank, _USUAL_RANK)
     wide = plan.wide_index or chunks * chunk_length >= 2**31 or any(is_wide(v.shape, [v.strides]) for v in vectors)

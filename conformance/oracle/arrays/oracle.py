@@ -44,6 +44,7 @@ _MOST_AT_ONCE = 1 << 23
 _AUDIT_EVERY, _MOST_AUDITED = 8, 20_000
 _AUDITED_SHARE = 2.0**-6
 """Of what a kernel is allowed."""
+_LEAST_WITH_SPARE_DIGITS = 2.0**-1010
 _OWN_ERROR, _OWN_SHARE = 2.0**-40, 2.0**-16
 """Of a true value in float64, relative to itself and to the radius, which bounds the same steps in float32."""
 
@@ -201,10 +202,12 @@ class _Call:
         window = {name: np.array([position]) for name, position in zip(names, index, strict=True)}
         again = self._enclose(output, window, self._in_mpfr)[0]
         value, true = (sum(gmpy2.mpfr(np.ravel(part)[0]) for part in nearest_float64(x)) for x in (element, again))
-        # Near a jump, the last bit of a true value decides the side, and the radius spans both.
         # The radius of a complex logcumsumexp holds the error of the oracle's own sines.
         has_sines = any(step.function == "logcumsumexp" and step.arguments[1:] for step in self._program.steps)
-        share = _AUDITED_SHARE if self._program.functions <= _CONTINUOUS and not has_sines else 1
+        # Near a jump, the last bit of a true value decides the side, and the radius spans both. Near float64's
+        # subnormals the oracle has no digits to spare, so each of its own terms rounds too.
+        is_sharp = self._program.functions <= _CONTINUOUS and not has_sines and abs(true) >= _LEAST_WITH_SPARE_DIGITS
+        share = _AUDITED_SHARE if is_sharp else 1
         slack = share * (element.radius + self._arithmetic.roundoff * abs(true)) + 2 * self._arithmetic.least
         if abs(value - true) > slack or np.isnan(element.near) != np.isnan(again.near).any():
             raise RuntimeError(f"{self._rules.spec.name} at {index}: the oracle gave {value}, but MPFR gave {true}")
