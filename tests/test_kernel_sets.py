@@ -24,7 +24,7 @@ def kernels(request):
 def test_no_op_or_dtype_is_missing(kernels):
     offers = {spec: (support := kernels.support(spec)) and support.dtypes for spec in catalogue()}
     missing = [spec.name for spec, dtypes in offers.items() if dtypes != set(spec.supported)]
-    assert missing == ([] if kernels is backends.load("numpy") else ["attention", "matmul"])
+    assert missing == ([] if kernels is backends.load("numpy") else ["attention_backward"])
 
 
 @pytest.mark.parametrize(
