@@ -80,7 +80,7 @@ def raising(error, when):
 @pytest.mark.parametrize(
     ("op", "recorded", "others"),
     [
-        ("gelu_tanh", gelu_tanh(0.044715), [gelu_tanh(0.44715)]),
+        pytest.param("gelu_tanh", gelu_tanh(0.044715), [gelu_tanh(0.44715)], marks=pytest.mark.slow),
         (
             "cumsum",
             lambda x, reverse=False: np.cumsum(x, dtype=float).astype(x.dtype),

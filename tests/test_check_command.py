@@ -121,6 +121,7 @@ def test_an_earlier_failure_is_tried_again_under_another_seed(project):
     project.run(*CHECK, "--seed", "1", status=1)
 
 
+@pytest.mark.slow
 def test_a_baseline_excuses_only_its_own_kind_of_failure(project):
     def inexact(error, extra="y"):
         project.kernels(

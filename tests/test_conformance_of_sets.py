@@ -19,7 +19,7 @@ def all_pass(project, *arguments, **environment):
         ("divide,sqrt,asin,atanh,tan,cumprod", "complex64"),
         pytest.param("pow,divmod,bitwise_right_shift,cummin", "int8,uint64", marks=pytest.mark.slow),
         ("add,less,any,cummax", "bool"),
-        ("conv2d", "float16"),
+        pytest.param("conv2d", "float16", marks=pytest.mark.slow),
         pytest.param("layer_norm,gelu,quantize", "float16", marks=pytest.mark.slow),
         ("quantized_multiply,requantize", "int8"),
         pytest.param("quantized_conv2d", "int8", marks=pytest.mark.slow),

@@ -299,6 +299,7 @@ def test_outputs_of_different_shapes_take_out_and_have_scripts(project):
     project.run("replay", "results.json", status=1)
 
 
+@pytest.mark.slow
 def test_large_arrays_and_benchmarks_follow_from_the_axes(project):
     arguments = ("--specs", EXAMPLES / "fused", "-b", EXAMPLES / "fused_kernels.py", "--dtype", "f32")
     results = project.results(

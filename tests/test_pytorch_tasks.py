@@ -38,6 +38,7 @@ WITHOUT_GAMMA = SOLUTION.replace("self.gamma, self.beta)", "None, self.beta)")
 ONE = ("--quick", "--reference", "task.py", "--backend", "solution.py")
 
 
+@pytest.mark.slow
 def test_a_folder_is_one_run_in_shards(project):
     solutions = {
         "1_right": SOLUTION,

@@ -17,6 +17,7 @@ def test_a_small_budget_gives_a_slow_kernel_a_verdict_and_says_what_was_left_out
     assert "checking: 0 of 1 done after" in project.output
 
 
+@pytest.mark.slow
 def test_a_large_budget_searches_on_until_it_finds_a_fault_that_the_cover_misses(project):
     project.kernels("""
         def negative(x):

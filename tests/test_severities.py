@@ -108,6 +108,7 @@ def test_a_fault_is_at_the_edge_only_if_it_needs_a_non_finite_neighbour(project)
     assert "only beside a NaN or an infinity" in project.output
 
 
+@pytest.mark.slow
 def test_the_baseline_of_a_non_finite_neighbour_excuses_only_that(project):
     check = (*CHECK, "--op", "ceil", "--fail-on", "wrong")
     project.kernels(SPOILT_BY_A_LANE)
