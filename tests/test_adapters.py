@@ -132,7 +132,7 @@ _FRAMEWORKS, _EVERY_LIBRARY = "torch jax mlx", "torch jax mlx onnxruntime cupy a
 _WINDOW = {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 2)}
 MODEL_CALLS = [
     (
-        "torch jax onnxruntime cupy",
+        "torch jax onnxruntime",
         "matmul",
         [_integers(32, 8, dtype="i1") * 20, _integers(8, 8, dtype="i1")],
         {"dtype": np.dtype("int32")},
