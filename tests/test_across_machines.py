@@ -14,7 +14,8 @@ def cumsum(x, axis=None): return np.cumsum(x, axis)
 RUNS = {"check": ["check", "--quick"], "sweep": ["sweep", "--op", "sqrt,negative", "--range", "-1e-39", "1e-39"]}
 
 
-@pytest.mark.parametrize("kind", ["check", pytest.param("sweep", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", RUNS)
 def test_shards_and_a_cluster_that_loses_a_worker_give_the_local_results(project, kind):
     command = [*RUNS[kind], "--backend", project.kernels(KERNELS)]
     local = project.results(*command, status=1)

@@ -108,6 +108,7 @@ def test_a_baseline_excuses_its_failure_and_not_a_worse_one(op, recorded, others
             assert all(change.worse for change in found)
 
 
+@pytest.mark.slow
 def test_known_crashes_do_not_use_up_the_run(project):
     crashing = "import os\ndef abs(x):\n    if x.size == 3: os._exit(1)\n    return np.abs({})"
     project.kernels(crashing.format("x"))
@@ -139,6 +140,7 @@ def test_an_entry_is_for_one_file(project, monkeypatch, version):
     assert [known.is_about(name, "abs", DTYPES["float32"]) for name in names] == [True, True, True, False, False]
 
 
+@pytest.mark.slow
 def test_rewriting_some_cells_keeps_the_other_entries(project):
     def listed():
         entries = load_known([project.folder / "known.yaml"], catalogue())

@@ -107,6 +107,7 @@ def test_a_findings_replay_and_script_fail_until_the_kernel_is_mended(project, w
     assert project.python("-B", script).returncode == 0
 
 
+@pytest.mark.slow
 def test_an_earlier_failure_is_tried_again_under_another_seed(project):
     project.kernels(
         "def sqrt(x): return np.nextafter(np.sqrt(x), 0) * np.where((x > 2) & (x < 3), 1.00001, 1).astype(x.dtype)"
@@ -151,6 +152,7 @@ def test_settings_come_from_pyproject(project):
     )
 
 
+@pytest.mark.slow
 def test_diff_says_which_backend_is_wrong_and_compare_what_changed(project):
     project.kernels("def negative(x): return -x")
     assert "1 of 1 are identical" in project.run("diff", "numpy", "kernels.py", "--quick")
@@ -162,6 +164,7 @@ def test_diff_says_which_backend_is_wrong_and_compare_what_changed(project):
     assert "gone: zero-sign" in project.run("compare", "new.json", "old.json")
 
 
+@pytest.mark.slow
 def test_the_other_backends_run_without_an_opencl_driver(project):
     project.write("site/pyopencl/__init__.py", "class Error(Exception): pass\ndef get_platforms(): raise Error")
     project.write("site/pyopencl/tools.py", "")
@@ -213,6 +216,7 @@ def test_bench_never_ranks_a_wrong_result(project):
     assert numba["max_ulp"] < 1
 
 
+@pytest.mark.slow
 def test_an_optional_input_that_a_kernel_needs_is_always_given(project):
     project.kernels("""
         def rms_norm(x, weight, epsilon):
@@ -222,6 +226,7 @@ def test_an_optional_input_that_a_kernel_needs_is_always_given(project):
     assert [result["status"] for result in project.results(*CHECK)] == ["pass"]
 
 
+@pytest.mark.slow
 def test_a_finding_keeps_an_input_that_the_kernel_needs(project):
     project.kernels("def rms_norm(x, gamma, epsilon): raise RuntimeError('broken')")
     (finding,) = project.results(*CHECK, status=1)[0]["findings"]
@@ -229,6 +234,7 @@ def test_a_finding_keeps_an_input_that_the_kernel_needs(project):
     assert finding["depends_on"] == []
 
 
+@pytest.mark.slow
 def test_an_argument_that_the_op_lacks_is_pointed_out(project):
     project.kernels("def leaky_relu(x, slope=0.01): return np.where(x < 0, x * slope, x)")
     assert "no parameter 'slope' (it has alpha), so it is never passed" in project.run(*CHECK)

@@ -13,15 +13,16 @@ def all_pass(project, *arguments, **environment):
 @pytest.mark.parametrize(
     ("ops", "dtypes"),
     [
-        ("exp,tanh,divmod,pow,erfinv,var,logcumsumexp", "float64"),
+        ("exp,divmod,var", "float64"),
+        pytest.param("tanh,pow,erfinv,logcumsumexp", "float64", marks=pytest.mark.slow),
         ("log,floor_divide,softmax,cumsum,argmax", "bfloat16"),
         pytest.param("sin,remainder,mean,astype", "float16", marks=pytest.mark.slow),
         ("divide,sqrt,asin,atanh,tan,cumprod", "complex64"),
         pytest.param("pow,divmod,bitwise_right_shift,cummin", "int8,uint64", marks=pytest.mark.slow),
-        ("add,less,any,cummax", "bool"),
+        pytest.param("add,less,any,cummax", "bool", marks=pytest.mark.slow),
         pytest.param("conv2d", "float16", marks=pytest.mark.slow),
         pytest.param("layer_norm,gelu,quantize", "float16", marks=pytest.mark.slow),
-        ("quantized_multiply,requantize", "int8"),
+        pytest.param("quantized_multiply,requantize", "int8", marks=pytest.mark.slow),
         pytest.param("quantized_conv2d", "int8", marks=pytest.mark.slow),
     ],
 )
@@ -33,6 +34,7 @@ def test_the_numba_set_is_within_one_ulp(project):
     assert all_pass(project, "--backend", "numba", "--profile", "strict", "--op", "elementwise", "--dtype", "float32")
 
 
+@pytest.mark.slow
 def test_whole_lines_which_only_the_full_check_reaches(project):
     results = project.results("check", "-b", "numba", "--op", "argmax,var,layer_norm", "--dtype", "float16", "-j", "1")
     assert [result["status"] for result in results] == ["pass"] * 3

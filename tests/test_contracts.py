@@ -104,6 +104,7 @@ def test_a_mistake_in_a_contract_is_named(contract, message):
         assert_conforms(lambda x, eps=0: x, "rms_norm", "float32", **contract)
 
 
+@pytest.mark.slow
 def test_refused_cases_are_replaced_and_shown_and_compare_sees_them(project):
     arguments = ("check", "--backend", "kernels.py", "--quick")
     project.kernels("def negative(x): return -x")

@@ -146,6 +146,7 @@ def test_formulas_compose(tmp_path, inputs, axes, formula, arrays, wanted):
     np.testing.assert_allclose(reference("op", *arrays, specs=folder), wanted, rtol=1e-11, atol=1e-14)
 
 
+@pytest.mark.slow
 def test_a_called_op_is_judged_as_sharply_as_alone(tmp_path):
     folder = op_with(tmp_path, PAIR[:-1] + ", g: d}", "... d", "rms_norm(x + w, g)")
     assert_conforms(lambda x, w, g: NUMPY.rms_norm(x + w, g), "op", "f32", specs=folder, quick=True)
@@ -281,6 +282,7 @@ def test_a_format_1_dialect_can_still_replace_a_folds_reference(project):
     assert [result["status"] for result in project.results("check", "-b", "kernels.py", "--quick")] == ["pass"]
 
 
+@pytest.mark.slow
 def test_outputs_of_different_shapes_take_out_and_have_scripts(project):
     project.kernels(
         """

@@ -100,6 +100,7 @@ def test_optional_operands_go_by_name_and_mixed_dtypes_promote(name):
     assert kernels.sum(kernels.add(large, F32(0.5))) == 1.5 * large.size
 
 
+@pytest.mark.slow
 def test_a_finding_in_a_layer_is_shrunk_and_has_a_script(project):
     project.kernels(
         """

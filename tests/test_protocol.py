@@ -29,6 +29,7 @@ def install(project):
     return lambda source: project.write("my_backend.py", source)
 
 
+@pytest.mark.slow
 def test_a_backend_that_does_not_inherit_gets_the_defaults(project, install):
     install(WITHOUT_INHERITING)
     project.write("kernels.py", "CONFORMANCE = {'arrays': 'mine'}\ndef abs(x): return x")

@@ -68,6 +68,7 @@ def test_a_folder_is_one_run_in_shards(project):
     assert "draws random numbers" in (project.folder / "r.xml").read_text()
 
 
+@pytest.mark.slow
 def test_a_finding_replays_until_it_is_mended_and_a_baseline_hides_nothing_else(project):
     project.write("task.py", TASK)
     project.write("solution.py", WITHOUT_GAMMA)
@@ -83,6 +84,7 @@ def test_a_finding_replays_until_it_is_mended_and_a_baseline_hides_nothing_else(
     assert "passes now" in project.run("replay", stored)
 
 
+@pytest.mark.slow
 def test_only_a_kernel_that_passed_gets_a_speed_up(project):
     for name, text in (("right", SOLUTION), ("wrong", WITHOUT_GAMMA)):
         project.write(f"samples/{name}.py", text)
@@ -93,6 +95,7 @@ def test_only_a_kernel_that_passed_gets_a_speed_up(project):
     assert (wrong["op"], wrong["seconds"], wrong["ratio"], wrong["note"]) == ("wrong", None, None, "wrong: not timed")
 
 
+@pytest.mark.slow
 def test_a_kernel_file_mixes_ops_and_references(project):
     kernels = """
         import torch

@@ -33,6 +33,7 @@ def test_a_budget_that_is_no_duration_is_refused(project, budget):
     assert "--budget" in project.run("check", "--budget", budget, status=2)
 
 
+@pytest.mark.slow
 def test_the_users_own_shape_is_tried_or_said_not_to_be(project):
     project.kernels("""
         CONFORMANCE["ops"] = {"abs": {"shape": {"rank": 1}}}
@@ -89,6 +90,7 @@ STATEFUL = """
     """
 
 
+@pytest.mark.slow
 def test_a_fault_between_calls_or_in_a_long_call_is_named_and_can_be_run_again(project):
     project.kernels(STATEFUL)
     results = {result["op"]: result for result in project.results(*CHECK, "--jobs", 1, status=1)}

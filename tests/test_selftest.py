@@ -52,8 +52,8 @@ USUAL_PRODUCTS |= {"attention_hiding_unused_keys_by_a_sum", "matmul_saturating_i
 COSTLY_MODULES = (products.__name__, serving.__name__)
 SLOW = {name for name, x in specimens().items() if x.kernel.__module__ in COSTLY_MODULES} - USUAL_PRODUCTS
 # Of the others, every sixteenth is enough to show a generator that has lost a kind of case.
-SLOW |= specimens().keys() - set(list(specimens())[::16]) - SMALLEST.keys() - USUAL_PRODUCTS - CORRECT_ON_LONG_LINES
-SLOW |= NEED_LARGE | SLOW_TO_SHRINK | MISSED_WHEN_QUICK - {"logsumexp_adding_in_order"}
+SLOW |= specimens().keys() - set(list(specimens())[::16]) - SMALLEST.keys() - USUAL_PRODUCTS
+SLOW |= NEED_LARGE | SLOW_TO_SHRINK | CORRECT_ON_LONG_LINES | MISSED_WHEN_QUICK - {"logsumexp_adding_in_order"}
 
 
 def test_there_are_enough_of_each():

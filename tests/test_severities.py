@@ -32,6 +32,7 @@ ONE_OF_EACH = """
 """
 
 
+@pytest.mark.slow
 def test_every_report_leads_with_what_is_wrong(project):
     project.kernels(ONE_OF_EACH)
     results = project.results(*CHECK, "--fail-on", "wrong", status=1)
@@ -69,6 +70,7 @@ def severities_by_op(results):
     return {result["op"]: {finding["severity"] for finding in result["findings"]} for result in results}
 
 
+@pytest.mark.slow
 def test_an_integer_that_does_not_wrap_around_still_fails_but_at_the_edge(project):
     project.kernels(SATURATING, dtypes=("int64",))
     results = project.results(*CHECK, "--dtype", "int64", status=1)
@@ -100,6 +102,7 @@ SPOILT_BY_A_LANE = """
 """
 
 
+@pytest.mark.slow
 def test_a_fault_is_at_the_edge_only_if_it_needs_a_non_finite_neighbour(project):
     project.kernels(SPOILT_BY_A_LANE)
     found = severities_by_op(project.results(*CHECK, "--verbose", status=1))
@@ -172,6 +175,7 @@ def test_an_unfinished_run_is_not_compared_and_its_report_says_so(project, root)
     assert ElementTree.parse(project.folder / "junit.xml").find(".//error").get("message") == "the run did not finish"
 
 
+@pytest.mark.slow
 def test_shards_of_two_versions_of_a_kernel_are_not_merged(project):
     project.kernels("import helper\ndef abs(x): return helper.size(x)\ndef negative(x): return -x")
     project.write("helper.py", "from numpy import abs as size")
@@ -181,6 +185,7 @@ def test_shards_of_two_versions_of_a_kernel_are_not_merged(project):
     assert "another version of helper.py" in project.run("merge", "1.json", "2.json", status=2)
 
 
+@pytest.mark.slow
 def test_a_sweep_is_not_resumed_once_its_shared_library_is_rebuilt(project):
     def build(body):
         project.write("source/negate.c", f"void negate(float *x, long n) {{ while (n--) x[n] = {body}; }}")

@@ -51,6 +51,7 @@ def test_a_formula_that_cancels_in_float64_is_left_to_the_oracle(project):
     assert result["max_ulp"] <= 0.5
 
 
+@pytest.mark.slow
 def test_16_bit_pairs_and_the_float64_search(project):
     project.kernels(
         "def multiply(x1, x2): return x1 * x2\n"
@@ -68,6 +69,7 @@ def test_the_units_cover_every_input_once():
     assert [start for start, _ in units] + [2**32] == [0] + [stop for _, stop in units]
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_with_the_same_result(project):
     project.kernels(
         "import os, time\ndef sqrt(x):\n"
